@@ -1,0 +1,25 @@
+"""The `certshift` command. Each subcommand is imported only when it is used."""
+
+import sys
+
+from cyclopts import App, CycloptsError
+
+from certshift.errors import CertshiftError
+
+EXIT_USAGE = 2
+
+app = App(name="certshift", help="Change TLS on a live Kubernetes cluster without failing a request.")
+app.command("certshift.cli.demo:demo", name="demo", help="Move live apps under load in the lab, and count failures.")
+app.command("certshift.cli.lab:app", name="lab", help="Run a local cluster of real programs for experiments.")
+
+
+def main() -> None:
+    try:
+        app(exit_on_error=False)
+    except CycloptsError:
+        sys.exit(EXIT_USAGE)
+    except CertshiftError as error:
+        print(f"certshift: {error}", file=sys.stderr)
+        sys.exit(EXIT_USAGE)
+    except KeyboardInterrupt:
+        sys.exit(130)
