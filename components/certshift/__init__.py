@@ -1,0 +1,47 @@
+"""Change TLS on a live Kubernetes cluster without failing a request."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from certshift.errors import CertshiftError as CertshiftError
+    from certshift.gateway.components import App as App
+    from certshift.gateway.components import Gateway as Gateway
+    from certshift.gateway.model import AppProbe as AppProbe
+    from certshift.gateway.model import AppSpec as AppSpec
+    from certshift.gateway.model import Backend as Backend
+    from certshift.gateway.model import GatewayProbe as GatewayProbe
+    from certshift.gateway.model import GatewaySpec as GatewaySpec
+    from certshift.gateway.model import NewGateway as NewGateway
+    from certshift.gateway.model import Owner as Owner
+    from certshift.hooks.rollout import Rollout as Rollout
+    from certshift.pki.components import Issuer as Issuer
+    from certshift.pki.model import ExistingIssuer as ExistingIssuer
+    from certshift.pki.model import IssuerSpec as IssuerSpec
+    from certshift.pki.sources import CertificateSource as CertificateSource
+    from certshift.pki.sources import CertManager as CertManager
+    from certshift.pki.sources import PrivateKey as PrivateKey
+    from certshift.planning import Settings as Settings
+    from certshift.stack.program import run as run
+
+# Names load on first use, so that the command line and the providers start without Pulumi or gRPC.
+_EXPORTS = {
+    "errors": ("CertshiftError",),
+    "gateway.components": ("App", "Gateway"),
+    "gateway.model": ("AppProbe", "AppSpec", "Backend", "GatewayProbe", "GatewaySpec", "NewGateway", "Owner"),
+    "hooks.rollout": ("Rollout",),
+    "pki.components": ("Issuer",),
+    "pki.model": ("ExistingIssuer", "IssuerSpec"),
+    "pki.sources": ("CertManager", "CertificateSource", "PrivateKey"),
+    "planning": ("Settings",),
+    "stack.program": ("run",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'certshift' has no attribute {name!r}")
+        return getattr(import_module(f"certshift.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+import certshift
+
+certshift.run()

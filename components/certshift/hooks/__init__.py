@@ -1,0 +1,1 @@
+"""The dynamic providers, and the one loop that runs every planner."""

@@ -1,0 +1,54 @@
+"""What a run says as it goes. Pulumi shows a provider's standard output live."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+from certshift.planning import Act, Decision, Done, Entry, Hold, Wait
+
+
+def _print(line: str) -> None:
+    print(line, flush=True)
+
+
+class Narrator:
+    """Says each step, and each wait when it begins."""
+
+    def __init__(self, write: Callable[[str], None] = _print) -> None:
+        self._write = write
+        self._lock = threading.Lock()
+        self._last_line = ""
+        self._last_reason: dict[Entry, str] = {}
+
+    def say(self, line: str) -> None:
+        with self._lock:
+            if line != self._last_line:
+                self._last_line = line
+                self._write(line)
+
+    def step(self, entry: Entry, act: Act) -> None:
+        self._last_reason[entry] = act.reason
+        self.say(f"{entry}: {act.message}")
+
+    def follow(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            entry, step = decision.entry, decision.step
+            busy = entry in self._last_reason
+            if isinstance(step, Act) or self._last_reason.get(entry) == f"{type(step).__name__}/{step.reason}":
+                continue
+            if isinstance(step, Wait):
+                self.say(f"{entry}: waiting: {step.message}")
+            elif busy:
+                self.say(f"{entry}: {'done' if isinstance(step, Done) else 'held'}: {step.message}")
+            else:
+                continue
+            self._last_reason[entry] = f"{type(step).__name__}/{step.reason}"
+
+    def forecast(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            if isinstance(decision.step, Hold) or decision.unwinding:
+                hold = decision.unwinding or decision.step
+                self.say(f"{decision.entry}: will be held ({hold.reason}): {hold.message}")
+            elif decision.pending:
+                self.say(f"{decision.entry}: {decision.forecast or 'next: ' + decision.step.message}")
+            for warning in decision.warnings:
+                self.say(f"{decision.entry}: warning: {warning}")

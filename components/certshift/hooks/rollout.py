@@ -1,0 +1,181 @@
+"""The Pulumi resources: a rollout that gathers entries, and the base of the components that declare them."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pulumi
+from pulumi import dynamic
+
+from certshift.errors import InputError
+from certshift.hooks.providers import STATE_VERSION, LedgerProvider, ShiftProvider
+from certshift.hooks.subjects import encode
+from certshift.planning import Intent, Report, Settings
+from certshift.planning.intent import clashes
+from certshift.planning.records import stack_label
+
+
+class _Ledger(dynamic.Resource, module="certshift", name="Ledger"):
+    stack: pulumi.Output[str]
+    cluster: pulumi.Output[str]
+    dropped: pulumi.Output[dict[str, str] | None]
+
+
+class _Shift(dynamic.Resource, module="certshift", name="Shift"):
+    reports: pulumi.Output[str]
+
+
+class Rollout(pulumi.ComponentResource):
+    """Changes one cluster. Its entries share one deadline, and all are checked before the first write.
+
+    Components join the stack's default rollout unless they are given another. Make your own to choose the cluster or
+    the settings in code, or when one component's input depends on another's output.
+    """
+
+    reports: pulumi.Output[dict[str, dict[str, Report]]]
+    """What became of each entry, by section and name."""
+
+    def __init__(
+        self,
+        name: str,
+        settings: Settings | None = None,
+        *,
+        kubeconfig: pulumi.Input[str] | None = None,
+        context: pulumi.Input[str] | None = None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__("certshift:index:Rollout", name, None, opts)
+        self._settings = settings or Settings()
+        self._intents: list[pulumi.Input[Intent]] = []
+        self._depends_on: list[pulumi.Input[Sequence[pulumi.Input[pulumi.Resource]] | pulumi.Resource]] = []
+        self._sealed = False
+        self._after(opts)
+        config = pulumi.Config("kubernetes")
+        gathered = pulumi.Output.from_input(self._gather())
+        shared = {
+            "version": STATE_VERSION,
+            "kubeconfig": _hide_credentials(config.get("kubeconfig") or "" if kubeconfig is None else kubeconfig),
+            "context": config.get("context") or "" if context is None else context,
+            "settings": self._settings.model_dump_json(),
+            "entries": gathered.apply(encode),
+        }
+        ledger = _Ledger(
+            LedgerProvider(),
+            name,
+            shared
+            | {
+                "stack": stack_label(pulumi.get_project(), pulumi.get_stack()),
+                "manifests": gathered.apply(_manifests),
+                "cluster": None,
+                "dropped": None,
+            },
+            pulumi.ResourceOptions(parent=self, depends_on=pulumi.Output.from_input(self._dependencies())),
+        )
+        past = {"stack": ledger.stack, "cluster": ledger.cluster, "dropped": ledger.dropped, "reports": None}
+        shift = _Shift(ShiftProvider(), name, shared | past, pulumi.ResourceOptions(parent=self))
+        self.reports = shift.reports.apply(self._announce)
+        self.register_outputs({})
+
+    @staticmethod
+    def default() -> "Rollout":
+        """The stack's own rollout, set by the `certshift:` and `kubernetes:` config keys."""
+        root = pulumi.runtime.get_root_resource()
+        assert root is not None, "a rollout needs a running Pulumi program"
+        if root not in _defaults:
+            from certshift.stack.config import settings_from_config
+
+            _defaults[root] = Rollout("certshift", settings_from_config())
+        return _defaults[root]
+
+    def add(self, intent: pulumi.Input[Intent], opts: pulumi.ResourceOptions | None = None) -> None:
+        if self._sealed:
+            raise InputError(
+                "A certshift component was made after its rollout had started. Make components while the program "
+                "runs, not inside `apply` or after an `await`; their arguments may be Outputs."
+            )
+        self._intents.append(intent)
+        self._after(opts)
+
+    def _after(self, opts: pulumi.ResourceOptions | None) -> None:
+        if opts and opts.depends_on is not None:
+            self._depends_on.append(opts.depends_on)
+
+    async def _seal(self) -> None:
+        # Pulumi runs no task until the program's own code has returned, so by now every component has been made.
+        await asyncio.sleep(0)
+        self._sealed = True
+
+    async def _gather(self) -> pulumi.Output[list[Intent]]:
+        await self._seal()
+        if all(isinstance(intent, Intent) for intent in self._intents):
+            ready = self._intents
+            return pulumi.Output.from_input(None).apply(lambda _: _distinct(ready))
+        return pulumi.Output.all(*self._intents).apply(_distinct)
+
+    async def _dependencies(self) -> pulumi.Output[list[pulumi.Resource]]:
+        await self._seal()
+        return pulumi.Output.all(*self._depends_on).apply(
+            lambda groups: [each for group in groups for each in (group if isinstance(group, list) else [group])]
+        )
+
+    def _announce(self, text: str) -> dict[str, dict[str, Report]]:
+        reports: dict[str, dict[str, Report]] = json.loads(text)
+        # Failing a preview would keep `up` from finishing the entries that are not held.
+        fail = self._settings.on_hold == "fail" and not pulumi.runtime.is_dry_run()
+        for section, entries in reports.items():
+            for name, report in entries.items():
+                for warning in report.get("warnings", ()):
+                    pulumi.log.warn(f"{section}.{name}: {warning}", self)
+                if report["state"] == "held":
+                    log = pulumi.log.error if fail else pulumi.log.warn
+                    log(f"{section}.{name} is held ({report['reason']}): {report['message']}", self)
+        return reports
+
+
+_defaults: WeakKeyDictionary[pulumi.Resource, Rollout] = WeakKeyDictionary()
+
+
+class Component(pulumi.ComponentResource):
+    """One entry of a rollout, with its report as outputs."""
+
+    report: pulumi.Output[Report]
+    state: pulumi.Output[str]
+    reason: pulumi.Output[str]
+    message: pulumi.Output[str]
+    probed: pulumi.Output[bool]
+
+    def __init__(
+        self,
+        type_name: str,
+        name: str,
+        intent: pulumi.Output[Any],
+        rollout: Rollout | None,
+        opts: pulumi.ResourceOptions | None,
+    ) -> None:
+        super().__init__(f"certshift:index:{type_name}", name, None, opts)
+        self.rollout = rollout or Rollout.default()
+        self.rollout.add(intent, opts)
+        self.report = pulumi.Output.all(self.rollout.reports, intent).apply(lambda both: both[0][both[1].section][name])
+        self.state, self.reason = self.report["state"], self.report["reason"]
+        self.message, self.probed = self.report["message"], self.report["probed"]
+        self.register_outputs({"report": self.report})
+
+
+def _distinct(intents: Sequence[Any]) -> list[Intent]:
+    if problems := clashes(intents):
+        raise InputError(*problems)
+    return list(intents)
+
+
+def _manifests(intents: Sequence[Intent]) -> dict[str, str]:
+    """By entry, a JSON list of the objects that it asks for."""
+    return {str(intent.entry): json.dumps(found) for intent in intents if (found := list(intent.manifests()))}
+
+
+def _hide_credentials(kubeconfig: pulumi.Input[str]) -> pulumi.Output[str]:
+    """A kubeconfig given as text may hold a key, and one given as a path does not."""
+    return pulumi.Output.from_input(kubeconfig).apply(
+        lambda value: pulumi.Output.secret(value) if "\n" in value or "{" in value else value
+    )

@@ -1,0 +1,118 @@
+"""What the providers do, given the properties that Pulumi hands them."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from certshift.hooks import cancel
+from certshift.hooks.narrator import Narrator
+from certshift.hooks.preflight import require_cluster
+from certshift.hooks.run import Forecast, Reports, Run, reports_of
+from certshift.hooks.subjects import decode
+from certshift.kube.cache import Cache
+from certshift.kube.client import Client, RefusedError
+from certshift.kube.config import Target
+from certshift.planning import Done, Settings
+
+Props = dict[str, Any]
+Entries = dict[str, str]
+
+# Entries that this deployment's program asked for, by cluster. When a rollout is renamed, Pulumi deletes the old ledger
+# last, and must not take off the cluster what the new one now holds.
+_claimed: set[tuple[str, str]] = set()
+
+
+class Session:
+    def __init__(self, kubeconfig: str, context: str) -> None:
+        cancel.listen()
+        self._client = Client(Target(kubeconfig, context))
+        self._forecasts: dict[str, Forecast] = {}
+
+    def open_ledger(self, olds: Props, news: Props) -> Props:
+        """The ledger's inputs that come from its past."""
+        cluster = require_cluster(self._client, olds.get("cluster"))
+        entries = news.get("entries", {})
+        _claimed.update((cluster, identity) for identity in entries)
+        # The label outlives `pulumi stack rename`.
+        past = {"cluster": cluster, "stack": olds.get("stack", news["stack"])}
+        with self._cache() as cache:
+            earlier = self._unfinished(cache, news | past, _without(olds.get("dropped", {}), entries))
+        return past | {"dropped": earlier | _without(olds.get("entries", {}), entries)}
+
+    def preview(self, olds: Props, news: Props) -> None:
+        with self._cache() as cache:
+            run = self._run(cache, olds, news)
+            run.check()
+            forecast = self._forecasts[_fingerprint(news)] = run.forecast()
+        if forecast.pending or olds.get("entries") != news.get("entries"):
+            Narrator().forecast([*forecast.leaving, *forecast.wanted])
+
+    def has_drifted(self, olds: Props, news: Props) -> bool:
+        forecast = self._forecasts.get(_fingerprint(news))
+        if forecast is None:
+            with self._cache() as cache:
+                forecast = self._run(cache, olds, news).forecast()
+        return forecast.pending or _stored(reports_of(forecast.wanted)) != json.loads(olds.get("reports", "{}"))
+
+    def execute(self, olds: Props, news: Props) -> Reports:
+        require_cluster(self._client, news["cluster"])
+        with self._cache() as cache:
+            return self._run(cache, olds, news).execute(Narrator(), cancel.cancelled)
+
+    def observe(self, props: Props) -> Reports:
+        require_cluster(self._client, props["cluster"])
+        with self._cache() as cache:
+            return reports_of(_run(cache, props, props.get("entries", {}), {}).forecast().wanted)
+
+    def destroy(self, props: Props) -> None:
+        cluster = require_cluster(self._client, props["cluster"])
+        claimed = {identity for where, identity in _claimed if where == cluster}
+        with self._cache() as cache:
+            leaving = self._unfinished(cache, props, props.get("dropped", {})) | props.get("entries", {})
+            run = _run(cache, props, {}, _without(leaving, claimed))
+            run.check()
+            run.execute(Narrator(), cancel.cancelled)
+
+    def _run(self, cache: Cache, olds: Props, news: Props) -> Run:
+        dropped, had = news.get("dropped", {}), olds.get("entries", {})
+        just_dropped = {identity: text for identity, text in dropped.items() if identity in had}
+        earlier = self._unfinished(cache, news, _without(dropped, had))
+        return _run(cache, news, news.get("entries", {}), earlier | just_dropped)
+
+    def _unfinished(self, cache: Cache, props: Props, dropped: Entries) -> Entries:
+        """Of entries dropped in earlier runs, those that still have something on the cluster."""
+        if not dropped:
+            return {}
+        try:
+            decisions = _run(cache, props, props.get("entries", {}), dropped).leaving()
+        except RefusedError as error:
+            # The rights for a section are often withdrawn once it has left the stack.
+            if error.code != 403:
+                raise
+            return {}
+        return dropped if any(not isinstance(decision.step, Done) for decision in decisions) else {}
+
+    @contextmanager
+    def _cache(self) -> Iterator[Cache]:
+        cache = Cache(self._client)
+        try:
+            yield cache
+        finally:
+            cache.close()
+
+
+def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
+    return Run(cache, props["stack"], Settings.model_validate_json(props["settings"]), decode(entries), decode(dropped))
+
+
+def _without(entries: Entries, identities: Collection[str]) -> Entries:
+    return {identity: text for identity, text in entries.items() if identity not in identities}
+
+
+def _fingerprint(props: Props) -> str:
+    return json.dumps(props, sort_keys=True)
+
+
+def _stored(reports: Reports) -> Any:
+    return json.loads(json.dumps(reports))

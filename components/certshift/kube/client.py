@@ -1,0 +1,210 @@
+"""Requests to the API server, with the retries that are safe."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import httpx2 as httpx
+from lightkube import ConfigError
+
+from certshift.errors import ClusterError
+from certshift.kube.config import Target, open_http
+from certshift.kube.kinds import Kind
+from certshift.kube.objects import Obj, describe, name_of, namespace_of
+from certshift.kube.writes import Create, Delete, Write
+
+_PAGE_SIZE = 500
+_WATCH_SECONDS = 120
+_WRITE_OPTIONS = {"fieldManager": "certshift", "fieldValidation": "Strict"}
+_DISCOVERY = ",".join(
+    f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
+)
+
+
+class UnavailableError(ClusterError):
+    """The API server gave no usable answer. Trying later may work."""
+
+
+class RefusedError(ClusterError):
+    """The API server answered no."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Client:
+    """Safe across threads. Every write is guarded, so one whose reply was lost can be sent again."""
+
+    def __init__(self, target: Target | None = None, *, patience: float = 5) -> None:
+        self._target = target or Target()
+        self._patience = patience
+        self._closed = threading.Event()
+        self.http, self._server_name = open_http(self._target)
+
+    @property
+    def server(self) -> str:
+        return str(self.http.base_url)
+
+    @property
+    def extensions(self) -> dict[str, Any]:
+        return {"sni_hostname": self._server_name} if self._server_name else {}
+
+    def close(self) -> None:
+        self._closed.set()
+        self.http.close()
+
+    def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
+        try:
+            return self.request("GET", kind.path(namespace, name))
+        except RefusedError as error:
+            if error.code == 404:
+                return None
+            raise
+
+    def list(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> tuple[list[Obj], str]:
+        """All matching objects, and the resource version from which to watch them."""
+        items: list[Obj] = []
+        query = _selectors(kind, name) | {"limit": str(_PAGE_SIZE)}
+        while True:
+            try:
+                page = self.request("GET", kind.path(namespace), query=query)
+            except RefusedError as error:
+                if error.code != 410 or "continue" not in query:
+                    raise
+                items, query = [], _selectors(kind, name)
+                continue
+            items += ({"apiVersion": kind.api_version, "kind": kind.name} | item for item in page.get("items") or [])
+            if not page["metadata"].get("continue"):
+                return items, page["metadata"]["resourceVersion"]
+            query["continue"] = page["metadata"]["continue"]
+
+    def watch(self, kind: Kind, namespace: str | None, name: str | None, version: str) -> Iterator[tuple[str, Obj]]:
+        """Changes since a resource version, after one `CONNECTED` event. Code 410 means: list again."""
+        query = _selectors(kind, name) | {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": version,
+            "timeoutSeconds": str(_WATCH_SECONDS),
+        }
+        timeout = httpx.Timeout(_WATCH_SECONDS + 15, connect=5)
+        try:
+            with self.http.stream(
+                "GET", kind.path(namespace), params=query, timeout=timeout, extensions=self.extensions
+            ) as response:
+                if response.is_error:
+                    response.read()
+                    raise RefusedError(response.status_code, _explain(response))
+                yield "CONNECTED", {}
+                pending = b""
+                # Not iter_lines: it also splits at Unicode line breaks, which may stand inside a JSON string.
+                for chunk in response.iter_bytes():
+                    *lines, pending = (pending + chunk).split(b"\n")
+                    for event in map(json.loads, filter(None, lines)):
+                        if event["type"] == "ERROR":
+                            raise RefusedError(event["object"].get("code", 500), event["object"].get("message", ""))
+                        yield event["type"], event["object"]
+        except (httpx.HTTPError, ValueError, ConfigError, OSError) as error:
+            raise UnavailableError(f"The watch on {kind.resource} broke: {error}") from None
+
+    def write(self, write: Write) -> Obj | None:
+        """Apply a write and return the object as stored, or None once it is gone. Code 409 means: look again."""
+        kind, obj = write.kind, write.obj
+        path = kind.path(namespace_of(obj), name_of(obj))
+        try:
+            if isinstance(write, Create):
+                return self.request("POST", kind.path(namespace_of(obj)), query=_WRITE_OPTIONS, body=obj)
+            guard = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+            if isinstance(write, Delete):
+                left = self.request("DELETE", path, body={"preconditions": guard, "propagationPolicy": "Background"})
+                return left if left["kind"] != "Status" and left["metadata"].get("finalizers") else None
+            return self.request(
+                "PATCH",
+                f"{path}/{write.subresource}" if write.subresource else path,
+                query=_WRITE_OPTIONS,
+                body=write.changes | {"metadata": write.changes.get("metadata", {}) | guard},
+                headers={"Content-Type": "application/merge-patch+json"},
+            )
+        except RefusedError as error:
+            # A decoding error quotes the whole object.
+            cause = f"HTTP {error.code}" if kind.name == "Secret" and "data" in str(error) else str(error)
+            verb = type(write).__name__.lower()
+            raise RefusedError(error.code, f"The API server refused to {verb} {describe(obj)}: {cause}") from None
+
+    def kinds(self) -> tuple[Kind, ...]:
+        """Every kind that the cluster serves, with each group's preferred version first."""
+        found = []
+        for root in ("/api", "/apis"):
+            listing = self.request("GET", root, headers={"Accept": f"{_DISCOVERY},application/json"})
+            if "items" not in listing:
+                raise ClusterError(f"The cluster at {self.server} is too old: certshift needs Kubernetes 1.27.")
+            for group in listing["items"]:
+                prefix = f"{group['metadata']['name']}/" if group["metadata"].get("name") else ""
+                found += [
+                    Kind(prefix + version["version"], shape["kind"], item["resource"], item["scope"] == "Namespaced")
+                    for version in group.get("versions") or []
+                    for item in version.get("resources") or []
+                    if (shape := item.get("responseKind")) and "list" in item["verbs"]
+                ]
+        return tuple(found)
+
+    def allows(self, verb: str, kind: Kind, namespace: str | None, subresource: str = "", name: str = "") -> bool:
+        attributes = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": subresource}
+        review = self.request(
+            "POST",
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+            body={"spec": {"resourceAttributes": attributes | {"namespace": namespace or "", "name": name}}},
+        )
+        return bool(review["status"]["allowed"])
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: dict[str, str] | None = None,
+        body: Obj | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> Obj:
+        give_up, pause, reloaded = time.monotonic() + self._patience, 0.05, False
+        while True:
+            try:
+                response = self.http.request(
+                    method, path, params=query, json=body, headers=headers, extensions=self.extensions
+                )
+                if response.is_success:
+                    answer: Obj = response.json()
+                    return answer
+            except (ConfigError, OSError, KeyError) as error:
+                raise ClusterError(f"The kubeconfig's credentials cannot be obtained: {error}") from None
+            except (httpx.HTTPError, ValueError) as error:
+                fault = f"cannot be reached: {error or type(error).__name__}"
+            else:
+                if response.status_code == 401 and not reloaded:
+                    # Whatever wrote the token may have renewed it since.
+                    self.http.auth, reloaded = open_http(self._target)[0].auth, True
+                    continue
+                if response.status_code == 401:
+                    raise RefusedError(401, f"The cluster at {self.server} refused the kubeconfig's credentials.")
+                if response.status_code != 429 and response.status_code < 500:
+                    raise RefusedError(response.status_code, _explain(response))
+                fault = f"answers {response.status_code}: {_explain(response)}"
+                if (asked := response.headers.get("Retry-After", "")).isdigit():
+                    pause = min(float(asked), 30)
+            if time.monotonic() > give_up or self._closed.wait(pause):
+                raise UnavailableError(f"The cluster at {self.server} {fault}")
+            pause = min(pause * 2, 1)
+
+
+def _selectors(kind: Kind, name: str | None) -> dict[str, str]:
+    fields = ",".join(filter(None, (kind.fields, f"metadata.name={name}" if name else "")))
+    return {key: value for key, value in (("fieldSelector", fields), ("labelSelector", kind.labels)) if value}
+
+
+def _explain(response: httpx.Response) -> str:
+    try:
+        return str(response.json()["message"])
+    except (ValueError, KeyError, TypeError):
+        return response.reason_phrase

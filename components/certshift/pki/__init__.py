@@ -1,0 +1,1 @@
+"""Issuers and certificates, which every other subject builds on."""

@@ -1,0 +1,63 @@
+"""Whether an issuer can sign, and with what."""
+
+from certshift.kube.kinds import SECRET, Kind
+from certshift.kube.objects import Condition, Obj, condition, describe, dig, namespace_of, secret_value
+from certshift.pki.kinds import CLUSTER_ISSUER, GROUP, ISSUER
+from certshift.pki.sources import IssuerRef
+from certshift.planning import READ, Entry, Hold, Need, Wait, World
+
+
+def issuer_kind(ref: IssuerRef, world: World) -> Kind:
+    known = (ISSUER, CLUSTER_ISSUER) if ref.group == GROUP else world.cluster.kinds()
+    unserved = Kind(f"{ref.group}/v1", ref.kind, f"{ref.kind.lower()}s", namespaced=False)
+    return next((kind for kind in known if (kind.group, kind.name) == (ref.group, ref.kind)), unserved)
+
+
+def issuer_needs(ref: IssuerRef, namespace: str | None, world: World) -> list[Need]:
+    kind = issuer_kind(ref, world)
+    return [Need(kind, READ if namespace or not kind.namespaced else (), namespace)]
+
+
+def find_issuer(ref: IssuerRef, namespace: str, world: World) -> Obj | None:
+    return world.cluster.get(issuer_kind(ref, world), namespace, ref.name)
+
+
+def issuer_not_ready(ref: IssuerRef, namespace: str, world: World) -> Wait | Hold | None:
+    """Why the issuer cannot sign for a Certificate in the namespace."""
+    issuer = find_issuer(ref, namespace, world)
+    ready = _ready(issuer) if issuer else None
+    if ready and ready.true:
+        return None
+    maker = world.last_decision(Entry("issuers", ref.made_by)) if ref.made_by else None
+    if maker and maker.pending:
+        return Wait("IssuerPending", f"{ref} is being set up")
+    if maker and isinstance(maker.step, Hold):
+        return Hold("IssuerNotReady", f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
+    if issuer is None:
+        where = f" in namespace {namespace}" if issuer_kind(ref, world).namespaced else ""
+        return Hold("IssuerNotFound", f"{ref} does not exist{where}", "create it, or correct its name or kind")
+    if ready is None or not ready.false:
+        return Wait("IssuerPending", f"cert-manager has not yet judged {describe(issuer)}")
+    return Hold("IssuerNotReady", f"{describe(issuer)} is not Ready: {ready}", "repair the issuer")
+
+
+def signing_certificates(issuer: Obj, world: World) -> bytes:
+    """The PEM that a CA issuer signs with. Empty for other issuers, whose signer is not on the cluster."""
+    name = dig(issuer, "spec", "ca", "secretName")
+    namespace = namespace_of(issuer) or world.settings.cluster_resource_namespace
+    secret = (
+        world.cluster.get(SECRET, namespace, name) if name and world.cluster.can_list(SECRET, namespace, name) else None
+    )
+    return secret_value(secret, "tls.crt") + b"\n" + secret_value(secret, "ca.crt") if secret else b""
+
+
+def _ready(issuer: Obj) -> Condition | None:
+    # Some external issuers write no generation at all, and their word is all there is.
+    for found in dig(issuer, "status", "conditions") or []:
+        if (
+            found["type"] == "Ready"
+            and "observedGeneration" not in found
+            and issuer["apiVersion"] != ISSUER.api_version
+        ):
+            return Condition("Ready", found["status"], found.get("reason", ""), found.get("message", ""))
+    return condition(issuer, "Ready")

@@ -1,0 +1,174 @@
+"""Certificates and keys as bytes: reading them, and judging them without trusting any status."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.x509 import verification
+
+from certshift.kube.objects import Obj, describe, secret_value
+from certshift.planning import Hold
+
+_PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*)-----END \1-----")
+
+
+def _blocks(pem: bytes, suffix: bytes) -> list[bytes]:
+    """Blocks of one type in canonical form, whatever text, encoding or line ends surround them."""
+    if pem[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        pem = pem.decode("utf-16", "replace").encode()
+    return [
+        b"-----BEGIN %s-----\n%s\n-----END %s-----\n" % (label, b"\n".join(body.split()), label)
+        for label, body in _PEM_BLOCK.findall(pem)
+        if label.endswith(suffix)
+    ]
+
+
+@lru_cache(maxsize=4096)
+def read_certificates(pem: bytes) -> tuple[x509.Certificate, ...]:
+    """Every certificate in the text, in its order. Raises ValueError if one is damaged."""
+    try:
+        return tuple(x509.load_pem_x509_certificate(block) for block in _blocks(pem, b"CERTIFICATE"))
+    except (ValueError, x509.InvalidVersion):
+        raise ValueError("a certificate in it is damaged") from None
+
+
+def read_key(pem: bytes) -> PrivateKeyTypes:
+    """The one private key in the text: PKCS#1, SEC 1 or PKCS#8. Raises ValueError, which never quotes it."""
+    blocks = _blocks(pem, b"PRIVATE KEY")
+    if len(blocks) != 1:
+        raise ValueError(f"it holds {len(blocks)} unencrypted PEM private keys, not one")
+    try:
+        # The check takes a third of a second for a large key, and guards against keys from strangers.
+        return serialization.load_pem_private_key(blocks[0], None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ValueError("its private key is damaged or encrypted") from None
+
+
+def to_pem(certificates: Iterable[x509.Certificate]) -> bytes:
+    return b"".join(certificate.public_bytes(serialization.Encoding.PEM) for certificate in certificates)
+
+
+def fingerprint(certificate: x509.Certificate) -> str:
+    return certificate.fingerprint(hashes.SHA256()).hex()
+
+
+def dns_names(certificate: x509.Certificate) -> tuple[str, ...]:
+    try:
+        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    except (x509.ExtensionNotFound, x509.DuplicateExtension, ValueError):
+        return ()
+    return tuple(name.lower() for name in names.get_values_for_type(x509.DNSName))
+
+
+def covers(names: Iterable[str], hostname: str) -> bool:
+    """As a TLS client matches: a wildcard stands for exactly one label."""
+    return any(name in (hostname, f"*.{hostname.partition('.')[2]}") for name in names)
+
+
+def key_type(certificate: x509.Certificate) -> tuple[str, int | None]:
+    """The algorithm, in cert-manager's words, and the size."""
+    key = certificate.public_key()
+    if isinstance(key, rsa.RSAPublicKey):
+        return "RSA", key.key_size
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        return "ECDSA", key.curve.key_size
+    return type(key).__name__.removesuffix("PublicKey"), None
+
+
+@dataclass(frozen=True)
+class Material:
+    """The public half of a TLS Secret whose key matches."""
+
+    leaf: x509.Certificate
+    chain: tuple[x509.Certificate, ...]
+    """All of `tls.crt`, in its order."""
+    ca: tuple[x509.Certificate, ...]
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return dns_names(self.leaf)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.leaf)
+
+
+def read_material(secret: Obj) -> Material | Hold:
+    data = secret.get("data") or {}
+    found = _read_material(data.get("tls.crt", ""), data.get("tls.key", ""), data.get("ca.crt", ""))
+    if isinstance(found, Material):
+        return found
+    return Hold(found[0], f"{describe(secret)} cannot be used: {found[1]}", "store a certificate and its key in it")
+
+
+@lru_cache(maxsize=4096)
+def _read_material(*encoded: str) -> Material | tuple[str, str]:
+    certificate_pem, key_pem, ca_pem = (secret_value({"data": {"": value}}, "") for value in encoded)
+    try:
+        chain, ca = read_certificates(certificate_pem), read_certificates(ca_pem)
+        if not chain:
+            return "SecretInvalid", "tls.crt holds no certificate"
+        public = read_key(key_pem).public_key()
+        leaf = next((certificate for certificate in chain if certificate.public_key() == public), None)
+    except (ValueError, UnsupportedAlgorithm) as error:
+        return "SecretInvalid", str(error)
+    return Material(leaf, chain, ca) if leaf else ("SecretKeyMismatch", "tls.key is not the key of tls.crt")
+
+
+def serving_material(secret: Obj, hostnames: Sequence[str], now: datetime) -> Material | Hold:
+    """The Secret's contents, if a server could present them now for all these names."""
+    material = read_material(secret)
+    if isinstance(material, Hold):
+        return material
+    what, leaf = describe(secret), material.leaf
+    if material.chain[0] != leaf:
+        return Hold("SecretInvalid", f"In {what}, tls.crt does not begin with the key's certificate", "put it first")
+    if missing := [hostname for hostname in hostnames if not covers(material.names, hostname)]:
+        return Hold(
+            "SecretWrongHost",
+            f"The certificate in {what} is for {', '.join(material.names) or 'no DNS name'}, not {missing[0]}",
+            "use a certificate for that name",
+        )
+    if now > leaf.not_valid_after_utc:
+        return Hold("SecretExpired", f"The certificate in {what} expired on {leaf.not_valid_after_utc:%F}", "renew it")
+    return material
+
+
+def chain_fault(
+    leaf: x509.Certificate,
+    intermediates: Sequence[x509.Certificate],
+    roots: Sequence[x509.Certificate],
+    now: datetime,
+) -> str | None:
+    """Why the leaf does not lead to one of the roots. Names and usages are not judged: internal PKI often has none."""
+    if not roots:
+        return "there is no CA certificate to verify it against"
+    # A certificate issued a moment ago may be ahead of this machine's clock.
+    moment = max(now, leaf.not_valid_before_utc).astimezone(UTC).replace(tzinfo=None)
+    authority = verification.ExtensionPolicy.permit_all().require_present(
+        x509.BasicConstraints, verification.Criticality.AGNOSTIC, None
+    )
+    verifier = (
+        verification.PolicyBuilder()
+        .store(_store(tuple(roots)))
+        .time(moment)
+        .extension_policies(ca_policy=authority, ee_policy=verification.ExtensionPolicy.permit_all())
+        .build_client_verifier()
+    )
+    try:
+        verifier.verify(leaf, [certificate for certificate in intermediates if certificate != leaf])
+    except verification.VerificationError as error:
+        return str(error)
+    return None
+
+
+@lru_cache(maxsize=64)
+def _store(roots: tuple[x509.Certificate, ...]) -> verification.Store:
+    return verification.Store(list(roots))

@@ -1,0 +1,17 @@
+"""Decisions for the `issuers` section."""
+
+from collections.abc import Iterator
+
+from certshift.pki.issuers import issuer_kind, issuer_not_ready
+from certshift.pki.model import IssuerIntent
+from certshift.planning import Decision, Done, World
+
+
+def converge(world: World) -> Iterator[Decision]:
+    for intent in world.wanted(IssuerIntent):
+        ref = intent.ref
+        if issuer_kind(ref, world).namespaced:
+            yield Decision(intent.entry, Done("PerNamespace", f"{ref} is checked in each namespace that uses it."))
+        else:
+            ready = Done("Ready", f"{ref} is Ready, by its status alone.")
+            yield Decision(intent.entry, issuer_not_ready(ref, "", world) or ready)

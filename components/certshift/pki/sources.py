@@ -1,0 +1,91 @@
+"""Where a certificate comes from, as the stack file says it."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from certshift.kube.objects import Obj
+from certshift.pki.kinds import GROUP
+from certshift.values import DnsLabel, Duration, Model, ObjectName
+
+_KEY_SIZES = {"ECDSA": (256, 384, 521), "RSA": (2048, 3072, 4096, 8192), "Ed25519": ()}
+_ALGORITHMS = {name.lower(): name for name in _KEY_SIZES}
+CERT_MANAGER_DEFAULT_DURATION = timedelta(days=90)
+
+
+class IssuerRef(Model):
+    """The cert-manager issuer that signs."""
+
+    kind: str = "ClusterIssuer"
+    name: ObjectName
+    group: ObjectName = GROUP
+    made_by: str | None = None
+    """The key of the `issuers` entry that makes it, if this stack does."""
+
+    def as_reference(self) -> Obj:
+        return {"group": self.group, "kind": self.kind, "name": self.name}
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
+IssuerLookup = Callable[[str | None], IssuerRef]
+"""From the key of an `issuers` entry to its issuer. Raises ValueError for an unknown key."""
+
+
+class PrivateKey(Model):
+    algorithm: Annotated[
+        Literal["ECDSA", "RSA", "Ed25519"], BeforeValidator(lambda name: _ALGORITHMS.get(str(name).lower(), name))
+    ] = "ECDSA"
+    """The kind of key."""
+    size: int | None = None
+    """Bits. The default is 256 for ECDSA and 2048 for RSA."""
+
+    @model_validator(mode="after")
+    def _size_fits(self) -> Self:
+        sizes = _KEY_SIZES[self.algorithm]
+        if self.size is not None and self.size not in sizes:
+            allowed = f"one of {', '.join(map(str, sizes))}" if sizes else "left out"
+            raise ValueError(f"the size of an {self.algorithm} key must be {allowed}, not {self.size}")
+        return self
+
+    @property
+    def bits(self) -> int | None:
+        return self.size or next(iter(_KEY_SIZES[self.algorithm]), None)
+
+    def __str__(self) -> str:
+        return f"{self.algorithm} {self.bits}" if self.bits else self.algorithm
+
+
+class CertManager(Model):
+    """A certificate that cert-manager issues and renews."""
+
+    issuer: str | None = None
+    """The key of an `issuers` entry. A component takes its issuer as an argument instead."""
+    duration: Duration | None = None
+    """The certificate's lifetime. The default is the issuer's, usually 90 days."""
+    renew_before: Duration | None = None
+    """How long before expiry to renew. The default is a third of the lifetime."""
+    private_key: PrivateKey = PrivateKey()
+    """The key's type."""
+
+
+class CertificateSource(Model):
+    """Exactly one of `certManager` and `secretName`."""
+
+    cert_manager: CertManager | None = None
+    """Have cert-manager issue the certificate."""
+    secret_name: ObjectName | None = None
+    """Use a Secret that you provide and renew."""
+    namespace: DnsLabel | None = None
+    """The namespace of `secretName`, if it is not the entry's own."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.cert_manager is None) == (self.secret_name is None):
+            raise ValueError("give exactly one of certManager and secretName")
+        if self.namespace and not self.secret_name:
+            raise ValueError("namespace goes with secretName; an issued certificate lives in the entry's namespace")
+        return self

@@ -1,0 +1,7 @@
+"""The `issuers` section, as the loop sees it."""
+
+from certshift.pki.model import IssuerIntent
+from certshift.pki.planner import converge
+from certshift.planning import Subject
+
+SUBJECT = Subject((IssuerIntent,), converge)

@@ -1,0 +1,27 @@
+"""What planners are made of. A planner is a pure function from a `World` to decisions."""
+
+from certshift.planning.intent import READ, WRITE, Intent, Need, Planner, Settings, Subject
+from certshift.planning.steps import Act, Decision, Done, Entry, Hold, Probe, Report, Step, Wait
+from certshift.planning.world import Memory, Snapshot, World
+
+__all__ = [
+    "READ",
+    "WRITE",
+    "Act",
+    "Decision",
+    "Done",
+    "Entry",
+    "Hold",
+    "Intent",
+    "Memory",
+    "Need",
+    "Planner",
+    "Probe",
+    "Report",
+    "Settings",
+    "Snapshot",
+    "Step",
+    "Subject",
+    "Wait",
+    "World",
+]

@@ -1,0 +1,106 @@
+"""What the user wants, and how a subject tells the loop about itself."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from certshift.kube.kinds import Kind
+from certshift.kube.objects import Obj
+from certshift.planning.steps import Decision, Entry
+from certshift.values import DnsLabel, Duration, Model
+
+if TYPE_CHECKING:
+    from certshift.planning.world import World
+
+READ = ("get", "list", "watch")
+WRITE = (*READ, "create", "patch", "delete")
+
+
+class Settings(Model):
+    """What applies to a whole run."""
+
+    timeout: Duration = timedelta(minutes=10)
+    """One deadline for all the waits of a run."""
+    on_hold: Literal["warn", "fail"] = "warn"
+    """Whether a held entry makes `pulumi up` fail, once the others are finished."""
+    allow_delete: tuple[str, ...] = ()
+    """Entries, as `NAME` or `SECTION.NAME`, whose objects may be deleted although they have no way back."""
+    cluster_resource_namespace: DnsLabel = "cert-manager"
+    """Where cert-manager keeps the Secrets of ClusterIssuers."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """A kind that the cluster must serve, and the verbs that the user must have on it."""
+
+    kind: Kind
+    verbs: tuple[str, ...]
+    namespace: str | None = None
+    subresource: str = ""
+
+
+class Intent(Model):
+    """An entry of the stack with its references resolved. It is stored in Pulumi state, so fields are only added."""
+
+    section: ClassVar[str]
+    key: str
+    """The entry's name in the stack file."""
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(self.section, self.key)
+
+    @property
+    def identity(self) -> str:
+        """Which thing on the cluster this is. It leaves out `key` where it can, so that a rename changes nothing."""
+        raise NotImplementedError
+
+    @property
+    def claim(self) -> str:
+        """What no two entries of a section may share, in words for an error."""
+        return self.identity
+
+    def needs(self, world: "World") -> Iterable[Need]:
+        """Checked before any write."""
+        raise NotImplementedError
+
+    def manifests(self) -> Sequence[Obj]:
+        """The objects that this asks for, as far as they are known without a cluster. Policies judge these."""
+        return ()
+
+
+Planner = Callable[["World"], Iterable[Decision]]
+
+
+def _nothing(world: "World") -> Iterable[Decision]:
+    return ()
+
+
+def clashes(intents: Iterable[Intent]) -> list[str]:
+    """One sentence for each entry that repeats another's name or claim."""
+    problems = []
+    names: set[Entry] = set()
+    claims: dict[tuple[str, str], Intent] = {}
+    for intent in intents:
+        first = claims.setdefault((intent.section, intent.claim), intent)
+        if intent.entry in names:
+            problems.append(f"{intent.entry}: it is declared twice")
+        elif first is not intent:
+            problems.append(f"{intent.entry}: {first.entry} already claims {intent.claim}; keep one of them")
+        names.add(intent.entry)
+    return problems
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A run has three phases, each to its end: `put_back`, `converge`, `remove`.
+
+    `converge` plans `world.wanted`, and the other two plan `world.dropped`. A hold from either of those fails the
+    run, so give it at first sight, before any write.
+    """
+
+    intents: tuple[type[Intent], ...]
+    converge: Planner
+    put_back: Planner = _nothing
+    remove: Planner = _nothing

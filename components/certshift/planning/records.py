@@ -1,0 +1,80 @@
+"""The marks that certshift leaves on cluster objects: whose they are, and versioned records of progress."""
+
+import re
+from functools import lru_cache
+from typing import ClassVar, Self, TypeVar
+
+from pydantic import ValidationError
+
+from certshift.errors import ClusterError
+from certshift.kube.objects import Obj, annotations_of, describe, labels_of
+from certshift.planning.steps import Hold
+from certshift.values import Model, fit_name, short_hash
+
+STACK_LABEL = "certshift.io/stack"
+
+
+def stack_label(project: str, stack: str) -> str:
+    name = f"{project}.{stack}"
+    safe = re.sub(r"[^A-Za-z0-9_.-]", "-", name).strip("_.-")
+    return fit_name(safe if safe == name else f"{safe}-{short_hash(name)}".lstrip("-"), 63)
+
+
+def owned_labels(stack: str) -> dict[str, str]:
+    return {"app.kubernetes.io/managed-by": "certshift", STACK_LABEL: stack}
+
+
+def is_ours(obj: Obj, stack: str) -> bool:
+    return labels_of(obj).get(STACK_LABEL) == stack
+
+
+def name_taken(obj: Obj | None, stack: str) -> Hold | None:
+    """The hold for an object that stands where this stack would make its own."""
+    if obj is None or is_ours(obj, stack):
+        return None
+    other = labels_of(obj).get(STACK_LABEL)
+    return Hold(
+        "NameTaken",
+        f"{describe(obj)} exists and " + (f"belongs to the stack {other}" if other else "was not made by this stack"),
+        f"remove it, or hand it to this stack with the label {STACK_LABEL}={stack}",
+    )
+
+
+class Record(Model):
+    """JSON in one annotation. Later releases must read every version that was ever written."""
+
+    annotation: ClassVar[str]
+    version: int = 1
+
+    @classmethod
+    def read(cls, obj: Obj | None) -> Self | None:
+        text = annotations_of(obj).get(cls.annotation) if obj else None
+        if obj is None or text is None:
+            return None
+        try:
+            record = _parse(cls, text)
+        except ValidationError:
+            record = None
+        if record is None or record.version > cls.model_fields["version"].default:
+            raise ClusterError(
+                f"The annotation {cls.annotation} on {describe(obj)} was edited, or written by a newer certshift. "
+                "Restore it, or upgrade certshift."
+            )
+        return record
+
+    def annotations(self) -> dict[str, str]:
+        return {self.annotation: self.model_dump_json(exclude_none=True)}
+
+
+RecordT = TypeVar("RecordT", bound=Record)
+
+
+def _parse(type_: type[RecordT], text: str) -> RecordT:
+    record = _parse_cached(type_, text)
+    assert isinstance(record, type_)
+    return record
+
+
+@lru_cache(maxsize=8192)
+def _parse_cached(type_: type[Record], text: str) -> Record:
+    return type_.model_validate_json(text)

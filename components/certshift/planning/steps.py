@@ -1,0 +1,101 @@
+"""What a planner can answer: act, wait, hold or done. Each has a code for programs and a sentence for people."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+
+from certshift.kube.writes import Write
+
+if TYPE_CHECKING:
+    from certshift.kube.client import Client
+
+Result_co = TypeVar("Result_co", covariant=True)
+Report = dict[str, Any]
+"""An entry of a stack output: `state`, `reason`, `message`, `probed`, and what its subject adds."""
+
+
+class Entry(NamedTuple):
+    """An entry of the stack file."""
+
+    section: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.section}.{self.name}"
+
+
+class Probe(Protocol[Result_co]):
+    """Evidence that a planner wants. It is a frozen dataclass, changes nothing, and returns its failures."""
+
+    def run(self, client: "Client") -> Result_co: ...
+
+    def __hash__(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Act:
+    """Make these writes in order, stopping at the first that fails."""
+
+    reason: str
+    message: str
+    writes: Sequence[Write]
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Not yet. Each probe is run once more. If time runs out, this becomes a hold with the same reason."""
+
+    reason: str
+    message: str
+    probes: Sequence[Probe[Any]] = ()
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Not now, and waiting will not help."""
+
+    reason: str
+    cause: str
+    fix: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.cause.rstrip('.')}. Fix: {self.fix.rstrip('.')}."
+
+
+@dataclass(frozen=True)
+class Done:
+    """Nothing is left to do. The same cluster must give the same words, or every preview shows a change."""
+
+    reason: str
+    message: str
+    state: str = "ready"
+
+
+Step = Act | Wait | Hold | Done
+
+
+@dataclass(frozen=True)
+class Decision:
+    entry: Entry
+    step: Step
+    probed: bool = False
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """More keys for the output."""
+    warnings: Sequence[str] = ()
+    forecast: str = ""
+    """All that is still to come, in plain words, for preview. Without it preview gives the next step."""
+    unwinding: Hold | None = None
+    """The step leads to a safe state, to be held in. The loop remembers the hold for the rest of the run."""
+    finishing: bool = False
+    """The step ends a change that must not be left half made, so it may run a little past the deadline."""
+
+    @property
+    def pending(self) -> bool:
+        return isinstance(self.step, Act | Wait)
+
+    def report(self) -> Report:
+        state = self.step.state if isinstance(self.step, Done) else "held"
+        report = {"state": state, "reason": self.step.reason, "message": self.step.message, "probed": self.probed}
+        details = {key: value for key, value in self.details.items() if value is not None}
+        return report | details | ({"warnings": list(self.warnings)} if self.warnings else {})

@@ -1,0 +1,133 @@
+"""All that a planner may know: the intents, the cluster's objects, this run's evidence and the time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+
+from certshift.kube.kinds import Kind
+from certshift.kube.objects import Obj, labels_of, name_of, namespace_of
+from certshift.planning.intent import Intent, Settings
+from certshift.planning.steps import Decision, Entry, Hold, Probe
+
+IntentT = TypeVar("IntentT", bound=Intent)
+ResultT = TypeVar("ResultT")
+
+
+class Objects(Protocol):
+    """The cluster. A kind that it does not serve reads as empty."""
+
+    def kinds(self) -> Sequence[Kind]: ...
+
+    def serves(self, kind: Kind) -> bool: ...
+
+    def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None: ...
+
+    def list(self, kind: Kind, namespace: str | None = None) -> list[Obj]: ...
+
+    def can_list(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
+        """For objects that only inform a warning, where a missing permission is no error."""
+
+
+class Snapshot:
+    """A fixed set of objects. It serves every kind unless `kinds` is given."""
+
+    def __init__(self, objects: Iterable[Obj] = (), kinds: Sequence[Kind] | None = None) -> None:
+        self._kinds = kinds
+        self._objects: dict[tuple[str, str], dict[tuple[str, str], Obj]] = {}
+        for obj in objects:
+            self._objects.setdefault((obj["apiVersion"], obj["kind"]), {})[namespace_of(obj), name_of(obj)] = obj
+
+    def kinds(self) -> Sequence[Kind]:
+        return self._kinds or ()
+
+    def serves(self, kind: Kind) -> bool:
+        served = ((known.api_version, known.name) for known in self.kinds())
+        return self._kinds is None or (kind.api_version, kind.name) in served
+
+    def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
+        place = (namespace or "" if kind.namespaced else "", name)
+        found = self._objects.get((kind.api_version, kind.name), {}).get(place)
+        return found if found and _selected(kind, found) else None
+
+    def list(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
+        found = sorted(self._objects.get((kind.api_version, kind.name), {}).items())
+        return [obj for place, obj in found if namespace in (None, place[0]) and _selected(kind, obj)]
+
+    def can_list(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
+        return True
+
+
+def _selected(kind: Kind, obj: Obj) -> bool:
+    def matches(selector: str, values: Obj) -> bool:
+        terms = (term.partition("=") for term in selector.split(",") if term)
+        return all(values.get(key) == value if equals else key in values for key, equals, value in terms)
+
+    return matches(kind.fields, obj) and matches(kind.labels, labels_of(obj))
+
+
+@dataclass
+class Memory:
+    """What one run has seen. It is evidence and patience, never progress: a run that loses it only looks again."""
+
+    results: dict[Probe[Any], list[Any]] = field(default_factory=dict)
+    stops: dict[Entry, Hold] = field(default_factory=dict)
+    refused: set[tuple[Entry, str]] = field(default_factory=set)
+    """Steps, by reason, whose write the API server refused."""
+    decisions: dict[Entry, Decision] = field(default_factory=dict)
+    since: dict[Entry, datetime] = field(default_factory=dict)
+
+    def note(self, decision: Decision, now: datetime) -> None:
+        last = self.decisions.get(decision.entry)
+        if last is None or last.step.reason != decision.step.reason:
+            self.since[decision.entry] = now
+        self.decisions[decision.entry] = decision
+        if decision.unwinding:
+            self.stops.setdefault(decision.entry, decision.unwinding)
+
+
+@dataclass(frozen=True)
+class World:
+    cluster: Objects
+    now: datetime
+    stack: str = "test"
+    """The value of the stack label on what this stack makes."""
+    settings: Settings = field(default_factory=Settings)
+    intents: Sequence[Intent] = ()
+    dropped_intents: Sequence[Intent] = ()
+    memory: Memory = field(default_factory=Memory)
+
+    def wanted(self, type_: type[IntentT]) -> list[IntentT]:
+        return [intent for intent in self.intents if isinstance(intent, type_)]
+
+    def dropped(self, type_: type[IntentT]) -> list[IntentT]:
+        """Entries that have left the stack, as they last were. In a destroy, all of them."""
+        return [intent for intent in self.dropped_intents if isinstance(intent, type_)]
+
+    def results(self, probe: Probe[ResultT]) -> Sequence[ResultT]:
+        """Each result that an equal probe has given in this run, oldest first."""
+        return self.memory.results.get(probe, ())
+
+    def stop(self, entry: Entry) -> Hold | None:
+        """Set once the entry must go no further in this run: time ran out, a write was refused, or it is unwinding."""
+        return self.memory.stops.get(entry)
+
+    def last_decision(self, entry: Entry) -> Decision | None:
+        """The latest decision for an entry, so that one entry can wait for another."""
+        return self.memory.decisions.get(entry)
+
+    def waited(self, entry: Entry, reason: str) -> float:
+        """For how many seconds the entry's step has had this reason without a break."""
+        last = self.last_decision(entry)
+        return (self.now - self.memory.since[entry]).total_seconds() if last and last.step.reason == reason else 0
+
+    def deletion_hold(self, entry: Entry, what: str) -> Hold | None:
+        """The hold for deleting something that has no way back, unless `allowDelete` lists the entry."""
+        if {entry.name, str(entry), "/".join(entry)} & set(self.settings.allow_delete):
+            return None
+        return Hold(
+            "DeleteNotAllowed",
+            f"This would delete {what}, which has no way back",
+            f"put the entry back in the stack, or list {entry} in certshift:allowDelete "
+            "(`pulumi destroy` reads that list as it was at the last `pulumi up`)",
+        )

@@ -1,0 +1,1 @@
+"""The only code that opens connections to anything but the API server."""

@@ -1,0 +1,75 @@
+"""The whole stack file, and the intents that it resolves to."""
+
+from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import Field
+
+from certshift.errors import InputError
+from certshift.gateway.intents import AppIntent, GatewayIntent
+from certshift.gateway.model import AppEntry, GatewaySpec
+from certshift.pki.model import IssuerSpec
+from certshift.pki.sources import IssuerRef
+from certshift.planning import Entry, Intent, Settings
+from certshift.planning.intent import clashes
+
+EntryT = TypeVar("EntryT")
+
+
+class StackFile(Settings):
+    """The `certshift:` keys of a Pulumi stack file, with its includes merged in."""
+
+    include: tuple[str, ...] = ()
+    """Files, or patterns, with more of these keys, without the prefix. Relative to the project."""
+    wave_size: Annotated[int, Field(ge=1)] | None = None
+    """The `waveSize` of each gateway that gives none."""
+    issuers: dict[str, IssuerSpec] = Field(default_factory=dict)
+    """What signs certificates."""
+    gateways: dict[str, GatewaySpec] = Field(default_factory=dict)
+    """Shared Gateways."""
+    apps: dict[str, AppEntry] = Field(default_factory=dict)
+    """Hosts that get a ListenerSet of their own."""
+
+    def settings(self) -> Settings:
+        return Settings.model_validate({name: getattr(self, name) for name in Settings.model_fields})
+
+    def intents(self, project: Path) -> list[Intent]:
+        """Raises one InputError with every reference that leads nowhere."""
+        intents, problems = [], []
+        for entry, resolve in self._resolvers(project):
+            try:
+                intents.append(resolve())
+            except ValueError as error:
+                problems.append(f"{entry}: {error}")
+        if problems := problems + clashes(intents):
+            raise InputError(*problems)
+        return intents
+
+    def _resolvers(self, project: Path) -> Iterator[tuple[Entry, Callable[[], Intent]]]:
+        for key, issuer in self.issuers.items():
+            yield Entry("issuers", key), partial(issuer.intent, key)
+        for key, gateway in self.gateways.items():
+            spec = gateway.model_copy(update={"wave_size": gateway.wave_size or self.wave_size})
+            yield Entry("gateways", key), partial(GatewayIntent.of, key, spec, project)
+        for key, app in self.apps.items():
+            yield Entry("apps", key), partial(self._app, key, app)
+
+    def _app(self, key: str, app: AppEntry) -> AppIntent:
+        return AppIntent.of(key, app, _look_up("gateway", self.gateways, app.gateway), self._issuer)
+
+    def _issuer(self, key: str | None) -> IssuerRef:
+        if key is None:
+            raise ValueError("certManager needs an issuer: the key of an entry under certshift:issuers")
+        return _look_up("issuer", self.issuers, key).intent(key).ref
+
+
+def _look_up(what: str, entries: Mapping[str, EntryT], key: str) -> EntryT:
+    if key not in entries:
+        nearest = get_close_matches(key, entries, 1)
+        raise ValueError(
+            f"{what} {key!r} is not under certshift:{what}s" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
+        )
+    return entries[key]

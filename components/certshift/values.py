@@ -1,0 +1,164 @@
+"""The base model and the scalar types that every part of the stack file shares."""
+
+import hashlib
+import re
+from datetime import timedelta
+from fractions import Fraction
+from typing import Annotated, Any
+
+import idna
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+
+class Model(BaseModel):
+    """Immutable, camelCase in files and snake_case in Python. An unknown key is an error."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        serialize_by_alias=True,
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_default(cls, data: Any) -> Any:
+        """YAML reads a key with nothing after it as null."""
+        if not isinstance(data, dict):
+            return data
+        known = {key for name, field in cls.model_fields.items() for key in (name, field.alias)}
+        return {key: value for key, value in data.items() if value is not None or key not in known}
+
+
+_SECONDS_PER_UNIT = {
+    "ns": Fraction(1, 10**9),
+    "us": Fraction(1, 10**6),
+    "\N{MICRO SIGN}s": Fraction(1, 10**6),
+    "\N{GREEK SMALL LETTER MU}s": Fraction(1, 10**6),
+    "ms": Fraction(1, 1000),
+    "s": Fraction(1),
+    "m": Fraction(60),
+    "h": Fraction(3600),
+    "d": Fraction(86400),
+}
+_DURATION_PART = re.compile(rf"([0-9]{{1,30}}(?:\.[0-9]{{0,30}})?|\.[0-9]{{1,30}})({'|'.join(_SECONDS_PER_UNIT)})")
+_LONGEST_GO_DURATION = Fraction(2**63 - 1, 10**9)
+
+
+def parse_duration(text: str, *, days: bool = True) -> timedelta:
+    """Read a Go duration. With `days`, the unit `d` is allowed too, which Kubernetes objects do not accept."""
+    body = text.strip()
+    sign = -1 if body.startswith("-") else 1
+    body = body[1:] if body.startswith(("+", "-")) else body
+    if body == "0":
+        return timedelta()
+    parts = _DURATION_PART.findall(body)
+    if not parts or "".join(number + unit for number, unit in parts) != body:
+        raise ValueError(f"{text!r} is not a duration; write a number with a unit, such as 30s, 10m or 2160h")
+    if not days and any(unit == "d" for _, unit in parts):
+        raise ValueError(f"{text!r} is not a Go duration, which has no unit for days; write it in hours")
+    seconds = sum(Fraction(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts)
+    if seconds > _LONGEST_GO_DURATION:
+        raise ValueError(f"{text!r} is longer than the longest Go duration, about 292 years")
+    return timedelta(microseconds=sign * int(seconds * 10**6))
+
+
+def format_duration(duration: timedelta) -> str:
+    """Write a duration as Go does for a second or more (`1h0m0s`), so that the API server stores it unchanged."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    minutes, rest = divmod(rest, timedelta(minutes=1))
+    seconds = f"{rest.total_seconds():.6f}".rstrip("0").rstrip(".")
+    head = f"{hours}h{minutes}m" if hours else f"{minutes}m" if minutes else ""
+    return f"{'-' if duration < timedelta() else ''}{head}{seconds}s"
+
+
+def _duration(value: object) -> timedelta:
+    duration = value if isinstance(value, timedelta) else parse_duration(str(value))
+    if duration < timedelta():
+        raise ValueError(f"{value!r} is negative")
+    return duration
+
+
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_duration),
+    PlainSerializer(format_duration, return_type=str, when_used="json"),
+    WithJsonSchema({"type": "string", "examples": ["10m", "90d", "2160h"]}),
+]
+
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+
+
+def normalize_hostname(text: str) -> str:
+    """Return the lower-case ASCII form of a hostname, with no trailing dot. A leading `*.` is kept."""
+    name = text.strip()
+    if "/" in name:
+        raise ValueError(f"{text!r} is a URL; give only its hostname, with no scheme or path")
+    if ":" in name:
+        raise ValueError(f"{text!r} has a port or is an address; give only the hostname")
+    wildcard = "*." if name.startswith("*.") else ""
+    name = name.removeprefix(wildcard)
+    try:
+        name = (name.lower() if name.isascii() else idna.encode(name, uts46=True).decode()).removesuffix(".")
+    except idna.IDNAError as error:
+        raise ValueError(f"{text!r} is not a hostname: {error}") from None
+    if len(wildcard + name) > 253 or not re.fullmatch(rf"{_LABEL}(\.{_LABEL})*", name):
+        raise ValueError(f"{text!r} is not a hostname: use letters, digits, hyphens and dots, 63 at most in a label")
+    if name.rpartition(".")[2].isdigit():
+        raise ValueError(f"{text!r} is an address, not a hostname")
+    return wildcard + name
+
+
+def _dns_label(text: str) -> str:
+    if not re.fullmatch(_LABEL, text):
+        raise ValueError(f"{text!r} must be 1 to 63 lower-case letters, digits or inner hyphens")
+    return text
+
+
+def _object_name(text: str) -> str:
+    if len(text) > 253 or not re.fullmatch(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*", text):
+        raise ValueError(f"{text!r} must be 1 to 253 lower-case letters, digits, inner hyphens or dots")
+    return text
+
+
+def split_address(text: str, default_port: int | None = None) -> tuple[str, int | None]:
+    """Split `HOST`, `HOST:PORT` or `[IPV6]:PORT`."""
+    found = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([^\s:/\[\]]+))(?::([0-9]{1,5}))?", text)
+    if not found or (found[3] and not 0 < int(found[3]) < 65536):
+        raise ValueError(f"{text!r} is not an address; write HOST:PORT, or [ADDRESS]:PORT for IPv6")
+    return found[1] or found[2], int(found[3]) if found[3] else default_port
+
+
+def _address(text: str) -> str:
+    split_address(text)
+    return text
+
+
+Hostname = Annotated[str, AfterValidator(normalize_hostname)]
+DnsLabel = Annotated[str, AfterValidator(_dns_label)]
+ObjectName = Annotated[str, AfterValidator(_object_name)]
+Address = Annotated[str, AfterValidator(_address)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+def short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def fit_name(name: str, limit: int = 253) -> str:
+    """Shorten a name to a limit, keeping different names different."""
+    return name if len(name) <= limit else f"{name[: limit - 11].rstrip('.-_')}-{short_hash(name)}"
