@@ -53,7 +53,8 @@ class Rollout(pulumi.ComponentResource):
         self._sealed = False
         self._after(opts)
         config = pulumi.Config("kubernetes")
-        gathered = pulumi.Output.from_input(self._gather())
+        sealed = pulumi.Output.from_input(self._seal())
+        gathered: pulumi.Output[list[Intent]] = sealed.apply(lambda _: self._gather())
         shared = {
             "version": STATE_VERSION,
             "kubeconfig": _hide_credentials(config.get("kubeconfig") or "" if kubeconfig is None else kubeconfig),
@@ -71,7 +72,7 @@ class Rollout(pulumi.ComponentResource):
                 "cluster": None,
                 "dropped": None,
             },
-            pulumi.ResourceOptions(parent=self, depends_on=pulumi.Output.from_input(self._dependencies())),
+            pulumi.ResourceOptions(parent=self, depends_on=sealed.apply(lambda _: self._dependencies())),
         )
         past = {"stack": ledger.stack, "cluster": ledger.cluster, "dropped": ledger.dropped, "reports": None}
         shift = _Shift(ShiftProvider(), name, shared | past, pulumi.ResourceOptions(parent=self))
@@ -102,21 +103,19 @@ class Rollout(pulumi.ComponentResource):
         if opts and opts.depends_on is not None:
             self._depends_on.append(opts.depends_on)
 
-    async def _seal(self) -> None:
+    async def _seal(self) -> bool:
         # Pulumi runs no task until the program's own code has returned, so by now every component has been made.
         await asyncio.sleep(0)
         self._sealed = True
+        return True
 
-    async def _gather(self) -> pulumi.Output[list[Intent]]:
-        await self._seal()
+    def _gather(self) -> pulumi.Input[list[Intent]]:
         if all(isinstance(intent, Intent) for intent in self._intents):
-            ready = self._intents
-            return pulumi.Output.from_input(None).apply(lambda _: _distinct(ready))
+            return _distinct(self._intents)
         return pulumi.Output.all(*self._intents).apply(_distinct)
 
-    async def _dependencies(self) -> pulumi.Output[list[pulumi.Resource]]:
-        await self._seal()
-        return pulumi.Output.all(*self._depends_on).apply(
+    def _dependencies(self) -> pulumi.Output[list[pulumi.Resource]]:
+        return pulumi.Output.all([], *self._depends_on).apply(
             lambda groups: [each for group in groups for each in (group if isinstance(group, list) else [group])]
         )
 

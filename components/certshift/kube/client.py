@@ -184,7 +184,7 @@ class Client:
             else:
                 if response.status_code == 401 and not reloaded:
                     # Whatever wrote the token may have renewed it since.
-                    self.http.auth, reloaded = open_http(self._target)[0].auth, True
+                    self.http.auth, reloaded = open_http(self._target)[0].auth or httpx.Auth(), True
                     continue
                 if response.status_code == 401:
                     raise RefusedError(401, f"The cluster at {self.server} refused the kubeconfig's credentials.")
