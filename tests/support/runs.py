@@ -1,0 +1,63 @@
+"""A whole run in this process, without Pulumi: the same checks, planners and loop, in a fraction of the time."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+from certshift.hooks.narrator import Narrator
+from certshift.hooks.run import Run
+from certshift.hooks.subjects import decode, encode
+from certshift.kube.cache import Cache
+from certshift.kube.client import Client
+from certshift.kube.config import Target
+from certshift.stack.load import build_stack
+
+
+class Killed(BaseException):
+    """The run died just after a write landed."""
+
+
+class CountingClient(Client):
+    def __init__(self, kubeconfig, die_after=None):
+        super().__init__(Target(str(kubeconfig)))
+        self.writes = []
+        self.die_after = die_after
+
+    def write(self, write):
+        if self.die_after is not None and len(self.writes) >= self.die_after:
+            raise Killed
+        stored = super().write(write)
+        self.writes.append(write)
+        if self.die_after is not None and len(self.writes) >= self.die_after:
+            raise Killed
+        return stored
+
+
+@contextmanager
+def _run(client, config, previous, stack):
+    model = build_stack({"timeout": "3m"} | config, Path.cwd())
+    entries = encode(model.intents(Path.cwd()))
+    before = encode(build_stack(previous or {}, Path.cwd()).intents(Path.cwd()))
+    dropped = {identity: text for identity, text in before.items() if identity not in entries}
+    cache = Cache(client)
+    try:
+        run = Run(cache, stack, model.settings(), decode(entries), decode(dropped))
+        run.check()
+        yield run
+    finally:
+        cache.close()
+
+
+def up(kubeconfig, config, *, previous=None, stack="test", client=None, say=print):
+    """Returns the reports. `config` has the `certshift:` keys without their prefix; `previous` is the last one."""
+    with _run(client or CountingClient(kubeconfig), config, previous, stack) as run:
+        return run.execute(Narrator(say))
+
+
+def preview(kubeconfig, config, *, previous=None, stack="test"):
+    with _run(CountingClient(kubeconfig), config, previous, stack) as run:
+        return run.forecast()
+
+
+def destroy(kubeconfig, config, **options):
+    kept = {key: config[key] for key in ("allowDelete", "timeout") if key in config}
+    up(kubeconfig, kept, previous=config, **options)
