@@ -128,6 +128,12 @@ class Kube:
         with ThreadPoolExecutor(4) as pool:
             builtins.list(pool.map(install, crds))
 
+    def columns(self, api_version: str, kind: str) -> builtins.list[str]:
+        """The columns that `kubectl get -o wide` would show."""
+        table = {"accept": "application/json;as=Table;g=meta.k8s.io;v=v1"}
+        answer = self._http.get(self._path(api_version, kind, None), headers=table, params={"limit": "1"})
+        return [column["name"] for column in answer.json().get("columnDefinitions", [])]
+
     def _discover(self, api_version: str, kind: str) -> Object | None:
         if (api_version, kind) not in self._resources:
             for resource in (self._unless_missing("GET", _prefix(api_version)) or {}).get("resources", []):

@@ -1,0 +1,1 @@
+"""Stand-ins for operators that cannot be installed in the lab. Each copies recorded behaviour, faults included."""
