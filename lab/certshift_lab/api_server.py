@@ -110,6 +110,8 @@ class ApiServer(ClusterAccess):
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={self._credentials.key_file}",
             f"--service-account-signing-key-file={self._credentials.key_file}",
+            # Streaming lists need progress reports that this etcd lacks; without them a new watch times out.
+            "--feature-gates=WatchList=false",
             "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount",

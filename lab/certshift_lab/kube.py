@@ -103,7 +103,10 @@ class Kube:
             with self._http.stream("GET", path, params={"watch": "true"}, timeout=None) as response:
                 if not response.is_success:
                     raise ApiError(response.status_code, f"watch {path}: {response.read().decode()}")
-                yield from map(json.loads, response.iter_lines())
+                for event in map(json.loads, response.iter_lines()):
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"]["code"], f"watch {path}: {event['object']['message']}")
+                    yield event
         except httpx2.TransportError as error:
             raise ApiError(0, f"watch {path}: {error}") from None
 

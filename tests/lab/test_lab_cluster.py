@@ -112,3 +112,7 @@ def test_a_new_user_has_no_rights(lab):
     with pytest.raises(ApiError, match="mallory") as refusal:
         Kube(lab.kubeconfig_for("mallory")).list(*manifests.SECRET)
     assert refusal.value.status == 403
+
+
+def test_a_watch_starts_on_a_kind_that_has_been_quiet(lab, site):
+    assert next(lab.kube.watch("rbac.authorization.k8s.io/v1", "ClusterRole"))["type"] == "ADDED"
