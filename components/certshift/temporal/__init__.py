@@ -1,0 +1,1 @@
+"""Internode and frontend mTLS for a cluster that temporal-operator runs."""
