@@ -1,0 +1,1 @@
+"""TLS for the clusters and standalone nodes of the Valkey operator."""
