@@ -1,0 +1,1 @@
+"""The client certificate with which a Cluster API control plane reaches an external etcd."""
