@@ -4,7 +4,8 @@ import hashlib
 import re
 from datetime import timedelta
 from fractions import Fraction
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import idna
 from pydantic import (
@@ -36,12 +37,43 @@ class Model(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _empty_means_default(cls, data: Any) -> Any:
-        """YAML reads a key with nothing after it as null."""
+    def _as_people_write_it(cls, data: Any) -> Any:
+        """A key with nothing after it means the default, and one item may stand for a list of one."""
         if not isinstance(data, dict):
             return data
-        known = {key for name, field in cls.model_fields.items() for key in (name, field.alias)}
-        return {key: value for key, value in data.items() if value is not None or key not in known}
+        fields, values = _fields_by_key(cls), {}
+        for key, value in data.items():
+            if key not in fields:
+                values[key] = value
+            elif value is not None:
+                name, annotation = fields[key]
+                if name in values:
+                    raise ValueError(f"{name} is given twice, in two spellings; keep one of them")
+                values[name] = _fit(value, annotation)
+        return values
+
+
+@cache
+def _fields_by_key(model: type[BaseModel]) -> dict[str, tuple[str, Any]]:
+    fields = [(name, field.alias or name, field.annotation) for name, field in model.model_fields.items()]
+    return {key: (alias, annotation) for name, alias, annotation in fields for key in (name, alias)}
+
+
+def _fit(value: Any, annotation: Any) -> Any:
+    if isinstance(value, str):
+        if get_origin(annotation) is tuple:
+            return [value]
+        if get_origin(annotation) is Literal:
+            return next((word for word in get_args(annotation) if str(word).lower() == value.lower()), value)
+    elif isinstance(value, bool) and _is_integer(annotation):
+        # Pydantic would take true for 1, but refuses the word.
+        return str(value).lower()
+    return value
+
+
+def _is_integer(annotation: Any) -> bool:
+    members = [get_args(each)[0] if get_origin(each) is Annotated else each for each in get_args(annotation)]
+    return annotation is int or (int in members and bool not in members)
 
 
 _SECONDS_PER_UNIT = {

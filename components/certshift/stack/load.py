@@ -1,31 +1,92 @@
-"""From the values of a stack file to its model, with includes merged in."""
+"""From the values of a stack file to its model and its intents, with every mistake found in one run."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from certshift.errors import InputError
+from certshift.files.mistakes import FileError, KeyPath, Mistake, Place
+from certshift.planning import Intent
+from certshift.stack.explain import explain
+from certshift.stack.merge import SECTIONS, Locator, Merged, merge
 from certshift.stack.model import StackFile
+
+
+@dataclass(frozen=True)
+class Resolved:
+    model: StackFile
+    intents: list[Intent]
+    place: Locator
+    """Where a path such as `("apps", "grafana")` is written."""
+    includes: list[Path]
+
+
+def _nowhere(path: KeyPath) -> Place:
+    return Place()
 
 
 def build_stack(values: dict[str, Any], project: Path) -> StackFile:
     """`values` are the `certshift:` keys without their prefix. Raises one InputError with every mistake."""
-    merged, problems = dict(values), []
-    for pattern in values.get("include") or []:
-        paths = sorted(project.glob(pattern))
-        if not paths:
-            problems.append(f"include: {pattern!r} matches no file")
-        for path in paths:
-            for section, entries in (yaml.safe_load(path.read_bytes()) or {}).items():
-                earlier = merged.get(section) or {}
-                problems += [f"{path}: {section}.{key} is given twice" for key in entries if key in earlier]
-                merged[section] = earlier | entries
+    merged = merge(values, project, _nowhere)
+    model, left_out = _validate(merged)
+    if merged.mistakes:
+        _resolve(model, merged, left_out, project)
+        raise FileError(*merged.mistakes)
+    return model
+
+
+def resolve_stack(
+    values: dict[str, Any], project: Path, locate: Locator = _nowhere, earlier: Sequence[Mistake] = ()
+) -> Resolved:
+    """As `build_stack`, and follows references too. `earlier` mistakes are raised with those found here."""
+    merged = merge(values, project, locate)
+    model, left_out = _validate(merged)
+    intents = _resolve(model, merged, left_out, project)
+    if earlier or merged.mistakes:
+        raise FileError(*earlier, *merged.mistakes)
+    return Resolved(model, intents, merged.place, merged.files)
+
+
+def _validate(merged: Merged) -> tuple[StackFile, set[KeyPath]]:
+    """The model of all that is right, and the settings and entries that had to be left out of it."""
+    values, left_out = merged.values, set[KeyPath]()
+    while True:
+        try:
+            return StackFile.model_validate(values), left_out
+        except ValidationError as error:
+            found = list(explain(error, StackFile))
+        merged.mistakes += [Mistake(merged.place(path), path, message) for path, message in found]
+        wrong = {path[:2] if path and path[0] in SECTIONS else path[:1] for path, _ in found}
+        if () in wrong or wrong <= left_out:
+            return StackFile(), left_out
+        left_out |= wrong
+        values = {key: value for key, value in values.items() if (key,) not in wrong}
+        for section in values.keys() & SECTIONS:
+            values[section] = {key: entry for key, entry in values[section].items() if (section, key) not in wrong}
+
+
+def _resolve(model: StackFile, merged: Merged, left_out: set[KeyPath], project: Path) -> list[Intent]:
     try:
-        stack = StackFile.model_validate(merged)
-    except ValidationError as error:
-        problems += [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
-    if problems:
-        raise InputError(*problems)
-    return stack
+        return model.intents(project)
+    except InputError as error:
+        problems = error.problems
+    # A reference to something that is wrong itself is not a second mistake.
+    echoes = [f"{path[1]!r} is not under certshift:{path[0]}" for path in left_out if len(path) == 2]
+    if not merged.whole or any(len(path) == 1 and isinstance(merged.values[str(path[0])], dict) for path in left_out):
+        echoes.append(" is not under certshift:")
+    for problem in problems:
+        if not any(echo in problem for echo in echoes):
+            path, message = _entry_of(problem, merged)
+            merged.mistakes.append(Mistake(merged.place(path), path, message))
+    return []
+
+
+def _entry_of(problem: str, merged: Merged) -> tuple[KeyPath, str]:
+    """Resolvers begin each problem with `SECTION.NAME: `."""
+    entry, _, message = problem.partition(": ")
+    section, _, name = entry.partition(".")
+    known = section in SECTIONS and name in merged.values.get(section, ())
+    return ((section, name), message) if known else ((), problem)

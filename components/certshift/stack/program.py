@@ -8,21 +8,20 @@ import pulumi
 from certshift.errors import InputError
 from certshift.hooks.rollout import Rollout
 from certshift.hooks.subjects import SECTIONS
-from certshift.stack.config import stack_from_config
+from certshift.stack.config import resolve_config
 
 
 def run() -> None:
     """Deploy the stack's `certshift:` configuration, and export each section's reports."""
     project = Path.cwd()
     try:
-        stack = stack_from_config(project)
-        intents = stack.intents(project)
+        stack = resolve_config(project)
     except InputError as error:
         # Pulumi prints a RunError without a traceback.
         raise pulumi.RunError(f"The stack file has mistakes:\n{error}") from None
     # Entries join the rollout directly: Pulumi rewrites its state for each resource, so one per app would not scale.
-    rollout = Rollout("certshift", stack.settings())
-    for intent in intents:
+    rollout = Rollout("certshift", stack.model.settings())
+    for intent in stack.intents:
         rollout.add(intent)
     for section in SECTIONS:
         pulumi.export(section, rollout.reports.apply(methodcaller("get", section, {})))

@@ -1,0 +1,1 @@
+"""Reading YAML and JSON as people save it, and saying where a mistake is."""
