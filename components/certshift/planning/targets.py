@@ -1,0 +1,104 @@
+"""An operator's custom resource that an entry works on: one that exists, or one made from the entry's `spec`."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from certshift.kube.kinds import CRD, Kind
+from certshift.kube.objects import Obj, contains, controller_of, describe, merge_patch, without_nulls
+from certshift.kube.schema import schema_of, unknown_fields
+from certshift.kube.writes import Create, Patch, manifest
+from certshift.planning.records import Record, name_taken, owned_labels
+from certshift.planning.steps import Act, Entry, Hold
+from certshift.planning.world import World
+
+_READ_BACK_SECONDS = 15
+"""A write that is still due after this long has not just lost a race: something undoes it."""
+
+
+class AppliedSpec(Record):
+    """The `spec` last written. Webhooks rewrite what is stored, so comparing with that would never settle."""
+
+    annotation: ClassVar[str] = "certshift.io/applied-spec"
+    spec: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Target:
+    entry: Entry
+    kind: Kind
+    namespace: str
+    name: str
+    spec: Obj | None
+    """None for an object that must exist."""
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.namespace}/{self.name}"
+
+    def live(self, world: World) -> Obj | None:
+        return world.cluster.get(self.kind, self.namespace, self.name)
+
+    def schema(self, world: World) -> Obj:
+        return schema_of(world.cluster.get(CRD, None, self.kind.resource), self.kind)
+
+    def refusal(self, tls: Obj, world: World) -> Hold | None:
+        """Why the object cannot be given these TLS fields of its spec."""
+        live = self.live(world)
+        if live is None and self.spec is None:
+            return Hold("ClusterNotFound", f"{self} does not exist", "correct namespace and name, or give a spec")
+        if live and live["metadata"].get("deletionTimestamp"):
+            return Hold("ClusterDeleting", f"{self} is being deleted", "wait until it is gone")
+        if live and (owner := controller_of(live)):
+            cause = f"{self} is controlled by {owner['kind']} {owner['name']}, which would undo any change"
+            return Hold("OwnedByController", cause, "set TLS on that object instead")
+        if self.spec is not None and (taken := name_taken(live, world.stack)):
+            return Hold(taken.reason, taken.cause, f"leave out spec to change only its TLS fields, or {taken.fix}")
+        if unknown := list(unknown_fields(self.schema(world), {"spec": (self.spec or {}) | tls})):
+            cause = f"The installed CRD {self.kind.resource} has no {', '.join(unknown)}"
+            return Hold("FieldNotSupported", cause, "correct the field, or upgrade the operator and its CRDs")
+        return None
+
+    def spec_after(self, tls: Obj, world: World) -> Obj:
+        """The object's spec once `write` is done."""
+        live = self.live(world)
+        spec: Obj = merged(merged(live.get("spec") if live else {}, self._spec_changes(live)), tls)
+        return spec
+
+    def write(self, tls: Obj, reason: str, message: str, world: World) -> Act | Hold | None:
+        """The one write after which the object has its spec and these TLS fields, if it has not read back so."""
+        live = self.live(world)
+        record = {"annotations": AppliedSpec(spec=self.spec).annotations()} if self.spec is not None else {}
+        if live is None:
+            metadata = record | {"labels": owned_labels(world.stack)}
+            made = manifest(self.kind, self.namespace, self.name, metadata, spec=self.spec_after(tls, world))
+            return Act("CreateCluster", f"create {self}", [Create(self.kind, made)])
+        changes = self._spec_changes(live)
+        if not changes and _holds(live.get("spec"), tls):
+            return None
+        if world.waited(self.entry, reason) > _READ_BACK_SECONDS or world.waited(self.entry, "WriteNotKept"):
+            cause = f"{describe(live)} does not read back with the TLS fields that were written"
+            return Hold("WriteNotKept", cause, "find the webhook or the sync tool that resets them")
+        if _holds(live.get("spec"), tls):
+            reason, message = "UpdateCluster", f"update the spec of {self}"
+        patch = {"spec": changes | tls, "metadata": record if changes else {}}
+        return Act(reason, message, [Patch(self.kind, live, patch)])
+
+    def _spec_changes(self, live: Obj | None) -> Obj:
+        applied = AppliedSpec.read(live)
+        return {} if self.spec is None else merge_patch(applied.spec if applied else {}, without_nulls(self.spec))
+
+
+def merged(value: Any, patch: Any) -> Any:
+    """The result of a JSON merge patch."""
+    if not isinstance(patch, dict):
+        return patch
+    old = value if isinstance(value, dict) else {}
+    return {key: item for key, item in old.items() if key not in patch} | {
+        key: merged(old.get(key), item) for key, item in patch.items() if item is not None
+    }
+
+
+def _holds(live: Any, wanted: Any) -> bool:
+    """Like `contains`, but Go leaves out false and empty values."""
+    if isinstance(wanted, dict):
+        return all(_holds(live.get(key) if isinstance(live, dict) else None, item) for key, item in wanted.items())
+    return contains(live, wanted) or (live is None and not wanted)
