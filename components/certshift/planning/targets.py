@@ -8,10 +8,10 @@ from certshift.kube.objects import Obj, contains, controller_of, describe, merge
 from certshift.kube.schema import schema_of, unknown_fields
 from certshift.kube.writes import Create, Patch, manifest
 from certshift.planning.records import Record, name_taken, owned_labels
-from certshift.planning.steps import Act, Entry, Hold
+from certshift.planning.steps import Act, Entry, Hold, Wait
 from certshift.planning.world import World
 
-_READ_BACK_SECONDS = 15
+_READ_BACK_SECONDS = 10
 """A write that is still due after this long has not just lost a race: something undoes it."""
 
 
@@ -63,7 +63,7 @@ class Target:
         spec: Obj = merged(merged(live.get("spec") if live else {}, self._spec_changes(live)), tls)
         return spec
 
-    def write(self, tls: Obj, reason: str, message: str, world: World) -> Act | Hold | None:
+    def write(self, tls: Obj, reason: str, message: str, world: World) -> Act | Wait | Hold | None:
         """The one write after which the object has its spec and these TLS fields, if it has not read back so."""
         live = self.live(world)
         record = {"annotations": AppliedSpec(spec=self.spec).annotations()} if self.spec is not None else {}
@@ -80,7 +80,9 @@ class Target:
         if _holds(live.get("spec"), tls):
             reason, message = "UpdateCluster", f"update the spec of {self}"
         patch = {"spec": changes | tls, "metadata": record if changes else {}}
-        return Act(reason, message, [Patch(self.kind, live, patch)])
+        act, last = Act(reason, message, [Patch(self.kind, live, patch)]), world.last_decision(self.entry)
+        # The same write to the same version changed nothing, so rest for a round before the next try.
+        return Wait(reason, f"{self} has not taken the change") if last and last.step == act else act
 
     def _spec_changes(self, live: Obj | None) -> Obj:
         applied = AppliedSpec.read(live)
