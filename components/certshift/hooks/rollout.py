@@ -122,12 +122,13 @@ class Rollout(pulumi.ComponentResource):
     def _announce(self, text: str) -> dict[str, dict[str, Report]]:
         reports: dict[str, dict[str, Report]] = json.loads(text)
         # Failing a preview would keep `up` from finishing the entries that are not held.
-        fail = self._settings.on_hold == "fail" and not pulumi.runtime.is_dry_run()
+        may_fail = not pulumi.runtime.is_dry_run()
         for section, entries in reports.items():
             for name, report in entries.items():
                 for warning in report.get("warnings", ()):
                     pulumi.log.warn(f"{section}.{name}: {warning}", self)
                 if report["state"] == "held":
+                    fail = may_fail and (self._settings.on_hold == "fail" or report.get("critical"))
                     log = pulumi.log.error if fail else pulumi.log.warn
                     log(f"{section}.{name} is held ({report['reason']}): {report['message']}", self)
         return reports

@@ -89,6 +89,8 @@ class Decision:
     """The step leads to a safe state, to be held in. The loop remembers the hold for the rest of the run."""
     finishing: bool = False
     """The step ends a change that must not be left half made, so it may run a little past the deadline."""
+    critical: bool = False
+    """To stop here leaves something that must not be forgotten, so a hold fails `up` whatever `onHold` says."""
 
     @property
     def pending(self) -> bool:
@@ -98,4 +100,6 @@ class Decision:
         state = self.step.state if isinstance(self.step, Done) else "held"
         report = {"state": state, "reason": self.step.reason, "message": self.step.message, "probed": self.probed}
         details = {key: value for key, value in self.details.items() if value is not None}
+        if self.critical and state == "held":
+            details["critical"] = True
         return report | details | ({"warnings": list(self.warnings)} if self.warnings else {})
