@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
@@ -172,3 +172,13 @@ def chain_fault(
 @lru_cache(maxsize=64)
 def _store(roots: tuple[x509.Certificate, ...]) -> verification.Store:
     return verification.Store(list(roots))
+
+
+@lru_cache(maxsize=4096)
+def signed_by(certificate: x509.Certificate, signer: x509.Certificate) -> bool:
+    """By name and key, so a renewal of the signer that keeps its key changes nothing."""
+    try:
+        certificate.verify_directly_issued_by(signer)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True

@@ -1,12 +1,20 @@
 """The `issuers` section."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
+from typing import Self
 
+from pydantic import Field, model_validator
+
+from certshift.kube.kinds import CONFIG_MAP, SECRET
+from certshift.kube.objects import Obj, without_nulls
+from certshift.pki.ca_model import PrivateCA
+from certshift.pki.ca_objects import CaObjects
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.kinds import GROUP
+from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Intent, Need, World
-from certshift.values import Model, ObjectName
+from certshift.planning import READ, WRITE, Intent, Need, Settings, World
+from certshift.values import Model, ObjectName, fit_name, short_hash
 
 
 class ExistingIssuer(Model):
@@ -21,8 +29,18 @@ class ExistingIssuer(Model):
 
 
 class IssuerSpec(Model):
-    existing: ExistingIssuer
+    """Exactly one of `existing` and `privateCA`."""
+
+    existing: ExistingIssuer | None = None
     """Use an issuer that is already on the cluster."""
+    private_ca: PrivateCA | None = Field(default=None, alias="privateCA")
+    """Make a CA on the cluster, and a ClusterIssuer that signs with it."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.existing is None) == (self.private_ca is None):
+            raise ValueError("give exactly one of existing and privateCA, such as `privateCA: {generation: 1}`")
+        return self
 
     def intent(self, key: str) -> "IssuerIntent":
         return IssuerIntent(key=key, spec=self)
@@ -34,12 +52,50 @@ class IssuerIntent(Intent):
 
     @property
     def identity(self) -> str:
-        return f"existing/{self.key}"
+        return f"private/{self.ref.name}" if self.spec.private_ca else f"existing/{self.key}"
+
+    @property
+    def claim(self) -> str:
+        return str(self.ref) if self.spec.private_ca else self.identity
 
     @property
     def ref(self) -> IssuerRef:
-        existing = self.spec.existing
-        return IssuerRef(kind=existing.kind, name=existing.name, group=existing.group)
+        existing, ca = self.spec.existing, self.spec.private_ca
+        if existing:
+            return IssuerRef(kind=existing.kind, name=existing.name, group=existing.group)
+        assert ca is not None
+        longest = ca.intermediate.lifetime("the intermediate").renew_before
+        return IssuerRef(name=ca.name or _label_for(self.key), made_by=self.key, longest_leaf=longest)
 
     def needs(self, world: World) -> Iterable[Need]:
-        return issuer_needs(self.ref, None, world)
+        if self.spec.existing:
+            return issuer_needs(self.ref, None, world)
+        namespace = world.settings.cluster_resource_namespace
+        return (
+            Need(CLUSTER_ISSUER, WRITE),
+            Need(CERTIFICATE, READ),
+            Need(CERTIFICATE, WRITE, namespace),
+            Need(CERTIFICATE, ("patch",), namespace, subresource="status"),
+            Need(ISSUER, WRITE, namespace),
+            Need(CONFIG_MAP, WRITE, namespace),
+            Need(SECRET, (*READ, "delete"), namespace),
+        )
+
+    def manifests(self) -> Sequence[Obj]:
+        ca = self.spec.private_ca
+        if ca is None:
+            return ()
+        objects = CaObjects(self.ref.name, Settings().cluster_resource_namespace, "")
+        chain = [
+            objects.bootstrap(),
+            objects.root(ca.generation, ca.root),
+            objects.root_issuer(ca.generation),
+            objects.intermediate(ca.wanted, ca.intermediate),
+            objects.cluster_issuer(ca.wanted),
+        ]
+        return [without_nulls(found) for found in chain]
+
+
+def _label_for(key: str) -> str:
+    safe = re.sub(r"[^a-z0-9]+", "-", key.lower()).strip("-")
+    return fit_name(safe if safe == key else f"{safe}-{short_hash(key)}".lstrip("-"), 63)

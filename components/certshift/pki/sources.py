@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, model_validator
 
 from certshift.kube.objects import Obj
 from certshift.pki.kinds import GROUP
+from certshift.pki.lifetimes import Lifetime, in_words, unusable
 from certshift.values import DnsLabel, Duration, Model, ObjectName
 
 _KEY_SIZES = {"ECDSA": (256, 384, 521), "RSA": (2048, 3072, 4096, 8192), "Ed25519": ()}
@@ -23,9 +24,24 @@ class IssuerRef(Model):
     group: ObjectName = GROUP
     made_by: str | None = None
     """The key of the `issuers` entry that makes it, if this stack does."""
+    longest_leaf: Duration | None = None
+    """For a private CA, the longest lifetime that cannot outlast the signer."""
 
     def as_reference(self) -> Obj:
         return {"group": self.group, "kind": self.kind, "name": self.name}
+
+    def check_leaf(self, what: str, duration: timedelta | None, renew_before: timedelta | None = None) -> None:
+        """Raise ValueError if cert-manager would refuse such a certificate, or if it could outlive a private CA."""
+        leaf = Lifetime.of(what, duration, renew_before)
+        # Other issuers choose their own default lifetime.
+        if (duration is not None or self.longest_leaf) and (fault := unusable(leaf)):
+            raise ValueError(str(fault))
+        if self.longest_leaf and leaf.duration > self.longest_leaf:
+            raise ValueError(
+                f"{what} lasts {in_words(leaf.duration)} and could outlive the intermediate of issuers.{self.made_by}, "
+                f"which signs until it has {in_words(self.longest_leaf)} left; shorten it, or raise "
+                "privateCA.intermediate.renewBefore"
+            )
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"

@@ -1,7 +1,7 @@
 """The `issuers` section, as the loop sees it."""
 
 from certshift.pki.model import IssuerIntent
-from certshift.pki.planner import converge
+from certshift.pki.planner import converge, remove
 from certshift.planning import Subject
 
-SUBJECT = Subject((IssuerIntent,), converge)
+SUBJECT = Subject((IssuerIntent,), converge, remove=remove)

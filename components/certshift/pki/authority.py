@@ -1,0 +1,123 @@
+"""A private CA as its consumers see it, and what they tell it during a rotation."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, runtime_checkable
+
+from cryptography import x509
+
+from certshift.kube.kinds import CONFIG_MAP, SECRET
+from certshift.kube.objects import Obj, dig, is_true, secret_value
+from certshift.pki.ca_model import CaRecord, Phase
+from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects, root_key
+from certshift.pki.kinds import CLUSTER_ISSUER
+from certshift.pki.material import fingerprint, read_certificates, signed_by
+from certshift.pki.sources import IssuerRef
+from certshift.planning import Act, Hold, Wait, World
+from certshift.values import short_hash
+
+
+class SecretRef(NamedTuple):
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Authority:
+    """What a consumer must have loaded now: trust in exactly `bundle`, and leaves that `signer` signed."""
+
+    ref: IssuerRef
+    phase: Phase
+    bundle: bytes
+    """The roots to trust, as PEM. Both during `widen` and `move`."""
+    signer: x509.Certificate
+    """The intermediate that signs: the old one during `widen`, and else the new one."""
+    signer_ready: bool
+    """Whether the ClusterIssuer signs with `signer` yet."""
+    new_root: x509.Certificate
+    old_root: x509.Certificate | None = None
+    """Set only while the root changes, and so not when the intermediate rotates alone."""
+    new_witness: SecretRef | None = None
+    """While the root changes, a client certificate under the new root. A server that lets it in trusts that root."""
+    old_witness: SecretRef | None = None
+    """The same under the old root. After `narrow` it must be refused."""
+
+    @property
+    def roots(self) -> tuple[x509.Certificate, ...]:
+        return read_certificates(self.bundle)
+
+    @property
+    def root_changes(self) -> bool:
+        return self.old_root is not None
+
+    @property
+    def epoch(self) -> str:
+        """Changes with the bundle or the signer. Put it in a probe, so that older results do not count."""
+        return short_hash(self.bundle.decode() + fingerprint(self.signer))
+
+    def signed(self, leaf: x509.Certificate) -> bool:
+        return signed_by(leaf, self.signer)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A consumer has all that the phase asks for."""
+
+    probed: bool
+    """Whether a real connection showed it."""
+    certificates: Sequence[tuple[str, str]] = ()
+    """By namespace and name, the Certificates that it answers for, other than those with this stack's label."""
+
+
+@runtime_checkable
+class Consumer(Protocol):
+    """An intent that takes part in the rotations of the private CAs that it uses."""
+
+    def issuer_refs(self) -> Iterable[IssuerRef]: ...
+
+    def rotation_step(self, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+        """Pure. The issuer's planner asks in each round of a rotation, and makes the writes and probes it is given."""
+
+
+def ca_objects(name: str, world: World) -> CaObjects:
+    return CaObjects(name, world.settings.cluster_resource_namespace, world.stack)
+
+
+def first_certificate(pem: bytes) -> x509.Certificate | None:
+    try:
+        return next(iter(read_certificates(pem)), None)
+    except ValueError:
+        return None
+
+
+def stored_certificate(secret: Obj | None) -> x509.Certificate | None:
+    return first_certificate(secret_value(secret, "tls.crt")) if secret else None
+
+
+def published_root(trust: Obj | None, root: int) -> x509.Certificate | None:
+    return first_certificate((dig(trust, "data", root_key(root)) or "").encode())
+
+
+def read_authority(ref: IssuerRef, world: World) -> Authority | None:
+    """None unless the issuer is a private CA of this stack that has been set up."""
+    if ref.made_by is None:
+        return None
+    objects = ca_objects(ref.name, world)
+    trust = world.cluster.get(CONFIG_MAP, objects.namespace, objects.trust_name)
+    record = CaRecord.read(trust)
+    if record is None:
+        return None
+    signer_name = objects.intermediate_name(record.signer)
+    signer = stored_certificate(world.cluster.get(SECRET, objects.namespace, signer_name))
+    new_root = published_root(trust, record.new.root)
+    if signer is None or new_root is None:
+        return None
+    issuer = world.cluster.get(CLUSTER_ISSUER, None, ref.name)
+    ready = issuer is not None and dig(issuer, "spec", "ca", "secretName") == signer_name and is_true(issuer, "Ready")
+    bundle = (dig(trust, "data", BUNDLE_KEY) or "").encode()
+    if record.old is None or not record.root_changes:
+        return Authority(ref, record.phase, bundle, signer, ready, new_root)
+    new, old = (SecretRef(objects.namespace, objects.witness_name(each.root)) for each in (record.new, record.old))
+    return Authority(
+        ref, record.phase, bundle, signer, ready, new_root, published_root(trust, record.old.root), new, old
+    )

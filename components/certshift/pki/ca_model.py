@@ -1,0 +1,99 @@
+"""A `privateCA` as the stack file says it, and the record of where its rotation stands."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from certshift.pki.lifetimes import Lifetime, chain_faults
+from certshift.pki.sources import PrivateKey
+from certshift.planning.records import Record
+from certshift.values import DnsLabel, Duration, Model
+
+Phase = Literal["stable", "widen", "move", "narrow"]
+Count = Annotated[int, Field(ge=1, le=999_999)]
+
+
+class RootSpec(Model):
+    duration: Duration = timedelta(days=7300)
+    """The certificate's lifetime. A renewal keeps the key."""
+    renew_before: Duration | None = None
+    """How long before expiry to renew, and so the longest life of what it signs. The default is 52% of the lifetime."""
+    private_key: PrivateKey = PrivateKey()
+    """The key's type. A change applies from the next generation."""
+
+    def lifetime(self, name: str) -> Lifetime:
+        default = timedelta(minutes=self.duration // timedelta(minutes=1) * 52 // 100)
+        return Lifetime(name, self.duration, default if self.renew_before is None else self.renew_before)
+
+
+class IntermediateSpec(RootSpec):
+    generation: Count = 1
+    """Raise this to replace the intermediate and every leaf, under the same root."""
+    duration: Duration = timedelta(days=3650)
+    """The certificate's lifetime. A renewal keeps the key."""
+
+
+class PrivateCA(Model):
+    """A root, an intermediate that signs, and a trust bundle."""
+
+    generation: Count = 1
+    """Raise this to rotate the root. Until trust is narrowed, lowering it again goes back."""
+    name: DnsLabel | None = None
+    """The ClusterIssuer's name, and the start of the other objects' names. The default is the entry's key."""
+    root: RootSpec = RootSpec()
+    """The root's lifetime and key."""
+    intermediate: IntermediateSpec = IntermediateSpec()
+    """The intermediate's generation, lifetime and key."""
+    stop_after: Literal["widen", "move", "narrow"] | None = None
+    """Take a rotation no further than this phase."""
+    other_certificates: Literal["hold", "reissue", "ignore"] = "hold"
+    """What a rotation does about Certificates that use this issuer and belong to no entry of the stack."""
+
+    @model_validator(mode="after")
+    def _lifetimes_fit(self) -> Self:
+        if faults := chain_faults(self.root.lifetime("the root"), self.intermediate.lifetime("the intermediate")):
+            raise ValueError(". Also, ".join(map(str, faults)))
+        return self
+
+    @property
+    def wanted(self) -> "Generation":
+        return Generation(root=self.generation, intermediate=self.intermediate.generation)
+
+
+class Generation(Model):
+    root: int
+    intermediate: int
+
+    def __str__(self) -> str:
+        return f"generation {self.root}" + (f", intermediate {self.intermediate}" if self.intermediate > 1 else "")
+
+
+class CaRecord(Record):
+    """On the trust bundle, so that one write changes both the phase and what is trusted."""
+
+    annotation = "certshift.io/private-ca"
+    phase: Phase = "stable"
+    new: Generation
+    """Where the rotation leads. When stable, the only generation."""
+    old: Generation | None = None
+    returning: bool = False
+    """The rotation was turned round, so `new` is the generation that it began from."""
+
+    @property
+    def signer(self) -> Generation:
+        return self.old if self.old and self.phase == "widen" else self.new
+
+    @property
+    def generations(self) -> tuple[Generation, ...]:
+        return (self.new, self.old) if self.old else (self.new,)
+
+    @property
+    def root_changes(self) -> bool:
+        return self.old is not None and self.old.root != self.new.root
+
+    @property
+    def trusted_roots(self) -> list[int]:
+        """Highest first: some servers notice a changed bundle only by its first certificate."""
+        trusted = (self.new,) if self.phase == "narrow" else self.generations
+        return sorted({generation.root for generation in trusted}, reverse=True)

@@ -1,0 +1,94 @@
+"""The names and manifests of a private CA's objects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from certshift.kube.kinds import CONFIG_MAP
+from certshift.kube.objects import Obj
+from certshift.kube.writes import manifest
+from certshift.pki.ca_model import CaRecord, Generation, RootSpec
+from certshift.pki.certificates import certificate_manifest
+from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
+from certshift.pki.sources import CertManager, IssuerRef
+from certshift.planning.records import owned_labels
+from certshift.values import fit_name
+
+CA_LABEL = "certshift.io/private-ca"
+BUNDLE_KEY = "ca.crt"
+
+
+def root_key(root: int) -> str:
+    """The trust ConfigMap's key for one root. It outlasts the root's place in the bundle, and the root's Secret."""
+    return f"root-{root}.crt"
+
+
+@dataclass(frozen=True)
+class CaObjects:
+    name: str
+    namespace: str
+    stack: str
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return (owned_labels(self.stack) if self.stack else {}) | {CA_LABEL: self.name}
+
+    @property
+    def trust_name(self) -> str:
+        return f"{self.name}-trust"
+
+    @property
+    def bootstrap_name(self) -> str:
+        return f"{self.name}-bootstrap"
+
+    def root_name(self, root: int) -> str:
+        """Of the root's Certificate, its Secret and the Issuer that signs with it."""
+        return f"{self.name}-root-{root}"
+
+    def intermediate_name(self, generation: Generation) -> str:
+        return f"{self.name}-intermediate-{generation.root}-{generation.intermediate}"
+
+    def witness_name(self, root: int) -> str:
+        return f"{self.name}-witness-{root}"
+
+    def bootstrap(self) -> Obj:
+        return manifest(ISSUER, self.namespace, self.bootstrap_name, {"labels": self.labels}, spec={"selfSigned": {}})
+
+    def root(self, root: int, spec: RootSpec) -> Obj:
+        return self._authority(self.root_name(root), self.bootstrap_name, spec)
+
+    def root_issuer(self, root: int) -> Obj:
+        name = self.root_name(root)
+        return manifest(ISSUER, self.namespace, name, {"labels": self.labels}, spec={"ca": {"secretName": name}})
+
+    def intermediate(self, generation: Generation, spec: RootSpec) -> Obj:
+        return self._authority(self.intermediate_name(generation), self.root_name(generation.root), spec)
+
+    def witness(self, root: int) -> Obj:
+        """A client certificate under one root. Whether a server lets it in shows whether it trusts that root."""
+        name, issuer = self.witness_name(root), IssuerRef(kind=ISSUER.name, name=self.root_name(root))
+        usages = ("digital signature", "client auth")
+        found = certificate_manifest(self.namespace, name, CertManager(), issuer, (), self.labels, usages=usages)
+        return found | {"spec": found["spec"] | {"commonName": fit_name(name, 64)}}
+
+    def cluster_issuer(self, signer: Generation) -> Obj:
+        spec = {"ca": {"secretName": self.intermediate_name(signer)}}
+        return manifest(CLUSTER_ISSUER, None, self.name, {"labels": self.labels}, spec=spec)
+
+    def trust(self, record: CaRecord, roots: Mapping[int, str]) -> Obj:
+        """`roots` has the PEM of each root that the record names."""
+        data = {root_key(generation.root): roots[generation.root] for generation in record.generations}
+        data[BUNDLE_KEY] = "".join(roots[root] for root in record.trusted_roots)
+        metadata = {"labels": self.labels, "annotations": record.annotations()}
+        return manifest(CONFIG_MAP, self.namespace, self.trust_name, metadata, data=data)
+
+    def _authority(self, name: str, issuer: str, spec: RootSpec) -> Obj:
+        source = CertManager(
+            duration=spec.duration, renew_before=spec.lifetime(name).renew_before, private_key=spec.private_key
+        )
+        ref = IssuerRef(kind=ISSUER.name, name=issuer)
+        usages = ("digital signature", "cert sign", "crl sign")
+        body = certificate_manifest(self.namespace, name, source, ref, (), self.labels, usages=usages)["spec"]
+        # By default a renewal changes the key, and nothing that the old key signed is reissued.
+        body["privateKey"]["rotationPolicy"] = "Never"
+        body |= {"isCA": True, "commonName": fit_name(name, 64)}
+        return manifest(CERTIFICATE, self.namespace, name, {"labels": self.labels}, spec=body)

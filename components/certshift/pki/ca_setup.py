@@ -1,0 +1,171 @@
+"""Making a private CA's objects, each only when the one that signs it is ready, and checking what was made."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from cryptography import x509
+
+from certshift.kube.kinds import CONFIG_MAP, NAMESPACE, SECRET, Kind
+from certshift.kube.objects import Obj, condition, describe, dig, name_of
+from certshift.kube.writes import ensure
+from certshift.pki.authority import ca_objects, published_root, stored_certificate
+from certshift.pki.ca_model import CaRecord, Generation, PrivateCA
+from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects
+from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
+from certshift.pki.leaves import issued_leaf, reissue
+from certshift.pki.material import signed_by, to_pem
+from certshift.pki.model import IssuerIntent
+from certshift.planning import Act, Hold, Wait, World
+from certshift.planning.records import name_taken
+from certshift.probes.cert_manager import CertManagerAnswers
+
+Pending = Act | Wait | Hold
+
+
+@dataclass(frozen=True)
+class Ca:
+    """One private CA in one snapshot of the cluster."""
+
+    intent: IssuerIntent
+    world: World
+
+    @property
+    def spec(self) -> PrivateCA:
+        assert self.intent.spec.private_ca is not None
+        return self.intent.spec.private_ca
+
+    @cached_property
+    def objects(self) -> CaObjects:
+        return ca_objects(self.intent.ref.name, self.world)
+
+    @cached_property
+    def trust(self) -> Obj | None:
+        return self.get(CONFIG_MAP, self.objects.trust_name)
+
+    def get(self, kind: Kind, name: str) -> Obj | None:
+        return self.world.cluster.get(kind, self.objects.namespace, name)
+
+    def stored(self, name: str) -> x509.Certificate | None:
+        return stored_certificate(self.get(SECRET, name))
+
+
+def obstacle(ca: Ca) -> Hold | None:
+    """What stands in the way of the whole CA, found before its first write."""
+    namespace, world = ca.objects.namespace, ca.world
+    if world.cluster.can_list(NAMESPACE) and world.cluster.get(NAMESPACE, None, namespace) is None:
+        return Hold(
+            "NamespaceNotFound",
+            f"The namespace {namespace}, where cert-manager should keep the Secrets of ClusterIssuers, does not exist",
+            "set certshift:clusterResourceNamespace to cert-manager's --cluster-resource-namespace",
+        )
+    return name_taken(ca.get(CLUSTER_ISSUER, ca.objects.name), world.stack) or name_taken(ca.trust, world.stack)
+
+
+def make_generation(ca: Ca, generation: Generation) -> Pending | None:
+    objects = ca.objects
+    return (
+        _cert_manager_silent(ca)
+        or _make_issuer(ca, ISSUER, objects.bootstrap())
+        or _make_certificate(ca, objects.root(generation.root, ca.spec.root))
+        or _root_replaced(ca, generation.root)
+        or _make_issuer(ca, ISSUER, objects.root_issuer(generation.root))
+        or _make_certificate(ca, objects.intermediate(generation, ca.spec.intermediate), generation.root)
+    )
+
+
+def make_witness(ca: Ca, root: int) -> Pending | None:
+    return _make_certificate(ca, ca.objects.witness(root), root)
+
+
+def make_cluster_issuer(ca: Ca, signer: Generation) -> Pending | None:
+    return _make_issuer(ca, CLUSTER_ISSUER, ca.objects.cluster_issuer(signer))
+
+
+def root_is_intact(ca: Ca, root: int) -> bool:
+    """Whether the root's Secret still has the key that consumers were told to trust."""
+    stored, published = ca.stored(ca.objects.root_name(root)), published_root(ca.trust, root)
+    return stored is not None and (published is None or signed_by(stored, published))
+
+
+def publish(ca: Ca, record: CaRecord, reason: str, message: str) -> Act | Hold | None:
+    """Write the record, and the bundle that goes with it."""
+    roots = {}
+    for root in {generation.root for generation in record.generations}:
+        found = ca.stored(ca.objects.root_name(root)) if root_is_intact(ca, root) else published_root(ca.trust, root)
+        if found is None:
+            return Hold(
+                "RootLost",
+                f"Root {root} is neither in its Secret nor in ConfigMap {ca.objects.namespace}/{ca.objects.trust_name}",
+                f"restore Secret {ca.objects.namespace}/{ca.objects.root_name(root)} from a backup",
+            )
+        roots[root] = to_pem([found]).decode()
+    wanted = ca.objects.trust(record, roots)
+    former = [key for key in dig(ca.trust, "data") or {} if key.startswith("root-") and key != BUNDLE_KEY]
+    wanted["data"] = dict.fromkeys(former) | wanted["data"]
+    writes = ensure(CONFIG_MAP, ca.trust, wanted)
+    return Act(reason, message, writes) if writes else None
+
+
+def _cert_manager_silent(ca: Ca) -> Wait | Hold | None:
+    """A cert-manager that was installed a moment ago has its CRDs, but a webhook that refuses every write."""
+    if ca.get(ISSUER, ca.objects.bootstrap_name):
+        return None
+    probe = CertManagerAnswers(ca.objects.namespace)
+    results = ca.world.results(probe)
+    if results and not results[-1]:
+        return None
+    cause = f": {results[-1]}" if results else ""
+    return Wait("CertManagerPending", f"cert-manager does not answer yet{cause}", [probe])
+
+
+def _make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:
+    live = ca.get(kind, name_of(wanted))
+    if hold := name_taken(live, ca.world.stack):
+        return hold
+    if writes := ensure(kind, live, wanted):
+        signer = dig(wanted, "spec", "ca", "secretName")
+        return Act("WritingIssuer", f"Having {describe(wanted)} sign with {signer or 'new, self-signed keys'}", writes)
+    assert live is not None
+    ready = condition(live, "Ready")
+    if ready is None:
+        return Wait("CertManagerPending", f"cert-manager has not judged {describe(live)}; is its controller running?")
+    if ready.true:
+        return None
+    # The Secret is there, so at first this only means that cert-manager's cache is behind.
+    if ca.world.waited(ca.intent.entry, "IssuerPending") < 30:
+        return Wait("IssuerPending", f"{describe(live)} is not Ready: {ready}")
+    hint = "set certshift:clusterResourceNamespace to cert-manager's --cluster-resource-namespace"
+    fix = hint if kind == CLUSTER_ISSUER else "look at cert-manager's log"
+    return Hold("IssuerPending", f"{describe(live)} is not Ready: {ready}", fix)
+
+
+def _make_certificate(ca: Ca, wanted: Obj, root: int | None = None) -> Pending | None:
+    name, world = name_of(wanted), ca.world
+    live, secret = ca.get(CERTIFICATE, name), ca.get(SECRET, name)
+    if hold := name_taken(live, world.stack) or (None if live else name_taken(secret, world.stack)):
+        return hold
+    if live:
+        # With a fixed key, cert-manager would stall for ever on another key type.
+        kept = {key: dig(live, "spec", "privateKey", key) for key in ("algorithm", "size")}
+        wanted = wanted | {"spec": wanted["spec"] | {"privateKey": wanted["spec"]["privateKey"] | kept}}
+    if writes := ensure(CERTIFICATE, live, wanted):
+        return Act("WritingCertificate", f"{'Updating' if live else 'Requesting'} {describe(wanted)}", writes)
+    assert live is not None
+    leaf = issued_leaf(live, ca.intent.entry, world)
+    if isinstance(leaf, Wait | Hold):
+        return leaf
+    signer = ca.stored(ca.objects.root_name(root)) if root else leaf
+    if signer and not signed_by(leaf, signer):
+        return reissue(live, "its root did not sign what the Secret holds", world)
+    return None
+
+
+def _root_replaced(ca: Ca, root: int) -> Hold | None:
+    if root_is_intact(ca, root):
+        return None
+    return Hold(
+        "RootKeyChanged",
+        f"Secret {ca.objects.namespace}/{ca.objects.root_name(root)} no longer has the key of the root that is "
+        "trusted; cert-manager makes a new key when that Secret is deleted",
+        "restore the Secret from a backup, or raise privateCA.generation to rotate away from the lost root",
+    )

@@ -1,0 +1,54 @@
+"""What a planner makes of a gRPC probe's results. Pure."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from certshift.planning import Wait, World
+from certshift.probes.grpc_call import GrpcProbe, GrpcResult
+from certshift.probes.grpc_causes import CLIENT_REFUSED
+
+_TRIES_TO_REACH = 2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    probed: bool
+    why_not: str = ""
+    """Why nothing was probed."""
+    results: tuple[GrpcResult, ...] = ()
+
+
+def expect_answer(probe: GrpcProbe, world: World) -> Verdict | Wait:
+    """Wait until the server answers. Where no way gets through, give up and say why."""
+    return _expect(probe, world, refusal=False)
+
+
+def expect_refusal(probe: GrpcProbe, world: World) -> Verdict | Wait:
+    """Wait until the server, with a good certificate of its own, turns this client away."""
+    return _expect(probe, world, refusal=True)
+
+
+def all_of(verdicts: Iterable[Verdict | Wait]) -> Verdict | Wait:
+    """The probes of all that still wait run together. Probed only if each one was."""
+    found = list(verdicts)
+    if waits := [each for each in found if isinstance(each, Wait)]:
+        return Wait(waits[0].reason, waits[0].message, [probe for wait in waits for probe in wait.probes])
+    given = [each for each in found if isinstance(each, Verdict)]
+    why_not = next((each.why_not for each in given if not each.probed), "" if given else "there is no server to probe")
+    return Verdict(not why_not, why_not, tuple(result for each in given for result in each.results))
+
+
+def _expect(probe: GrpcProbe, world: World, *, refusal: bool) -> Verdict | Wait:
+    if probe.endpoint.settings.status_only:
+        return Verdict(False, "probe.statusOnly is set")
+    results = world.results(probe)
+    if not results:
+        return Wait("Probing", f"calling {probe.endpoint}", [probe])
+    last = results[-1]
+    if last.reason in CLIENT_REFUSED if refusal else last.answered:
+        return Verdict(True, results=(last,))
+    if len(results) >= _TRIES_TO_REACH and all(result.outcome == "unreachable" for result in results):
+        return Verdict(False, last.detail)
+    if last.answered:
+        return Wait("StillAccepted", f"{probe.endpoint} still lets in a client that it must refuse", [probe])
+    return Wait(last.reason, f"a call to {probe.endpoint} failed: {last.detail}", [probe])
