@@ -5,6 +5,7 @@ those of a process. When the command of new namespaces ends, the kernel ends eve
 """
 
 import os
+import pwd
 import signal
 import subprocess
 import sys
@@ -38,7 +39,7 @@ def require_support() -> None:
     """Fail now, and not after minutes of compiling."""
     if sys.platform != "linux":
         raise LabError("the lab runs on Linux only")
-    processes.run(wrap([sys.executable, "-c", ""]), "start the lab")
+    processes.run(wrap(processes.module("certshift_lab.network")), "start the lab")
 
 
 def run(command: processes.Command, env: Mapping[str, str] | None = None, join: int | None = None) -> int:
@@ -111,6 +112,11 @@ def main(target: str, command: list[str]) -> int:
     # The terminal sends these to the command as well.
     for number in (signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_IGN)
+    # Inside, every user looks like root. These keep programs out of root's folders.
+    with suppress(KeyError):
+        account = pwd.getpwuid(os.getuid())
+        os.environ.setdefault("LOGNAME", account.pw_name)
+        os.environ.setdefault("HOME", account.pw_dir)
     if target == "new":
         _create()
     else:

@@ -1,7 +1,8 @@
-"""Network devices inside the lab's namespace."""
+"""Network devices inside the lab's namespace. Run as a program there, it checks that the kernel can make them."""
 
 import itertools
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from pyroute2 import IPRoute, NetlinkError
@@ -53,3 +54,10 @@ class PodNetwork:
             netlink.link("add", ifname="eth0", kind="veth", peer={"ifname": self._device, "net_ns_pid": os.getpid()})
             _raise_device(netlink, "eth0", self.address, _LINK_PREFIX)
             netlink.route("add", dst="0.0.0.0/0", gateway=self._router)
+
+
+if __name__ == "__main__":
+    try:
+        PodNetwork().close()
+    except LabError as error:
+        sys.exit(str(error))

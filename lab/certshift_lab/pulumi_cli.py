@@ -183,7 +183,7 @@ class Project:
 
     def start(self, *arguments: str) -> Run:
         """Start `pulumi ARGUMENTS...`. It asks no questions, and previews only when told to preview."""
-        flags = _UNATTENDED.get(arguments[0], [])
+        flags = [] if "--preview-only" in arguments else _UNATTENDED.get(arguments[0], [])
         command = [str(self._pulumi), "--non-interactive", "--color=never", arguments[0], *flags, *arguments[1:]]
         self._runs.append(Run(command, self.echo, cwd=self.directory, env=self.env))
         return self._runs[-1]

@@ -109,8 +109,8 @@ def test_an_unknown_program_is_named(lab):
 
 
 def test_a_new_user_has_no_rights(lab):
-    with pytest.raises(ApiError, match="mallory") as refusal:
-        Kube(lab.kubeconfig_for("mallory")).list(*manifests.SECRET)
+    with pytest.raises(ApiError, match="unbound") as refusal:
+        Kube(lab.kubeconfig_for("unbound")).list(*manifests.SECRET)
     assert refusal.value.status == 403
 
 
