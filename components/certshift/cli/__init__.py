@@ -1,5 +1,6 @@
 """The `certshift` command. Each subcommand is imported only when it is used."""
 
+import inspect
 import sys
 
 from cyclopts import App, CycloptsError
@@ -9,11 +10,19 @@ from certshift.errors import CertshiftError
 EXIT_USAGE = 2
 
 app = App(name="certshift", help="Change TLS on a live Kubernetes cluster without failing a request.")
+app.command("certshift.cli.check:check", name="check", help="Judge stack files and Kubernetes manifests, offline.")
 app.command("certshift.cli.demo:demo", name="demo", help="Move live apps under load in the lab, and count failures.")
 app.command("certshift.cli.lab:app", name="lab", help="Run a local cluster of real programs for experiments.")
 
 
+def _use_full_help(name: str) -> None:
+    """The line that lists a command would otherwise hide its docstring from its own `--help`."""
+    if name in app and (command := app[name].default_command) and not name.startswith("-"):
+        app[name].help = inspect.getdoc(command) or ""
+
+
 def main() -> None:
+    _use_full_help(sys.argv[1] if sys.argv[1:] else "")
     try:
         app(exit_on_error=False)
     except CycloptsError:

@@ -25,9 +25,12 @@ class Mistake:
     place: Place
     path: KeyPath
     message: str
+    rule: str = ""
+    """The name of the rule that is broken, if one is."""
 
     def __str__(self) -> str:
-        return printable(": ".join(filter(None, (str(self.place), dotted(self.path), self.message))))
+        text = ": ".join(filter(None, (str(self.place), dotted(self.path), self.message)))
+        return printable(f"{text} [{self.rule}]" if self.rule else text)
 
 
 class FileError(InputError):

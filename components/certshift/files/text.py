@@ -35,3 +35,8 @@ def decode(content: bytes, name: str) -> str:
         raise UnreadableError.at(name, line, "is not UTF-8 or UTF-16 text; save it as UTF-8") from None
     # Joining files with `cat` leaves their marks at the start of a line.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
+
+
+def shown(path: Path) -> str:
+    """Relative to the working directory, if it is inside it."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

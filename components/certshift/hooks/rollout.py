@@ -15,6 +15,7 @@ from certshift.hooks.subjects import encode
 from certshift.planning import Intent, Report, Settings
 from certshift.planning.intent import clashes
 from certshift.planning.records import stack_label
+from certshift.rules.intents import broken_rules
 
 
 class _Ledger(dynamic.Resource, module="certshift", name="Ledger"):
@@ -53,8 +54,12 @@ class Rollout(pulumi.ComponentResource):
         self._sealed = False
         self._after(opts)
         config = pulumi.Config("kubernetes")
-        sealed = pulumi.Output.from_input(self._seal())
-        gathered: pulumi.Output[list[Intent]] = sealed.apply(lambda _: self._gather())
+        sealed: pulumi.Output[bool] = pulumi.Output.from_input(self._seal())
+        gathered: pulumi.Output[list[Intent]] = sealed.apply(lambda _: _gather(self._intents))
+        known: pulumi.Output[list[Any]] = sealed.apply(lambda _: self._known())
+        judged: pulumi.Output[list[Intent]] = known.apply(
+            lambda some: gathered if len(some) == len(self._intents) else _gather(some)
+        )
         shared = {
             "version": STATE_VERSION,
             "kubeconfig": _hide_credentials(config.get("kubeconfig") or "" if kubeconfig is None else kubeconfig),
@@ -68,7 +73,7 @@ class Rollout(pulumi.ComponentResource):
             shared
             | {
                 "stack": stack_label(pulumi.get_project(), pulumi.get_stack()),
-                "manifests": gathered.apply(_manifests),
+                "manifests": judged.apply(_manifests),
                 "cluster": None,
                 "dropped": None,
             },
@@ -109,10 +114,9 @@ class Rollout(pulumi.ComponentResource):
         self._sealed = True
         return True
 
-    def _gather(self) -> pulumi.Input[list[Intent]]:
-        if all(isinstance(intent, Intent) for intent in self._intents):
-            return _distinct(self._intents)
-        return pulumi.Output.all(*self._intents).apply(_distinct)
+    async def _known(self) -> list[pulumi.Input[Intent]]:
+        """An entry that is unknown in a preview must not hide the others from policies."""
+        return [each for each in self._intents if not isinstance(each, pulumi.Output) or await each.is_known()]
 
     def _dependencies(self) -> pulumi.Output[list[pulumi.Resource]]:
         return pulumi.Output.all([], *self._depends_on).apply(
@@ -163,8 +167,14 @@ class Component(pulumi.ComponentResource):
         self.register_outputs({"report": self.report})
 
 
+def _gather(intents: list[pulumi.Input[Intent]]) -> pulumi.Input[list[Intent]]:
+    if all(isinstance(intent, Intent) for intent in intents):
+        return _distinct(intents)
+    return pulumi.Output.all(*intents).apply(_distinct)
+
+
 def _distinct(intents: Sequence[Any]) -> list[Intent]:
-    if problems := clashes(intents):
+    if problems := clashes(intents) + broken_rules(intents):
         raise InputError(*problems)
     return list(intents)
 

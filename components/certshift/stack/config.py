@@ -9,10 +9,11 @@ import pulumi
 from pulumi.runtime.config import CONFIG, get_config_env
 
 from certshift.files.mistakes import FileError, Mistake, Place
+from certshift.files.text import shown
 from certshift.planning import Settings
 from certshift.stack.file import Config, find_project, misspelt_namespace, read_stack_documents
 from certshift.stack.load import Resolved, build_stack, resolve_stack
-from certshift.stack.merge import PREFIX, shown
+from certshift.stack.merge import PREFIX
 from certshift.stack.model import StackFile
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import KeyPath, Mistake, Place, UnreadableError, nearest
 from certshift.files.scalars import OddNumber, as_number
-from certshift.files.text import read_bytes
+from certshift.files.text import read_bytes, shown
 from certshift.planning import Intent
 from certshift.planning.records import stack_label
 from certshift.stack.load import resolve_stack
-from certshift.stack.merge import KEYS, MAX_FILE_BYTES, PREFIX, SECTIONS, Locator, shown
+from certshift.stack.merge import KEYS, MAX_FILE_BYTES, PREFIX, SECTIONS, Locator
 from certshift.stack.model import StackFile
 
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml", "Pulumi.json")
@@ -44,7 +44,6 @@ class Stack:
     intents: list[Intent]
     project: Project
     name: str
-    """From the file's name: `prod` for `Pulumi.prod.yaml` or `prod.yaml`."""
     kubeconfig: str
     """`kubernetes:kubeconfig`: text, or a path that holds from any folder. Empty if unset or encrypted."""
     context: str
@@ -57,11 +56,6 @@ class Stack:
     def label(self) -> str:
         """What the stack's objects are labelled with."""
         return stack_label(self.project.name, self.name)
-
-
-def read_stack(path: Path, project: Path | None = None) -> Stack:
-    """Raises UnreadableError, or one FileError with every mistake."""
-    return stack_of(read_stack_documents(path), path, project)
 
 
 def read_stack_documents(path: Path) -> list[Document]:
@@ -80,28 +74,38 @@ def find_project(start: Path) -> Project | None:
     return None
 
 
-def stack_of(documents: Sequence[Document], path: Path, folder: Path | None = None) -> Stack:
-    """The project is `folder`, or the one that holds the file, or the working directory's, or the file's folder."""
+def project_of(path: Path, folder: Path | None = None) -> Project:
+    """`folder`, or the project that holds the file, or the working directory's, or else the file's own folder."""
     if folder:
-        project = find_project(folder) or Project(folder.resolve())
-    else:
-        project = find_project(path.parent) or find_project(Path.cwd()) or Project(path.parent.resolve())
-    config = Config(documents, project, shown(path))
+        found = find_project(folder)
+        return found if found and found.folder == folder.resolve() else Project(folder.resolve())
+    return find_project(path.parent) or find_project(Path.cwd()) or Project(path.parent.resolve())
+
+
+def stack_name(path: Path) -> str:
+    """`prod` for `Pulumi.prod.yaml` or `prod.yaml`."""
+    named = _STACK_FILE.fullmatch(path.name)
+    return named[1] if named else path.stem
+
+
+def read_stack(path: Path, folder: Path | None = None) -> Stack:
+    """`folder` overrides the project's. Raises UnreadableError, or one FileError with every mistake."""
+    project = project_of(path, folder)
+    config = Config(read_stack_documents(path), project, shown(path))
     resolved = resolve_stack(config.values, project.folder, config.place, config.mistakes)
     kubeconfig, context = (config.text(key) for key in _CLUSTER_KEYS)
     if kubeconfig and "\n" not in kubeconfig.strip() and not kubeconfig.lstrip().startswith("{"):
         kubeconfig = kubeconfig if kubeconfig.startswith("~") else str(project.folder / kubeconfig)
-    named = _STACK_FILE.fullmatch(path.name)
     return Stack(
         resolved.model,
         resolved.intents,
         project,
-        named[1] if named else path.stem,
+        stack_name(path),
         kubeconfig,
         context,
         tuple(key for key in _CLUSTER_KEYS if _is_encrypted(config.all.get(key))),
-        resolved.place,
-        resolved.includes,
+        resolved.merged.place,
+        resolved.merged.files,
     )
 
 

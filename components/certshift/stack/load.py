@@ -1,27 +1,36 @@
 """From the values of a stack file to its model and its intents, with every mistake found in one run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from certshift.errors import InputError
+from certshift.files.explain import explain
 from certshift.files.mistakes import FileError, KeyPath, Mistake, Place
 from certshift.planning import Intent
-from certshift.stack.explain import explain
+from certshift.rules.intents import bundle_of, enforced_findings
+from certshift.rules.rule import Finding
 from certshift.stack.merge import SECTIONS, Locator, Merged, merge
 from certshift.stack.model import StackFile
 
 
 @dataclass(frozen=True)
 class Resolved:
+    """All that is right in a stack, beside its mistakes."""
+
     model: StackFile
     intents: list[Intent]
-    place: Locator
-    """Where a path such as `("apps", "grafana")` is written."""
-    includes: list[Path]
+    merged: Merged
+
+    def locate(self, finding: Finding) -> Mistake:
+        """At the entry's key that is named like the field at fault, or else at the entry."""
+        entry = tuple(finding.fault.manifest.origin)
+        written = self.merged.values[entry[0]][entry[1]]
+        paths = [path for path in _paths(written) if path[-1:] == finding.fault.path[-1:]]
+        place = self.merged.place(entry + paths[0] if len(paths) == 1 else entry)
+        return Mistake(place, entry, finding.message, finding.rule.name)
 
 
 def _nowhere(path: KeyPath) -> Place:
@@ -42,12 +51,16 @@ def resolve_stack(
     values: dict[str, Any], project: Path, locate: Locator = _nowhere, earlier: Sequence[Mistake] = ()
 ) -> Resolved:
     """As `build_stack`, and follows references too. `earlier` mistakes are raised with those found here."""
-    merged = merge(values, project, locate)
+    resolved = examine(merge(values, project, locate), project)
+    if earlier or resolved.merged.mistakes:
+        raise FileError(*earlier, *resolved.merged.mistakes)
+    return resolved
+
+
+def examine(merged: Merged, project: Path) -> Resolved:
+    """Adds to `merged.mistakes`, and raises none."""
     model, left_out = _validate(merged)
-    intents = _resolve(model, merged, left_out, project)
-    if earlier or merged.mistakes:
-        raise FileError(*earlier, *merged.mistakes)
-    return Resolved(model, intents, merged.place, merged.files)
+    return _resolve(model, merged, left_out, project)
 
 
 def _validate(merged: Merged) -> tuple[StackFile, set[KeyPath]]:
@@ -68,20 +81,19 @@ def _validate(merged: Merged) -> tuple[StackFile, set[KeyPath]]:
             values[section] = {key: entry for key, entry in values[section].items() if (section, key) not in wrong}
 
 
-def _resolve(model: StackFile, merged: Merged, left_out: set[KeyPath], project: Path) -> list[Intent]:
-    try:
-        return model.intents(project)
-    except InputError as error:
-        problems = error.problems
+def _resolve(model: StackFile, merged: Merged, left_out: set[KeyPath], project: Path) -> Resolved:
+    intents, problems = model.resolve(project)
     # A reference to something that is wrong itself is not a second mistake.
     echoes = [f"{path[1]!r} is not under certshift:{path[0]}" for path in left_out if len(path) == 2]
     if not merged.whole or any(len(path) == 1 and isinstance(merged.values[str(path[0])], dict) for path in left_out):
         echoes.append(" is not under certshift:")
     for problem in problems:
-        if not any(echo in problem for echo in echoes):
+        if " is not under " not in problem or not any(echo in problem for echo in echoes):
             path, message = _entry_of(problem, merged)
             merged.mistakes.append(Mistake(merged.place(path), path, message))
-    return []
+    resolved = Resolved(model, intents, merged)
+    merged.mistakes += map(resolved.locate, enforced_findings(bundle_of(intents)))
+    return resolved
 
 
 def _entry_of(problem: str, merged: Merged) -> tuple[KeyPath, str]:
@@ -90,3 +102,9 @@ def _entry_of(problem: str, merged: Merged) -> tuple[KeyPath, str]:
     section, _, name = entry.partition(".")
     known = section in SECTIONS and name in merged.values.get(section, ())
     return ((section, name), message) if known else ((), problem)
+
+
+def _paths(value: Any) -> Iterator[KeyPath]:
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield (key,)
+        yield from ((key, *below) for below in _paths(item))

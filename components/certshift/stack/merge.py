@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from certshift.files.documents import Document, read_documents
+from certshift.files.explain import describe_value
 from certshift.files.mistakes import FileError, KeyPath, Mistake, Place
-from certshift.files.text import MIB, read_bytes
-from certshift.stack.explain import describe_value
+from certshift.files.text import MIB, read_bytes, shown
 from certshift.stack.model import StackFile
 
 PREFIX = "certshift:"
@@ -35,8 +35,8 @@ class Merged:
     _origins: dict[KeyPath, Locator] = field(default_factory=dict)
 
     def place(self, path: KeyPath) -> Place:
-        locate = self._origins.get(path[:2]) or self._origins.get(path[:1]) or self._origins[()]
-        return locate(path)
+        locate = self._origins.get(path[:2]) or self._origins.get(path[:1]) or self._origins.get(())
+        return locate(path) if locate else Place()
 
     def add(self, values: dict[str, Any], locate: Locator) -> None:
         self._origins.setdefault((), locate)
@@ -88,15 +88,10 @@ def merge(values: dict[str, Any], project: Path, locate: Locator) -> Merged:
             merged.mistakes += error.mistakes
             continue
         for document in documents:
-            _add_include(merged, document)
+            add_include(merged, document)
         _count(merged)
     _count(merged)
     return merged
-
-
-def shown(path: Path) -> str:
-    """Relative to the working directory, if it is inside it."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def _count(merged: Merged) -> None:
@@ -133,7 +128,7 @@ def _included(merged: Merged, project: Path) -> Iterator[Path]:
                 yield path
 
 
-def _add_include(merged: Merged, document: Document) -> None:
+def add_include(merged: Merged, document: Document) -> None:
     merged.mistakes += document.mistakes
     if not isinstance(document.data, dict):
         merged.lose(document.place(), (), "an include must be a mapping, with keys such as `apps`")

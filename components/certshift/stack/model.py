@@ -9,12 +9,14 @@ from typing import Annotated, TypeVar
 from pydantic import Field
 
 from certshift.errors import InputError
+from certshift.etcd.model import EtcdIntent, EtcdSpec
 from certshift.gateway.intents import AppIntent, GatewayIntent
 from certshift.gateway.model import AppEntry, GatewaySpec
 from certshift.pki.model import IssuerSpec
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Entry, Intent, Settings
 from certshift.planning.intent import clashes
+from certshift.rules.intents import broken_rules
 
 EntryT = TypeVar("EntryT")
 
@@ -32,21 +34,28 @@ class StackFile(Settings):
     """Shared Gateways."""
     apps: dict[str, AppEntry] = Field(default_factory=dict)
     """Hosts that get a ListenerSet of their own."""
+    etcd: dict[str, EtcdSpec] = Field(default_factory=dict)
+    """Cluster API clusters with an external etcd, by name, whose etcd client certificate is kept fresh."""
 
     def settings(self) -> Settings:
         return Settings.model_validate({name: getattr(self, name) for name in Settings.model_fields})
 
     def intents(self, project: Path) -> list[Intent]:
-        """Raises one InputError with every reference that leads nowhere."""
+        """Raises one InputError with every reference that leads nowhere, and every rule that is broken."""
+        intents, problems = self.resolve(project)
+        if problems := problems + broken_rules(intents):
+            raise InputError(*problems)
+        return intents
+
+    def resolve(self, project: Path) -> tuple[list[Intent], list[str]]:
+        """The entries that resolve, and a sentence that begins `SECTION.NAME: ` for each of the others."""
         intents, problems = [], []
         for entry, resolve in self._resolvers(project):
             try:
                 intents.append(resolve())
             except ValueError as error:
                 problems.append(f"{entry}: {error}")
-        if problems := problems + clashes(intents):
-            raise InputError(*problems)
-        return intents
+        return intents, problems + clashes(intents)
 
     def _resolvers(self, project: Path) -> Iterator[tuple[Entry, Callable[[], Intent]]]:
         for key, issuer in self.issuers.items():
@@ -56,6 +65,8 @@ class StackFile(Settings):
             yield Entry("gateways", key), partial(GatewayIntent.of, key, spec, project)
         for key, app in self.apps.items():
             yield Entry("apps", key), partial(self._app, key, app)
+        for key, etcd in self.etcd.items():
+            yield Entry("etcd", key), partial(EtcdIntent.of, key, etcd, self._issuer)
 
     def _app(self, key: str, app: AppEntry) -> AppIntent:
         return AppIntent.of(key, app, _look_up("gateway", self.gateways, app.gateway), self._issuer)

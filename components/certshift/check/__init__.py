@@ -1,0 +1,1 @@
+"""`certshift check`: the rules and the stack file's own checks, on files and with no cluster."""

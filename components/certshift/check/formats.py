@@ -1,0 +1,75 @@
+"""A check's outcome as text, JSON or SARIF."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from certshift.check.outcome import OWN_RULES, Outcome, Problem
+from certshift.files.mistakes import printable
+from certshift.rules.catalog import RULES
+
+_SEVERITIES = {"mandatory": "error", "advisory": "warning"}
+
+
+def as_text(outcome: Outcome) -> str:
+    problems = outcome.problems
+    lines = [
+        printable(f"{each.place or '-'}: {_SEVERITIES[each.level]}: {each.message} [{each.rule}]") for each in problems
+    ]
+    errors = sum(each.level == "mandatory" for each in problems)
+    found = _counts(error=errors, warning=len(problems) - errors) or "No findings"
+    judged = _counts(**{"stack file": outcome.stacks, "manifest": outcome.manifests})
+    lines.append(f"{found} in {judged}." if judged else f"{found}.")
+    if outcome.skipped:
+        more = f" and {len(outcome.skipped) - 5} more" if len(outcome.skipped) > 5 else ""
+        lines.append(
+            printable(f"Skipped, as neither a stack file nor manifests: {', '.join(outcome.skipped[:5])}{more}")
+        )
+    return "\n".join(lines)
+
+
+def _counts(**counts: int) -> str:
+    return " and ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
+
+
+def as_json(outcome: Outcome) -> str:
+    findings = [
+        {
+            "file": each.place.file,
+            "line": each.place.line or None,
+            "rule": each.rule,
+            "level": each.level,
+            "path": each.path,
+            "message": each.message,
+        }
+        for each in outcome.problems
+    ]
+    checked = {"stacks": outcome.stacks, "manifests": outcome.manifests}
+    return json.dumps({"findings": findings, "checked": checked, "skipped": outcome.skipped}, indent=2)
+
+
+def as_sarif(outcome: Outcome) -> str:
+    summaries = {name: rule.summary for name, rule in RULES.items()} | OWN_RULES
+    driver = {
+        "name": "certshift",
+        "version": version("certshift"),
+        "rules": [{"id": name, "shortDescription": {"text": summary}} for name, summary in summaries.items()],
+    }
+    run = {"tool": {"driver": driver}, "results": [_result(each, list(summaries)) for each in outcome.problems]}
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _result(problem: Problem, rules: list[str]) -> dict[str, Any]:
+    path = Path(problem.place.file)
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    location = {"artifactLocation": {"uri": uri}, "region": {"startLine": problem.place.line or 1}}
+    return {
+        "ruleId": problem.rule,
+        "ruleIndex": rules.index(problem.rule),
+        "level": _SEVERITIES[problem.level],
+        "message": {"text": problem.message},
+        "locations": [{"physicalLocation": location}],
+    }

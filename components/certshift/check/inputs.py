@@ -1,0 +1,120 @@
+"""Finding the files that were asked for, and telling what each holds."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from certshift.files.documents import Document, read_documents
+from certshift.files.mistakes import KeyPath, Mistake
+from certshift.files.scalars import kubernetes_scalar
+from certshift.files.text import MIB, read_bytes, read_stream, shown
+from certshift.rules.manifest import Manifest
+
+STDIN = "-"
+MAX_FILE_BYTES = 64 * MIB
+_SUFFIXES = (".yaml", ".yml", ".json")
+_STACK_FILE = re.compile(r"Pulumi\..+\.(ya?ml|json)")
+_SECTIONS = {"issuers", "gateways", "apps", "multigres", "temporal", "valkey", "etcd"}
+
+
+@dataclass
+class Input:
+    path: Path
+    name: str
+    content: bytes
+    documents: list[Document]
+    manifests: list[Manifest] = field(default_factory=list)
+    """Each one's origin is its document, and its path there."""
+    mistakes: list[Mistake] = field(default_factory=list)
+    has_objects: bool = False
+
+    @property
+    def is_stack(self) -> bool:
+        if self.has_objects:
+            return False
+        tops = [each.data for each in self.documents if isinstance(each.data, dict)]
+        configs = [top["config"] for top in tops if isinstance(top.get("config"), dict) and "runtime" not in top]
+        if _STACK_FILE.fullmatch(self.path.name):
+            return True
+        return any(
+            key.startswith("certshift:") or key.partition(":")[2] in _SECTIONS for each in configs for key in each
+        )
+
+    @property
+    def is_include(self) -> bool:
+        keys = {
+            key.removeprefix("certshift:")
+            for each in self.documents
+            if isinstance(each.data, dict)
+            for key in each.data
+        }
+        named = {key for key in keys if not key.startswith("x-")}
+        # Helm values often have a `temporal` or `valkey` block among many others.
+        return not self.has_objects and 2 * len(named & _SECTIONS) >= len(named) > 0
+
+
+def files_in(arguments: Sequence[str]) -> Iterator[Path]:
+    """Each file once. A folder stands for its YAML and JSON files, at any depth, less the hidden ones."""
+    seen = set()
+    for argument in arguments:
+        path = Path(argument)
+        for each in _walk(path) if argument != STDIN and path.is_dir() else [path]:
+            if (identity := each.absolute()) not in seen:
+                seen.add(identity)
+                yield each
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "node_modules" or (path / "pyvenv.cfg").exists():
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _walk(path)
+        elif path.suffix.lower() in _SUFFIXES and path.is_file():
+            yield path
+
+
+def read_input(path: Path) -> Input:
+    """Raises UnreadableError."""
+    from_stdin = str(path) == STDIN
+    name = "<stdin>" if from_stdin else shown(path)
+    content = (
+        read_stream(sys.stdin.buffer, name, MAX_FILE_BYTES) if from_stdin else read_bytes(path, name, MAX_FILE_BYTES)
+    )
+    found = Input(path, name, content, read_documents(content, name, kubernetes_scalar))
+    for document in found.documents:
+        _collect(found, document, document.data, ())
+    return found
+
+
+def _collect(found: Input, document: Document, value: Any, path: KeyPath) -> None:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            _collect(found, document, item, (*path, index))
+    if not isinstance(value, dict) or not (
+        "apiVersion" in value or {"kind", "metadata"} <= value.keys() or _is_list(value)
+    ):
+        return
+    if _is_list(value):
+        found.has_objects = True
+        # The API server leaves the type off the items of a typed list.
+        implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List")}
+        for index, item in enumerate(value["items"] or []):
+            typed = implied | item if isinstance(item, dict) and implied["kind"] else item
+            _collect(found, document, typed, (*path, "items", index))
+    elif missing := [key for key in ("apiVersion", "kind") if not isinstance(value.get(key), str)]:
+        # A Helm chart's own file has an apiVersion too.
+        if "metadata" in value or "spec" in value:
+            found.has_objects = True
+            found.mistakes.append(Mistake(document.place(path), path, f"this object has no {missing[0]}; add it"))
+    else:
+        found.has_objects = True
+        found.manifests.append(Manifest(value, (document, path)))
+
+
+def _is_list(value: dict[str, Any]) -> bool:
+    kind = value.get("kind")
+    return isinstance(kind, str) and kind.endswith("List") and isinstance(value.get("items", 0), list | None)

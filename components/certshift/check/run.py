@@ -1,0 +1,76 @@
+"""One check of many files. Manifests are judged together, and each stack by itself."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from certshift.check.inputs import Input, files_in, read_input
+from certshift.check.outcome import Outcome, Problem
+from certshift.errors import InputError
+from certshift.files.mistakes import FileError, dotted
+from certshift.rules.catalog import Setting, default_settings, judge
+from certshift.rules.manifest import Bundle
+
+
+def check_files(
+    arguments: Sequence[str], settings: list[Setting] | None = None, project: Path | None = None
+) -> Outcome:
+    """Without `settings`, a stack has those in `policy.STACK.json` beside its file, if there is one."""
+    outcome, inputs = Outcome(), []
+    try:
+        paths = list(files_in(arguments))
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
+    for path in paths:
+        with _noting_unreadable(outcome):
+            inputs.append(read_input(path))
+    _check_manifests([each for each in inputs if each.has_objects], settings or default_settings(), outcome)
+    others = [each for each in inputs if not each.has_objects]
+    if any(each.is_stack or each.is_include for each in others):
+        others = _check_stacks(others, settings, project, outcome)
+    outcome.skipped = [each.name for each in others]
+    if len(others) == len(paths):
+        raise InputError(
+            f"there is no stack file and no Kubernetes object in {', '.join(outcome.skipped or arguments)}"
+        )
+    return outcome
+
+
+def _check_manifests(inputs: list[Input], settings: list[Setting], outcome: Outcome) -> None:
+    for each in inputs:
+        mistakes = [*each.mistakes, *(mistake for document in each.documents for mistake in document.mistakes)]
+        outcome.add(Problem.of(mistake, "manifest") for mistake in mistakes)
+    bundle = Bundle(manifest for each in inputs for manifest in each.manifests)
+    outcome.manifests = len(bundle.all)
+    for finding in judge(bundle, settings):
+        (document, above), path = finding.fault.manifest.origin, finding.fault.path
+        place = document.place(above + path)
+        outcome.add([Problem(place, finding.rule.name, finding.level, dotted(path), finding.message)])
+
+
+def _check_stacks(
+    inputs: list[Input], settings: list[Setting] | None, project: Path | None, outcome: Outcome
+) -> list[Input]:
+    """Returns the inputs that are no part of a stack."""
+    # The stack's model takes longer to import than a few thousand manifests take to judge.
+    from certshift.check.stacks import check_include, check_stack
+
+    included: set[Path] = set()
+    for each in inputs:
+        if each.is_stack:
+            with _noting_unreadable(outcome):
+                included.update(path.resolve() for path in check_stack(each, project, settings, outcome))
+    loose = [each for each in inputs if not each.is_stack and each.path.resolve() not in included]
+    for each in loose:
+        if each.is_include:
+            with _noting_unreadable(outcome):
+                check_include(each, project, settings, outcome)
+    return [each for each in loose if not each.is_include]
+
+
+@contextmanager
+def _noting_unreadable(outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except FileError as error:
+        outcome.add(Problem.of(mistake, "unreadable") for mistake in error.mistakes)

@@ -1,0 +1,1 @@
+"""Rules about manifests, written once for the policy pack, `certshift check` and the components."""

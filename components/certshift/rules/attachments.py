@@ -1,0 +1,124 @@
+"""Rules about what refers to a listener: routes and policies."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from certshift.files.mistakes import KeyPath
+from certshift.gateway.kinds import ENVOY_GROUP, GATEWAY, GROUP, LISTENER_SET
+from certshift.kube.kinds import Kind
+from certshift.rules.listeners import Listener, all_listeners
+from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, items, number, text
+from certshift.rules.rule import Fault, Options, Rule
+
+_PARENTS = {kind.name: kind for kind in (GATEWAY, LISTENER_SET)}
+
+
+class ParentOptions(Options):
+    declared: tuple[Literal["Gateway", "ListenerSet"], ...] = ()
+    """Kinds of parent that must be among the manifests. Others may be on the cluster already."""
+
+
+def route_parent_missing(bundle: Bundle, options: ParentOptions) -> Iterator[Fault]:
+    for route in bundle.all:
+        if route.type[0] == GROUP and route.type[1].endswith("Route"):
+            for path, ref in items(route.obj, "spec", "parentRefs"):
+                yield from _missing_parent(bundle, route, path, ref, options)
+
+
+def _missing_parent(
+    bundle: Bundle, route: Manifest, path: KeyPath, ref: Any, options: ParentOptions
+) -> Iterator[Fault]:
+    kind = _PARENTS.get(text(ref, "kind", default=GATEWAY.name) or "")
+    namespace, name = text(ref, "namespace", default=route.namespace), text(ref, "name")
+    if not (kind and name) or namespace is None or text(ref, "group", default=GROUP) != GROUP:
+        return
+    parent = f"{kind.name} {namespace + '/' if namespace else ''}{name}"
+    if not bundle.named(kind, namespace, name):
+        if get(ref, "kind") is None and bundle.named(LISTENER_SET, namespace, name):
+            cause = f"with no kind this names {parent}, but {name} is a ListenerSet"
+            yield Fault(route, (*path, "kind"), cause, "add `kind: ListenerSet`")
+        elif kind.name in options.declared and kind.name not in bundle.index(_kinds_with_unknown_names):
+            yield Fault(route, (*path, "name"), f"{parent} is not declared", "declare it, or correct the reference")
+        return
+    listeners = _every_listener(bundle, kind, namespace, name)
+    section, port = text(ref, "sectionName"), number(ref, "port")
+    if listeners is None:
+        return
+    named = [listener for listener in listeners if not section or listener.name in (None, section)]
+    if section and not named:
+        cause = f"{parent} has no listener {section}"
+        yield Fault(
+            route, (*path, "sectionName"), cause, _where_now(bundle, kind, (namespace, name), section, listeners)
+        )
+    elif port and not any(listener.port in (None, port) for listener in named):
+        cause = f"{parent} has no listener {section + ' ' if section else ''}on port {port}"
+        yield Fault(route, (*path, "port"), cause, "correct the port, or leave it out")
+
+
+def policy_on_moved_listener(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    for policy in bundle.all:
+        if policy.type[0] != ENVOY_GROUP or policy.namespace is None:
+            continue
+        single = ("spec", "targetRef"), get(policy.obj, "spec", "targetRef")
+        for path, ref in (single, *items(policy.obj, "spec", "targetRefs")):
+            kind, name, section = _PARENTS.get(text(ref, "kind") or ""), text(ref, "name"), text(ref, "sectionName")
+            if not (kind and name and section):
+                continue
+            listeners = _every_listener(bundle, kind, policy.namespace, name)
+            if listeners is not None and not any(listener.name in (None, section) for listener in listeners):
+                cause = (
+                    f"{kind.name} {name} has no listener {section}, so what this policy guarded is served without it"
+                )
+                fix = _where_now(bundle, kind, (policy.namespace, name), section, listeners)
+                yield Fault(policy, (*path, "sectionName"), cause, f"{fix}; or aim the policy at the app's routes")
+
+
+def _every_listener(bundle: Bundle, kind: Kind, namespace: str, name: str) -> list[Listener] | None:
+    """None if the object may have others."""
+    owners = bundle.named(kind, namespace, name)
+    written = [get(owner.obj, "spec", "listeners") for owner in owners]
+    whole = any(not owner.partial and isinstance(each, list) for owner, each in zip(owners, written, strict=True))
+    if not whole or UNKNOWN in written:
+        return None
+    return [listener for owner in owners for listener in bundle.index(_by_owner)[owner]]
+
+
+def _where_now(bundle: Bundle, kind: Kind, parent: tuple[str, str], section: str, listeners: list[Listener]) -> str:
+    if kind is GATEWAY and (moved := bundle.index(_by_section).get((parent, section))):
+        return f"refer to {moved.owner}, which has a listener of that name"
+    names = [listener.name for listener in listeners if listener.name]
+    return f"refer to the ListenerSet that has the host now, or to one of {', '.join(names[:8]) or 'its listeners'}"
+
+
+def _by_owner(bundle: Bundle) -> dict[Manifest, list[Listener]]:
+    found = defaultdict(list)
+    for listener in bundle.index(all_listeners):
+        found[listener.owner].append(listener)
+    return found
+
+
+def _by_section(bundle: Bundle) -> dict[object, Listener]:
+    return {(listener.gateway, listener.name): listener for listener in bundle.index(all_listeners)}
+
+
+def _kinds_with_unknown_names(bundle: Bundle) -> set[str]:
+    return {each.type[1] for each in bundle.of(*_PARENTS.values()) if each.name is None or each.namespace is None}
+
+
+RULES = (
+    Rule(
+        "route-parent-missing",
+        "A route's parent has the listener that the route names.",
+        route_parent_missing,
+        related=True,
+        options=ParentOptions,
+        enforced=True,
+    ),
+    Rule(
+        "policy-on-moved-listener",
+        "No policy is left aimed at a listener that is gone.",
+        policy_on_moved_listener,
+        related=True,
+    ),
+)

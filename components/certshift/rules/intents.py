@@ -1,0 +1,32 @@
+"""Judging certshift's own entries, by the manifests that they ask for."""
+
+from collections.abc import Iterable
+
+from certshift.planning import Intent
+from certshift.rules.catalog import default_settings, judge
+from certshift.rules.manifest import Bundle, Manifest
+from certshift.rules.rule import Finding
+
+
+def bundle_of(intents: Iterable[Intent], stack: str = "") -> Bundle:
+    """Each manifest's origin is its entry. Of entries that clash, which is a mistake already, the first counts."""
+    distinct: dict[tuple[str, str], Intent] = {}
+    for intent in intents:
+        distinct.setdefault((intent.section, intent.claim), intent)
+    return Bundle(
+        Manifest(obj, intent.entry, managed=True, stack=stack)
+        for intent in distinct.values()
+        for obj in intent.manifests()
+    )
+
+
+def enforced_findings(bundle: Bundle) -> list[Finding]:
+    return list(judge(bundle, (setting for setting in default_settings() if setting.rule.enforced)))
+
+
+def broken_rules(intents: Iterable[Intent]) -> list[str]:
+    """One sentence for each breach of a rule that is never a matter of taste."""
+    return [
+        f"{finding.fault.manifest.origin}: {finding.message} [{finding.rule.name}]"
+        for finding in enforced_findings(bundle_of(intents))
+    ]

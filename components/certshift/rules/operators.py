@@ -1,0 +1,233 @@
+"""Rules about the operators' resources. Those of one operator alone are in its own package, and are wrapped here."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from certshift.etcd.rules import unreadable_ca
+from certshift.files.mistakes import KeyPath
+from certshift.kube.kinds import SECRET, Kind
+from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER
+from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, text, texts
+from certshift.rules.rule import Fault, Options, Rule, matches
+from certshift.rules.secrets import certificates_for
+from certshift.temporal import rules as temporal
+from certshift.temporal.kinds import TEMPORAL_CLUSTER
+from certshift.valkey import rules as valkey
+from certshift.valkey.fields import LAYOUTS, NEWEST
+from certshift.valkey.kinds import VALKEY_CLUSTER, VALKEY_NODE
+
+MULTIGRES_CLUSTER = Kind("multigres.com/v1alpha1", "MultigresCluster", "multigresclusters")
+DEFAULT_ISSUER = "supabase-issuer"
+_VALKEY = (VALKEY_CLUSTER, VALKEY_NODE)
+_SERVER, _CLIENT = "server auth", "client auth"
+_PLAIN_USAGES = {"signing", "digital signature", "content commitment", "key encipherment", "key agreement"}
+_PLAIN_USAGES |= {"data encipherment", "cert sign", "crl sign", "encipher only", "decipher only"}
+_VALKEY_USAGES = {"server": (_SERVER, _CLIENT), "outbound": (_CLIENT,), "operator": (_CLIENT,)}
+_ENVIRONMENT_LABELS = ("environment", "env", "app.kubernetes.io/environment")
+
+
+class ProductionOptions(Options):
+    production: tuple[str, ...] = ("prod", "production", "prod-*", "production-*", "*-prod", "*-production")
+    """Patterns for the stack's name, the namespace, or the `environment` or `env` label."""
+
+
+class GenerationOptions(Options):
+    generation: Annotated[int, Field(ge=1, le=NEWEST)] = NEWEST
+    """The installed CRD: 1 up to valkey-operator 0.4, 2 for 0.5, and 3 after that."""
+
+
+def mtls_off(manifest: Manifest, options: ProductionOptions) -> Iterator[Fault]:
+    labels = (text(manifest.obj, "metadata", "labels", key) for key in _ENVIRONMENT_LABELS)
+    if matches(options.production, manifest.stack, manifest.namespace, *labels):
+        for path, fix in _switched_off(manifest):
+            yield Fault(manifest, path, "this traffic is plaintext in production", fix)
+
+
+def _switched_off(manifest: Manifest) -> Iterator[tuple[KeyPath, str]]:
+    switches: list[KeyPath] = []
+    if manifest.type[1] == MULTIGRES_CLUSTER.name:
+        switches = [("spec", "internalTLS", "enabled")]
+    elif manifest.type[1] == TEMPORAL_CLUSTER.name:
+        # A service mesh encrypts by itself.
+        if text(manifest.obj, "spec", "mTLS", "provider", default="cert-manager") == "cert-manager":
+            switches = [("spec", "mTLS", feature, "enabled") for feature in ("internode", "frontend")]
+    elif not manifest.partial and not any(
+        get(manifest.obj, *each.block) is not None for each in LAYOUTS[manifest.type[1]]
+    ):
+        newest = LAYOUTS[manifest.type[1]][-1]
+        yield newest.block, f"name a Secret at {newest}"
+    for path in switches:
+        if flag(manifest.obj, *path, default=manifest.default(False)) is False:
+            yield path, "set it to true"
+
+
+def missing_client_usage(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    judged = set()
+    for certificate, user, needed in _operator_certificates(bundle):
+        usages = texts(certificate.obj, "spec", "usages") or []
+        missing = [usage for usage in needed if usage not in usages]
+        # A certificate with no extended usage at all is good for any.
+        if missing and set(usages) - _PLAIN_USAGES and "any" not in usages and certificate not in judged:
+            judged.add(certificate)
+            cause = f"{user} needs {' and '.join(needed)} on this certificate, or its peers refuse it"
+            yield Fault(certificate, ("spec", "usages"), cause, f"add {' and '.join(missing)}")
+
+
+def _operator_certificates(bundle: Bundle) -> Iterator[tuple[Manifest, str, tuple[str, ...]]]:
+    for user in bundle.of(*_VALKEY):
+        for layout in LAYOUTS[user.type[1]]:
+            for slot, needed in _VALKEY_USAGES.items():
+                # With a certificate of its own for outbound links, a server no longer presents its own as a client.
+                needed = needed[:1] if slot == "server" and layout.secret_name(user.obj, "outbound") else needed
+                for certificate in certificates_for(bundle, user.namespace, layout.secret_name(user.obj, slot)):
+                    yield certificate, str(user), needed
+    for user in bundle.of(MULTIGRES_CLUSTER):
+        secret = text(user.obj, "spec", "backup", "pgbackrestTLS", "secretName")
+        for certificate in certificates_for(bundle, user.namespace, secret):
+            yield certificate, f"pgBackRest in {user}", (_SERVER, _CLIENT)
+    for certificate in bundle.of(CERTIFICATE):
+        secret = text(certificate.obj, "spec", "secretName") or ""
+        if secret.endswith("-apiserver-etcd-client"):
+            yield certificate, "the API server, as etcd's client,", (_CLIENT,)
+        elif secret.endswith(".multigres.internal"):
+            yield certificate, "Multigres", (_CLIENT,)
+
+
+def temporal_frontend(cluster: Manifest, options: Options) -> Iterator[Fault]:
+    mtls = get(cluster.obj, "spec", "mTLS")
+    if flag(mtls, "internode", "enabled", default=cluster.default(False)) is not None:
+        yield from _temporal_faults(cluster, temporal.frontend_faults(_known_mtls(mtls)))
+
+
+def temporal_durations(cluster: Manifest, options: Options) -> Iterator[Fault]:
+    mtls = get(cluster.obj, "spec", "mTLS")
+    known = _known_mtls(mtls)
+    faults = [*temporal.duration_faults(known), *temporal.overlap_faults(known)]
+    tiers = {tier: get(mtls, "certificatesDuration", tier) for tier in temporal.DEFAULT_DURATIONS}
+    # A default stood in for each of these, so a fault that involves one proves nothing.
+    assumed = [
+        name
+        for name, value in (tiers | {"renewBefore": get(mtls, "renewBefore")}).items()
+        if value is UNKNOWN or (value is None and cluster.partial)
+    ]
+    certain = [fault for fault in faults if not any(name in f"{fault.field} {fault.cause}" for name in assumed)]
+    yield from _temporal_faults(cluster, certain)
+
+
+def _known_mtls(mtls: Any) -> dict[str, Any] | None:
+    if not isinstance(mtls, dict):
+        return None
+    return {
+        "provider": get(mtls, "provider"),
+        **{feature: {"enabled": flag(mtls, feature, "enabled")} for feature in ("internode", "frontend")},
+        **_known(mtls, "renewBefore", "refreshInterval"),
+        "certificatesDuration": _known(get(mtls, "certificatesDuration"), *temporal.DEFAULT_DURATIONS),
+    }
+
+
+def _known(block: Any, *keys: str) -> dict[str, Any]:
+    return {key: get(block, key) for key in keys if get(block, key) is not UNKNOWN}
+
+
+def _temporal_faults(cluster: Manifest, faults: list[temporal.Fault]) -> Iterator[Fault]:
+    for fault in faults:
+        yield Fault(cluster, ("spec", "mTLS", *fault.field.split(".")), fault.cause, fault.fix)
+
+
+def valkey_old_field(manifest: Manifest, options: GenerationOptions) -> Iterator[Fault]:
+    # certshift writes whichever field the installed CRD has.
+    if not manifest.managed:
+        yield from _valkey(partial(valkey.old_field_paths, generation=options.generation), manifest, options)
+
+
+def valkey_empty_secret(manifest: Manifest, options: Options) -> Iterator[Fault]:
+    for fault in _valkey(valkey.empty_secret_names, manifest, options):
+        if get(manifest.obj, *fault.path) is not None or not manifest.partial:
+            yield fault
+
+
+def _valkey(check: Callable[[Any], list[valkey.Fault]], manifest: Manifest, options: Options) -> Iterator[Fault]:
+    return (Fault(manifest, fault.path, f"it {fault.cause}", fault.fix) for fault in check(manifest.obj))
+
+
+def multigres_shared_ca(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    users: dict[str, Manifest] = {}
+    for cluster in bundle.of(MULTIGRES_CLUSTER):
+        issuer = text(cluster.obj, "spec", "issuerName", default=cluster.default(DEFAULT_ISSUER))
+        if not issuer or not flag(cluster.obj, "spec", "internalTLS", "enabled"):
+            continue
+        secrets = (text(each.obj, "spec", "ca", "secretName") for each in bundle.named(CLUSTER_ISSUER, "", issuer))
+        for signer in (f"ClusterIssuer {issuer}", *(f"the CA in Secret {name}" for name in secrets if name)):
+            if not (first := users.setdefault(signer, cluster)).same_object(cluster):
+                cause = f"{signer} also signs for {first}, and a pooler lets in any client of its CA"
+                yield Fault(cluster, ("spec", "issuerName"), cause, "give each cluster an issuer with a CA of its own")
+                break
+
+
+def etcd_ca_unreadable(manifest: Manifest, options: Options) -> Iterator[Fault]:
+    obj = manifest.obj
+    if isinstance(obj.get("spec"), dict) and (is_ca := flag(obj, "spec", "isCA")) is not None:
+        obj = obj | {"spec": obj["spec"] | {"isCA": is_ca}}
+    for fault in unreadable_ca(obj):
+        path = tuple(fault.field.split(".", 1 if manifest.type[1] == SECRET.name else -1))
+        written = get(obj, *path)
+        if written is not UNKNOWN and (written is not None or not manifest.partial):
+            yield Fault(manifest, path, fault.cause, fault.fix)
+
+
+RULES = (
+    Rule(
+        "mtls-off-in-production",
+        "Multigres, Temporal and Valkey use TLS in production.",
+        mtls_off,
+        (MULTIGRES_CLUSTER, TEMPORAL_CLUSTER, *_VALKEY),
+        options=ProductionOptions,
+    ),
+    Rule(
+        "missing-client-usage",
+        "A certificate that an operator's pods present to each other allows client authentication.",
+        missing_client_usage,
+        related=True,
+        enforced=True,
+    ),
+    Rule(
+        "temporal-durations",
+        "Temporal's certificates are renewed in time, and before their CAs expire.",
+        temporal_durations,
+        (TEMPORAL_CLUSTER,),
+        enforced=True,
+    ),
+    Rule(
+        "temporal-frontend-without-internode",
+        "Temporal's frontend mTLS comes with internode mTLS.",
+        temporal_frontend,
+        (TEMPORAL_CLUSTER,),
+        enforced=True,
+    ),
+    Rule(
+        "valkey-old-field",
+        "Valkey's TLS is written where the CRD reads it.",
+        valkey_old_field,
+        _VALKEY,
+        options=GenerationOptions,
+    ),
+    Rule("valkey-empty-secret", "Valkey's TLS names a Secret.", valkey_empty_secret, _VALKEY, enforced=True),
+    Rule(
+        "valkey-operator-owned-key",
+        "Valkey's config leaves the TLS keys to the operator.",
+        partial(_valkey, valkey.operator_owned_config),
+        _VALKEY,
+        enforced=True,
+    ),
+    Rule("multigres-shared-ca", "Each Multigres cluster has its own CA.", multigres_shared_ca, related=True),
+    Rule(
+        "etcd-ca-unreadable",
+        "etcdadm can read the etcd CA that it is given.",
+        etcd_ca_unreadable,
+        (SECRET, CERTIFICATE),
+        enforced=True,
+    ),
+)

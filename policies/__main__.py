@@ -1,0 +1,3 @@
+from certshift.rules.pack import serve
+
+serve()
