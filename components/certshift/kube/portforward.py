@@ -27,7 +27,7 @@ _POLL_SECONDS = 0.05
 
 
 class PortForward:
-    """Each local connection gets a WebSocket of its own. Entering opens the first, and raises ClusterError if it fails."""
+    """Each local connection gets a WebSocket of its own. Entering opens the first, or raises ClusterError."""
 
     def __init__(self, client: Client, namespace: str, pod: str, port: int) -> None:
         self._client, self._namespace, self._pod, self._port = client, namespace, pod, port

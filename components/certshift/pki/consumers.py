@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from certshift.etcd.rules import CA_SECRET_SUFFIX
+from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, labels_of, name_of, namespace_of
-from certshift.pki.authority import Authority, Consumer, Loaded
+from certshift.pki.authority import Authority, Consumer, Loaded, stored_certificate
 from certshift.pki.ca_setup import Ca, Pending
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import follow_signer
@@ -38,6 +40,8 @@ def ask_consumers(ca: Ca, authority: Authority) -> Loaded | Pending:
         return _combine([(who, step) for who, step in answers if not isinstance(step, Loaded)], authority)
     covered = {place for answer in loaded for place in answer.certificates}
     rest = [found for found in certificates_of(ca.objects.name, world) if _place(found) not in covered]
+    if refusal := _etcdadm_refusal(rest, authority, world):
+        return refusal
     others = [found for found in rest if labels_of(found).get(STACK_LABEL) != world.stack]
     if others and ca.spec.other_certificates == "hold":
         return _unknown_consumers(others, authority)
@@ -50,6 +54,23 @@ def ask_consumers(ca: Ca, authority: Authority) -> Loaded | Pending:
 
 def _place(obj: Obj) -> tuple[str, str]:
     return namespace_of(obj), name_of(obj)
+
+
+def _etcdadm_refusal(certificates: list[Obj], authority: Authority, world: World) -> Hold | None:
+    """No setting lets a rotation reissue the CA of an etcdadm cluster. Going back needs no reissue, and passes."""
+    for found in certificates:
+        name = found["spec"]["secretName"]
+        if not name.endswith(CA_SECRET_SUFFIX):
+            continue
+        stored = stored_certificate(world.cluster.get(SECRET, namespace_of(found), name))
+        if (authority.root_changes and authority.phase == "widen") or not (stored and authority.signed(stored)):
+            return Hold(
+                "CARotationRefused",
+                f"{describe(found)} is the CA of an etcdadm cluster, and neither etcdadm nor the control plane can "
+                "follow a change of it",
+                "set the generation back; to rotate, first delete that Certificate and keep its Secret",
+            )
+    return None
 
 
 def _unless_held(answer: Loaded | Pending, entry: Entry, world: World) -> Loaded | Pending:

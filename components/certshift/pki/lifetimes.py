@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import pairwise
 
 from certshift.values import format_duration
 
@@ -102,9 +103,9 @@ def overlap_too_short(parent: Lifetime, child: Lifetime, margin: timedelta = tim
 
 
 def chain_faults(*chain: Lifetime, strict: bool = True, margin: timedelta = timedelta()) -> list[Fault]:
-    """The faults of a chain, root first. Without `strict` a child may expire after its parent if it is replaced first."""
+    """The faults of a chain, root first. Without `strict`, a child may outlast its parent if replaced in time."""
     if faults := [fault for lifetime in chain if (fault := unusable(lifetime))]:
         return faults
     rule = outlives if strict else not_shorter
-    found = (rule(*pair) or overlap_too_short(*pair, margin) for pair in zip(chain, chain[1:], strict=False))
+    found = (rule(*pair) or overlap_too_short(*pair, margin) for pair in pairwise(chain))
     return [fault for fault in found if fault]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from pydantic import TypeAdapter, ValidationError
+
 from certshift.kube.kinds import CRD, Kind
 from certshift.kube.objects import Obj, contains, controller_of, describe, merge_patch, without_nulls
 from certshift.kube.schema import schema_of, unknown_fields
@@ -10,6 +12,7 @@ from certshift.kube.writes import Create, Patch, manifest
 from certshift.planning.records import Record, name_taken, owned_labels
 from certshift.planning.steps import Act, Entry, Hold, Wait
 from certshift.planning.world import World
+from certshift.values import DnsLabel
 
 _READ_BACK_SECONDS = 10
 """A write that is still due after this long has not just lost a race: something undoes it."""
@@ -57,6 +60,10 @@ class Target:
             return Hold("FieldNotSupported", cause, "correct the field, or upgrade the operator and its CRDs")
         return None
 
+    def has(self, tls: Obj, world: World) -> bool:
+        """Whether the object's spec has these TLS fields already."""
+        return _holds((self.live(world) or {}).get("spec"), tls)
+
     def spec_after(self, tls: Obj, world: World) -> Obj:
         """The object's spec once `write` is done."""
         live = self.live(world)
@@ -87,6 +94,14 @@ class Target:
     def _spec_changes(self, live: Obj | None) -> Obj:
         applied = AppliedSpec.read(live)
         return {} if self.spec is None else merge_patch(applied.spec if applied else {}, without_nulls(self.spec))
+
+
+def name_from_key(key: str) -> str:
+    """The object's name, for an entry that gives none."""
+    try:
+        return TypeAdapter(DnsLabel).validate_python(key)
+    except ValidationError:
+        raise ValueError(f"{key!r} cannot be an object's name, so the entry needs `name`") from None
 
 
 def merged(value: Any, patch: Any) -> Any:

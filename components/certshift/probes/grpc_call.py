@@ -2,7 +2,7 @@
 
 import socket
 import ssl
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
@@ -13,7 +13,7 @@ from certshift.errors import ClusterError
 from certshift.kube.kinds import SECRET
 from certshift.pki.material import read_certificates
 from certshift.probes.grpc_causes import refusal_cause
-from certshift.probes.grpc_channel import Credentials, plaintext_channel, read_credentials, secure_channel
+from certshift.probes.grpc_channel import Credentials, GrpcClient, read_credentials
 from certshift.probes.reach import CONNECT_SECONDS, Endpoint, Reached, Unreachable, reach
 
 if TYPE_CHECKING:
@@ -76,10 +76,9 @@ def call(place: Reached, server_name: str, credentials: Credentials, method: str
 
     # Before the call, so that an answer cannot be credited to a certificate that was loaded after it.
     served = served_chain(place, server_name) if server_name else ()
-    channel = secure_channel(place.target, server_name, credentials) if server_name else plaintext_channel(place.target)
-    with channel:
+    with closing(GrpcClient(server_name, credentials if server_name else None)) as client:
         try:
-            reply = channel.unary_unary(method)(request, timeout=_CALL_SECONDS)
+            reply = client.channel(place.target).unary_unary(method)(request, timeout=_CALL_SECONDS)
             return GrpcResult("answered", "OK", served=served, reply=reply)
         except grpc.RpcError as error:
             code, said = error.code().name, error.details() or ""

@@ -1,5 +1,7 @@
-"""gRPC channels from the contents of a Secret. The resolver and the probe both open theirs here."""
+"""A gRPC client from the contents of a Secret. The resolver hands these out, and each probe uses a new one."""
 
+import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -7,6 +9,7 @@ from typing import TYPE_CHECKING
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
+from certshift.errors import CertshiftError
 from certshift.kube.objects import Obj, describe, secret_value
 from certshift.pki.material import Material, read_certificates, read_key, read_material, to_pem
 from certshift.planning import Hold
@@ -14,6 +17,7 @@ from certshift.planning import Hold
 if TYPE_CHECKING:
     import grpc
 
+ChannelOptions = Sequence[tuple[str, object]]
 # Without a pool of its own a new channel would share an open connection, and prove nothing about a new one.
 _OPTIONS = (("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0))
 
@@ -48,21 +52,50 @@ def expiry_fault(chain: tuple[x509.Certificate, ...], now: datetime) -> str | No
     return None
 
 
-def secure_channel(
-    target: str, server_name: str, credentials: Credentials, options: tuple[tuple[str, object], ...] = ()
-) -> "grpc.Channel":
-    import grpc
+class GrpcClient:
+    """One identity towards one server name, with a channel for each address. Safe across threads."""
 
-    if not credentials.roots:
-        # gRPC would fall back to the public roots.
-        raise ValueError("there is no CA certificate to verify the server against")
-    identity = credentials.identity
-    chain = to_pem([identity.leaf, *(each for each in identity.chain if each != identity.leaf)]) if identity else None
-    tls = grpc.ssl_channel_credentials(to_pem(credentials.roots), credentials.key or None, chain)
-    return grpc.secure_channel(target, tls, [*options, *_OPTIONS, ("grpc.ssl_target_name_override", server_name)])
+    def __init__(self, server_name: str, credentials: Credentials | None, options: ChannelOptions = ()) -> None:
+        """Only `credentials=None` speaks plaintext."""
+        if credentials and not credentials.roots:
+            # gRPC would fall back to the public roots.
+            raise ValueError("there is no CA certificate to verify the server against")
+        self.server_name = server_name
+        self.credentials = credentials
+        self._options = (*_OPTIONS, *options)
+        self._channels: dict[str, grpc.Channel] = {}
+        self._lock = threading.Lock()
+        self.closed = False
 
+    def channel(self, address: str) -> "grpc.Channel":
+        """The same channel each time. Do not close it."""
+        with self._lock:
+            if self.closed:
+                raise CertshiftError("This gRPC client was replaced or closed. Ask the resolver before each call.")
+            if address not in self._channels:
+                self._channels[address] = self._open(address)
+            return self._channels[address]
 
-def plaintext_channel(target: str, options: tuple[tuple[str, object], ...] = ()) -> "grpc.Channel":
-    import grpc
+    def release(self, address: str) -> None:
+        """Close the channel to an address that is gone."""
+        with self._lock:
+            channel = self._channels.pop(address, None)
+        if channel:
+            channel.close()
 
-    return grpc.insecure_channel(target, [*options, *_OPTIONS])
+    def close(self) -> None:
+        with self._lock:
+            self.closed = True
+            addresses = list(self._channels)
+        for address in addresses:
+            self.release(address)
+
+    def _open(self, address: str) -> "grpc.Channel":
+        import grpc
+
+        if self.credentials is None:
+            return grpc.insecure_channel(address, self._options)
+        own = self.credentials.identity
+        chain = to_pem([own.leaf, *(each for each in own.chain if each != own.leaf)]) if own else None
+        tls = grpc.ssl_channel_credentials(to_pem(self.credentials.roots), self.credentials.key or None, chain)
+        return grpc.secure_channel(address, tls, [("grpc.ssl_target_name_override", self.server_name), *self._options])

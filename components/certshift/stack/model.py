@@ -8,6 +8,8 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
+from certshift.cluster.intent import ClusterIntent
+from certshift.cluster.model import ClusterSpec
 from certshift.errors import InputError
 from certshift.etcd.model import EtcdIntent, EtcdSpec
 from certshift.gateway.intents import AppIntent, GatewayIntent
@@ -34,6 +36,8 @@ class StackFile(Settings):
     """Shared Gateways."""
     apps: dict[str, AppEntry] = Field(default_factory=dict)
     """Hosts that get a ListenerSet of their own."""
+    clusters: dict[str, ClusterSpec] = Field(default_factory=dict)
+    """Clusters of any operator that get a server identity and a client certificate for that operator."""
     etcd: dict[str, EtcdSpec] = Field(default_factory=dict)
     """Cluster API clusters with an external etcd, by name, whose etcd client certificate is kept fresh."""
 
@@ -65,6 +69,8 @@ class StackFile(Settings):
             yield Entry("gateways", key), partial(GatewayIntent.of, key, spec, project)
         for key, app in self.apps.items():
             yield Entry("apps", key), partial(self._app, key, app)
+        for key, cluster in self.clusters.items():
+            yield Entry("clusters", key), partial(ClusterIntent.of, key, cluster, self._issuer)
         for key, etcd in self.etcd.items():
             yield Entry("etcd", key), partial(EtcdIntent.of, key, etcd, self._issuer)
 

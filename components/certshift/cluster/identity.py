@@ -1,0 +1,242 @@
+"""A cluster's certificates, its trust bundle, and the operator's object that uses and owns them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from certshift.cluster.intent import ClusterIntent
+from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
+from certshift.kube.objects import (
+    Obj,
+    contains,
+    controller_of,
+    describe,
+    dig,
+    labels_of,
+    name_of,
+    owner_reference,
+)
+from certshift.kube.writes import Patch, ensure, manifest
+from certshift.pki.authority import Authority, read_authority
+from certshift.pki.issuers import issuer_not_ready
+from certshift.pki.kinds import CERTIFICATE
+from certshift.pki.leaves import follow_signer, issued_leaf
+from certshift.pki.material import Material, chain_fault, read_certificates, serving_material, to_pem
+from certshift.planning import Act, Entry, Hold, Wait, World
+from certshift.planning.records import name_taken, owned_labels
+from certshift.planning.targets import Target
+from certshift.values import short_hash
+
+CLUSTER_LABEL = "certshift.io/cluster"
+FILES_ANNOTATION = "certshift.io/tls-files"
+Pending = Act | Wait | Hold
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What the Secrets and the bundle hold, verified."""
+
+    server: Material
+    client: Material
+    bundle: bytes
+
+    @property
+    def server_files(self) -> str:
+        return short_hash(self.server.fingerprint + self.bundle.decode())
+
+    @property
+    def digest(self) -> str:
+        return short_hash(self.server_files + self.client.fingerprint)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """One entry in one snapshot."""
+
+    intent: ClusterIntent
+    world: World
+
+    def __str__(self) -> str:
+        return f"cluster {self.intent.identity}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return owned_labels(self.world.stack) | {CLUSTER_LABEL: self.intent.name}
+
+    @cached_property
+    def authority(self) -> Authority | None:
+        return read_authority(self.intent.issuer, self.world)
+
+    @cached_property
+    def target(self) -> Target | None:
+        intent = self.intent
+        kind, resource = intent.resource_kind(self.world), intent.spec.resource
+        if kind is None or resource is None:
+            return None
+        return Target(intent.entry, kind, intent.spec.namespace, intent.name, resource.spec)
+
+    def get(self, kind: Kind, name: str) -> Obj | None:
+        return self.world.cluster.get(kind, self.intent.spec.namespace, name)
+
+
+def establish(cluster: Cluster) -> Identity | Pending:
+    """Trust first, then the certificates, and only then the fields that make servers use them."""
+    intent, authority = cluster.intent, cluster.authority
+    if step := _obstacle(cluster) or issuer_not_ready(intent.issuer, intent.spec.namespace, cluster.world):
+        return step
+    if intent.issuer.made_by and authority is None:
+        maker = cluster.world.last_decision(Entry("issuers", intent.issuer.made_by))
+        if maker and isinstance(maker.step, Hold):
+            return Hold("IssuerNotReady", f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
+        return Wait("IssuerPending", f"{intent.issuer} is being set up")
+    if step := (_publish(cluster, authority.bundle) if authority else None) or _issue(cluster):
+        return step
+    identity = _verify(cluster)
+    if isinstance(identity, Hold):
+        return identity
+    return _publish(cluster, identity.bundle) or _configure(cluster, identity) or _hand_over(cluster) or identity
+
+
+def _obstacle(cluster: Cluster) -> Hold | None:
+    intent = cluster.intent
+    certificates = [cluster.get(CERTIFICATE, name) for name in (intent.server_secret, intent.client_secret)]
+    # A Secret beside our Certificate is ours, although cert-manager labels it a moment after making it.
+    secrets = [
+        cluster.get(SECRET, name)
+        for name, certificate in zip((intent.server_secret, intent.client_secret), certificates, strict=True)
+        if certificate is None
+    ]
+    for found in filter(None, (*certificates, *secrets, cluster.get(CONFIG_MAP, intent.trust_name))):
+        if hold := _not_ours(found, cluster):
+            return hold
+    for found in filter(None, certificates):
+        if not (contains(found["spec"]["issuerRef"], intent.issuer.as_reference()) or intent.spec.allow_disruption):
+            return Hold(
+                "DisruptionNotAllowed",
+                f"{describe(found)} is from {found['spec']['issuerRef']['name']}, and under {intent.issuer} servers "
+                "and clients would refuse each other until all had reloaded",
+                "set allowDisruption: true; or keep the issuer, and raise its generation for a new root",
+            )
+    return _resource_refusal(cluster)
+
+
+def _not_ours(found: Obj, cluster: Cluster) -> Hold | None:
+    taken, owner = name_taken(found, cluster.world.stack), controller_of(found)
+    if taken and owner:
+        cause = f"{describe(found)} is controlled by {owner['kind']} {owner['name']}"
+        return Hold("OwnedByController", cause, "choose another secretName")
+    other = labels_of(found).get(CLUSTER_LABEL)
+    if not taken and other != cluster.intent.name:
+        return Hold("NameTaken", f"{describe(found)} belongs to another entry", "choose another secretName")
+    return taken
+
+
+def _resource_refusal(cluster: Cluster) -> Hold | None:
+    target, resource, world = cluster.target, cluster.intent.spec.resource, cluster.world
+    if target is None or resource is None:
+        return None
+    live, fields = target.live(world), _fields(cluster, "")
+    if live and not fields and resource.spec is None and not live["metadata"].get("deletionTimestamp"):
+        return None
+    return target.refusal(fields, world)
+
+
+def _publish(cluster: Cluster, bundle: bytes) -> Act | None:
+    intent = cluster.intent
+    metadata, data = {"labels": cluster.labels}, {"ca.crt": bundle.decode()}
+    wanted = manifest(CONFIG_MAP, intent.spec.namespace, intent.trust_name, metadata, data=data)
+    writes = ensure(CONFIG_MAP, cluster.get(CONFIG_MAP, intent.trust_name), wanted)
+    count = len(read_certificates(bundle))
+    message = f"Writing {count} trusted root{'s' * (count > 1)} to {describe(wanted)}"
+    return Act("PublishingTrust", message, writes) if writes else None
+
+
+def _issue(cluster: Cluster) -> Pending | None:
+    intent, world = cluster.intent, cluster.world
+    pairs = [(cluster.get(CERTIFICATE, name_of(wanted)), wanted) for wanted in intent.certificates(cluster.labels)]
+    for _, wanted in pairs:
+        del wanted["metadata"]["ownerReferences"]
+    if writes := [write for live, wanted in pairs for write in ensure(CERTIFICATE, live, wanted)]:
+        return Act("WritingCertificate", f"Writing {' and '.join(describe(write.obj) for write in writes)}", writes)
+    for live, _ in pairs:
+        assert live is not None
+        if cluster.authority:
+            step = follow_signer(live, cluster.authority, intent.entry, world)
+        else:
+            step = found if isinstance(found := issued_leaf(live, intent.entry, world), Wait | Hold) else None
+        if step:
+            return step
+    return None
+
+
+def _verify(cluster: Cluster) -> Identity | Hold:
+    """cert-manager calls a Secret Ready whoever signed it, and even under an expired CA."""
+    intent, now = cluster.intent, cluster.world.now
+    secrets = [cluster.get(SECRET, name) or {} for name in (intent.server_secret, intent.client_secret)]
+    materials = []
+    for secret, hosts in zip(secrets, ([intent.server_name], []), strict=True):
+        material = serving_material(secret, hosts, now)
+        if isinstance(material, Hold):
+            return material
+        materials.append(material)
+    own_roots = dict.fromkeys(root for material in materials for root in material.ca)
+    bundle = cluster.authority.bundle if cluster.authority else to_pem(own_roots)
+    for secret, material in zip(secrets, materials, strict=True):
+        if fault := chain_fault(material.leaf, material.chain, read_certificates(bundle), now):
+            return Hold(
+                "ChainInvalid",
+                f"The certificate in {describe(secret)} does not lead to a trusted root: {fault}",
+                f"use an issuer whose CA is valid and is written to ca.crt, then `cmctl renew {name_of(secret)}`",
+            )
+    return Identity(materials[0], materials[1], bundle)
+
+
+def _fields(cluster: Cluster, files: str) -> Obj:
+    resource = cluster.intent.spec.resource
+    if resource is None or resource.pod_annotations is None:
+        return resource.tls if resource else {}
+    restart: Obj = {FILES_ANNOTATION: files}
+    for key in reversed(resource.pod_annotations.split(".")[1:]):
+        restart = {key: restart}
+    return _overlay(resource.tls, restart)
+
+
+def _overlay(base: Obj, more: Obj) -> Obj:
+    """Unlike a merge patch, this keeps the nulls that ask for a field's removal."""
+    both = {key: _overlay(base[key], item) for key, item in more.items() if isinstance(base.get(key), dict)}
+    return base | more | both
+
+
+def _configure(cluster: Cluster, identity: Identity) -> Pending | None:
+    target, spec, world = cluster.target, cluster.intent.spec, cluster.world
+    if target is None or spec.resource is None:
+        return None
+    live = target.live(world)
+    switching = live is not None and not target.has(spec.resource.tls, world)
+    if switching and not spec.allow_disruption:
+        return Hold(
+            "DisruptionNotAllowed",
+            f"The certificates are ready, but {target} is running with other TLS fields, and its old and new pods "
+            "may refuse each other while they roll",
+            "set allowDisruption: true",
+        )
+    message = f"Writing the TLS fields of {target}" if switching else f"Rolling the pods of {target} onto new files"
+    return target.write(_fields(cluster, identity.server_files), "WritingTlsFields", message, world)
+
+
+def _hand_over(cluster: Cluster) -> Act | None:
+    """A Secret goes with its Certificate, not beside it, or cert-manager could make it again in between."""
+    intent = cluster.intent
+    owner = cluster.target.live(cluster.world) if cluster.target else None
+    if owner is None:
+        return None
+    chain = [(CONFIG_MAP, cluster.get(CONFIG_MAP, intent.trust_name), owner)]
+    for name in (intent.server_secret, intent.client_secret):
+        certificate = cluster.get(CERTIFICATE, name)
+        assert certificate is not None
+        chain += [(SECRET, cluster.get(SECRET, name), certificate), (CERTIFICATE, certificate, owner)]
+    writes = []
+    for kind, found, parent in chain:
+        owners = dig(found, "metadata", "ownerReferences") or []
+        if found and all(each["uid"] != parent["metadata"]["uid"] for each in owners):
+            writes.append(Patch(kind, found, {"metadata": {"ownerReferences": [*owners, owner_reference(parent)]}}))
+    return Act("HandingOver", f"Having the certificates go when {describe(owner)} goes", writes) if writes else None

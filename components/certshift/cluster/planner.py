@@ -1,0 +1,105 @@
+"""Decisions for the `clusters` section."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from certshift.cluster.identity import CLUSTER_LABEL, Cluster, Identity, establish
+from certshift.cluster.intent import ClusterIntent
+from certshift.cluster.servers import check_servers
+from certshift.kube.kinds import CONFIG_MAP, SECRET
+from certshift.kube.objects import describe, labels_of
+from certshift.kube.writes import Delete
+from certshift.pki.kinds import CERTIFICATE
+from certshift.planning import Act, Decision, Done, Hold, Wait, World
+from certshift.planning.records import is_ours
+from certshift.probes.grpc_verdict import Verdict
+
+
+def converge(world: World) -> Iterator[Decision]:
+    for intent in world.wanted(ClusterIntent):
+        yield _decide(Cluster(intent, world))
+
+
+def remove(world: World) -> Iterator[Decision]:
+    for intent in world.dropped(ClusterIntent):
+        yield Decision(intent.entry, _remove(Cluster(intent, world)))
+
+
+def _decide(cluster: Cluster) -> Decision:
+    intent = cluster.intent
+    details = {
+        "serverName": intent.server_name,
+        "serverSecret": intent.server_secret,
+        "clientSecret": intent.client_secret,
+        "trustConfigMap": intent.trust_name,
+    }
+    identity = establish(cluster)
+    if not isinstance(identity, Identity):
+        return Decision(intent.entry, identity, details=details, forecast=_forecast(cluster))
+    verdict = check_servers(cluster, identity)
+    if isinstance(verdict, Wait | Hold):
+        return Decision(intent.entry, verdict, details=details)
+    if verdict.probed:
+        done = Done(
+            "Ready", f"A call to {intent.server_name} is answered with the client certificate, and not without."
+        )
+    else:
+        done = Done("Issued", f"The certificates are issued and verified. No call was made: {verdict.why_not}.")
+    return Decision(intent.entry, done, verdict.probed, details, _warnings(cluster, identity, verdict))
+
+
+def _warnings(cluster: Cluster, identity: Identity, verdict: Verdict) -> list[str]:
+    stale = [found.served[0] for found in verdict.results if found.served and found.served[0] != identity.server.leaf]
+    # The certificate of a moment ago has nearly the same expiry, and its server is only about to reload.
+    allowance = identity.server.leaf.not_valid_before_utc + cluster.intent.spec.server.reload_time
+    if not stale or cluster.world.now < allowance:
+        return []
+    return [
+        f"A server still presents a certificate that expires on {min(each.not_valid_after_utc for each in stale):%F}, "
+        "although it has been renewed. Restart it, or set resource.podAnnotations."
+    ]
+
+
+def _forecast(cluster: Cluster) -> str:
+    intent, target = cluster.intent, cluster.target
+    if cluster.get(CERTIFICATE, intent.client_secret):
+        return ""
+    steps = [
+        f"Issue Secrets {intent.server_secret} (for {intent.server_name}) and {intent.client_secret}",
+        f"write the roots to ConfigMap {intent.trust_name}",
+    ]
+    if target and intent.spec.resource:
+        if target.live(cluster.world) is None:
+            steps.append(f"make {target}")
+        elif not target.has(intent.spec.resource.tls, cluster.world):
+            allowed = intent.spec.allow_disruption
+            steps.append(f"write the TLS fields of {target}" if allowed else "hold until allowDisruption is set")
+    if (intent.spec.service or intent.spec.probe.address) and not intent.spec.probe.status_only:
+        steps.append("call each server")
+    return ", then ".join(steps) + "."
+
+
+def _remove(cluster: Cluster) -> Act | Wait | Hold | Done:
+    intent, world = cluster.intent, cluster.world
+    live = cluster.target.live(world) if cluster.target else None
+    if live and not is_ours(live, world.stack):
+        return Done("Kept", f"{describe(live)} keeps its certificates, which go when it goes.")
+    # Secrets go after their Certificates, or cert-manager would make them again.
+    for kind in (*([cluster.target.kind] if cluster.target else []), CERTIFICATE, SECRET, CONFIG_MAP):
+        if kind in (CERTIFICATE, SECRET, CONFIG_MAP):
+            listed = world.cluster.list(kind.labelled(CLUSTER_LABEL), intent.spec.namespace)
+            found = [
+                obj for obj in listed if is_ours(obj, world.stack) and labels_of(obj)[CLUSTER_LABEL] == intent.name
+            ]
+        else:
+            found = [live] if live else []
+        if not found:
+            continue
+        what = f"{describe(live)} and its certificates" if live else f"the certificates of {cluster}"
+        if hold := world.deletion_hold(intent.entry, what):
+            return replace(hold, fix=f"{hold.fix}. To rename the entry, give the new one name: {intent.name}")
+        if present := [obj for obj in found if not obj["metadata"].get("deletionTimestamp")]:
+            message = f"Deleting {', '.join(map(describe, present))}"
+            return Act("Deleting", message, [Delete(kind, obj) for obj in present])
+        return Wait("Deleting", f"{describe(found[0])} is being deleted")
+    return Done("Removed", f"The certificates of {cluster} are deleted.")

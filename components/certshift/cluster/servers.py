@@ -1,0 +1,130 @@
+"""What real calls must show of each of a cluster's servers."""
+
+from dataclasses import replace
+
+from certshift.cluster.identity import FILES_ANNOTATION, Cluster, Identity
+from certshift.kube.kinds import POD, SECRET, SERVICE
+from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of, selects
+from certshift.planning import Hold, Wait
+from certshift.probes.grpc_call import GrpcProbe
+from certshift.probes.grpc_verdict import Verdict, all_of, expect_answer, expect_refusal
+from certshift.probes.reach import Endpoint, is_ready, pod_port
+
+_FIXES = {
+    "NoTls": "turn TLS on in the servers, with resource.tls or by yourself, or correct the port",
+    "Unreachable": "start the server, or correct the port",
+    "NoReply": "look at the server's log",
+}
+
+
+def server_pods(cluster: Cluster) -> list[Obj]:
+    selector = dig(_service(cluster), "spec", "selector")
+    return [
+        pod
+        for pod in (cluster.world.cluster.list(POD, cluster.intent.spec.namespace) if selector else ())
+        if selects({"matchLabels": selector}, pod["metadata"].get("labels") or {})
+        and dig(pod, "status", "phase") not in ("Succeeded", "Failed")
+    ]
+
+
+def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold:
+    spec, intent = cluster.intent.spec, cluster.intent
+    pods = server_pods(cluster)
+    if wait := _rolling(cluster, identity, pods):
+        return wait
+    if spec.probe.status_only:
+        return Verdict(False, "probe.statusOnly is set")
+    endpoints = _endpoints(cluster, pods)
+    if not isinstance(endpoints, list):
+        return endpoints
+    secret = (spec.namespace, intent.client_secret)
+    steps = [
+        _check(cluster, GrpcProbe(endpoint, intent.server_name, secret, spec.method, identity.bundle, epoch=epoch))
+        for endpoint, uid in endpoints
+        if (epoch := f"{identity.digest}/{uid}")
+    ]
+    if hold := next((step for step in steps if isinstance(step, Hold)), None):
+        return hold
+    verdict = all_of(step for step in steps if not isinstance(step, Hold))
+    if isinstance(verdict, Wait) and verdict.reason != "Probing":
+        if cluster.world.waited(intent.entry, verdict.reason) > spec.server.reload_time.total_seconds():
+            mount = (
+                f"have the servers load Secret {intent.server_secret} and trust ConfigMap {intent.trust_name}; if "
+                "they read files only at start-up, set resource.podAnnotations; if only slow, raise server.reloadTime"
+            )
+            return Hold(
+                verdict.reason, f"After server.reloadTime, {verdict.message}", _FIXES.get(verdict.reason, mount)
+            )
+    return verdict
+
+
+def _service(cluster: Cluster) -> Obj | None:
+    service = cluster.intent.spec.service
+    return cluster.get(SERVICE, service.name or cluster.intent.name) if service else None
+
+
+def _rolling(cluster: Cluster, identity: Identity, pods: list[Obj]) -> Wait | None:
+    resource = cluster.intent.spec.resource
+    if resource is None or resource.pod_annotations is None:
+        return None
+    for pod in pods:
+        if annotations_of(pod).get(FILES_ANNOTATION) != identity.server_files:
+            return Wait("PodsRolling", f"{describe(pod)} was started before its files changed")
+        if not is_ready(pod):
+            return Wait("PodsRolling", f"{describe(pod)} is not ready")
+    return None
+
+
+def _endpoints(cluster: Cluster, pods: list[Obj]) -> list[tuple[Endpoint, str]] | Verdict | Wait:
+    """Each with the UID of its pod."""
+    spec, service = cluster.intent.spec, _service(cluster)
+    if spec.probe.address:
+        return [(Endpoint(spec.probe, spec.namespace, spec.service.port if spec.service else 0), "")]
+    if spec.service is None:
+        return Verdict(False, "the entry gives neither service nor probe.address")
+    if service is None or not pods:
+        name = f"Service {spec.namespace}/{spec.service.name or cluster.intent.name}"
+        why = f"{name} {'selects no pods' if service else 'does not exist'}"
+        # An object that this stack made has an operator that is about to start them.
+        return Wait("NoServers", why) if spec.resource and spec.resource.spec is not None else Verdict(False, why)
+    rotating = cluster.authority is not None and cluster.authority.phase != "stable"
+    # A pod that is not ready may come back with what it has, so a rotation does not pass it by.
+    chosen = [pod for pod in pods if not pod["metadata"].get("deletionTimestamp") and (rotating or is_ready(pod))]
+    if not chosen:
+        return Wait("NoServers", f"{describe(service)} has no ready pod")
+    return [
+        (Endpoint(spec.probe, spec.namespace, port, pod=name_of(pod)), pod["metadata"].get("uid", ""))
+        for pod in chosen
+        if (port := pod_port(service, spec.service.port, pod))
+    ]
+
+
+def _check(cluster: Cluster, probe: GrpcProbe) -> Verdict | Wait | Hold:
+    world, authority = cluster.world, cluster.authority
+    own = expect_answer(probe, world)
+    if isinstance(own, Wait) or not own.probed:
+        return own
+    served = own.results[0].served
+    if authority and not (served and authority.signed(served[0])):
+        return Wait("OldCertificateServed", f"{probe.endpoint} still serves a certificate from another signer", [probe])
+    anonymous = replace(probe, client_secret=None)
+    if any(result.answered for result in world.results(anonymous)):
+        return Hold(
+            "ClientCertificateNotRequired",
+            f"{probe.endpoint} answers a client that has no certificate",
+            "have the servers require and verify client certificates",
+        )
+    more = [expect_refusal(anonymous, world)]
+    if authority and authority.new_witness and authority.old_witness:
+        trusting = expect_answer(replace(probe, client_secret=authority.new_witness), world)
+        if isinstance(trusting, Wait) and trusting.reason.startswith("Client"):
+            trusting = Wait("TrustNotLoaded", f"{probe.endpoint} does not trust the new root yet", trusting.probes)
+        more.append(trusting)
+        # A root whose key was lost has no witness.
+        if authority.phase == "narrow" and world.cluster.get(SECRET, *authority.old_witness):
+            refusing = expect_refusal(replace(probe, client_secret=authority.old_witness), world)
+            if isinstance(refusing, Wait) and refusing.reason == "StillAccepted":
+                refusing = Wait("TrustNotLoaded", f"{probe.endpoint} still trusts the other root", refusing.probes)
+            more.append(refusing)
+    rest = all_of(more)
+    return rest if isinstance(rest, Wait) or not rest.probed else own
