@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
 from certshift.kube.kinds import Kind
@@ -76,6 +76,7 @@ class Memory:
     """Steps, by reason, whose write the API server refused."""
     decisions: dict[Entry, Decision] = field(default_factory=dict)
     since: dict[Entry, datetime] = field(default_factory=dict)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def note(self, decision: Decision, now: datetime) -> None:
         last = self.decisions.get(decision.entry)
