@@ -1,0 +1,97 @@
+"""The KubeadmControlPlane in both API versions: pausing it, releasing it and rolling it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from certshift.etcd.kinds import CONTROL_PLANES, PAUSED, SKIP_PAUSE
+from certshift.etcd.record import EtcdRecord, Pause
+from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, name_of, namespace_of
+from certshift.kube.writes import Patch
+
+
+def _pause_value(stack: str) -> str:
+    return f"certshift:{stack}"
+
+
+@dataclass(frozen=True)
+class ControlPlane:
+    obj: Obj
+
+    def __str__(self) -> str:
+        return describe(self.obj)
+
+    @property
+    def record(self) -> EtcdRecord | None:
+        return EtcdRecord.read(self.obj)
+
+    @property
+    def pause(self) -> Pause | None:
+        return self.record.pause if self.record else None
+
+    @property
+    def is_held(self) -> bool:
+        """Paused in a way that no controller lifts."""
+        return self.pause is not None and {PAUSED, SKIP_PAUSE} <= annotations_of(self.obj).keys()
+
+    @property
+    def own_annotations(self) -> list[str]:
+        """What is left of certshift's pause."""
+        present, pause = annotations_of(self.obj), self.pause
+        paused = pause and present.get(PAUSED) == _pause_value(pause.stack)
+        skipped = pause and pause.added_skip and SKIP_PAUSE in present
+        return [key for key, ours in ((PAUSED, paused), (SKIP_PAUSE, skipped)) if ours]
+
+    @property
+    def release_command(self) -> str:
+        keys = " ".join(f"{key}-" for key in self.own_annotations)
+        return f"kubectl annotate kubeadmcontrolplane --namespace {namespace_of(self.obj)} {name_of(self.obj)} {keys}"
+
+    @property
+    def _is_v1beta1(self) -> bool:
+        return str(self.obj["apiVersion"]).endswith("/v1beta1")
+
+    @property
+    def rollout_after(self) -> datetime | None:
+        text = dig(self.obj, "spec", *(("rolloutAfter",) if self._is_v1beta1 else ("rollout", "after")))
+        return datetime.fromisoformat(text) if text else None
+
+    @property
+    def unfinished(self) -> str | None:
+        """What its status lacks for a roll to be over."""
+        newer = {"RollingOut": "False", "MachinesUpToDate": "True", "Available": "True"}
+        for type_, status in ({"MachinesSpecUpToDate": "True"} if self._is_v1beta1 else newer).items():
+            found = condition(self.obj, type_)
+            if found is None or found.status != status:
+                return str(found or f"its controller has not yet reported {type_}")
+        return None
+
+    def hold(self, record: EtcdRecord, stack: str) -> Patch:
+        """Someone else's pause stays as it is, and stays theirs."""
+        present = annotations_of(self.obj)
+        added_skip = SKIP_PAUSE not in present or SKIP_PAUSE in self.own_annotations
+        held = record.model_copy(update={"pause": Pause(stack=stack, added_skip=added_skip)})
+        missing = {
+            key: value for key, value in ((PAUSED, _pause_value(stack)), (SKIP_PAUSE, "true")) if key not in present
+        }
+        return self._patch(missing | held.annotations())
+
+    def note(self, record: EtcdRecord) -> Patch:
+        return self._patch(record.annotations())
+
+    def release(self, record: EtcdRecord | None, roll_after: datetime | None = None) -> Patch:
+        """One write, so that the new endpoints and the new certificate cost one roll. No record removes the note."""
+        note = record.model_copy(update={"pause": None}).annotations() if record else {EtcdRecord.annotation: None}
+        spec: Obj = {}
+        if roll_after:
+            time = f"{roll_after.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+            spec = {"spec": {"rolloutAfter": time} if self._is_v1beta1 else {"rollout": {"after": time}}}
+        return self._patch(dict.fromkeys(self.own_annotations) | note, spec)
+
+    def _patch(self, annotations: Obj, more: Obj | None = None) -> Patch:
+        kind = next(kind for kind in CONTROL_PLANES if kind.api_version == self.obj["apiVersion"])
+        return Patch(kind, self.obj, {"metadata": {"annotations": annotations}} | (more or {}))
+
+
+def made_before(machines: Sequence[Obj], time: datetime) -> list[str]:
+    return [name_of(each) for each in machines if datetime.fromisoformat(each["metadata"]["creationTimestamp"]) < time]

@@ -1,0 +1,106 @@
+"""Renewal by cert-manager, for an external etcd that etcdadm does not manage."""
+
+from certshift.etcd.authority import Authority, read_authority
+from certshift.etcd.client import Due, Stored
+from certshift.etcd.find import Found, find
+from certshift.etcd.model import EtcdIntent
+from certshift.kube.objects import describe, dig
+from certshift.kube.writes import ensure
+from certshift.pki import authority as private_ca
+from certshift.pki.issuers import find_issuer, issuer_not_ready, signing_certificates
+from certshift.pki.kinds import CERTIFICATE, GROUP
+from certshift.pki.leaves import follow_signer, issued_leaf, reissue
+from certshift.pki.material import read_certificates
+from certshift.pki.sources import IssuerRef
+from certshift.planning import Act, Hold, Wait, World
+from certshift.planning.records import name_taken, owned_labels
+
+
+def renew(
+    due: Due | None, found: Found, authority: Authority, stored: Stored | None, world: World
+) -> Act | Wait | Hold | None:
+    if found.intent.issuer and (step := _declare(found.intent.issuer, found, authority, stored, world)):
+        return step
+    certificate = found.certificate
+    assert certificate
+    reference = certificate["spec"]["issuerRef"]
+    ref = found.intent.issuer or IssuerRef(
+        kind=reference.get("kind") or "Issuer", name=reference["name"], group=reference.get("group") or GROUP
+    )
+    leaf = issued_leaf(certificate, found.intent.entry, world)
+    pending = leaf if isinstance(leaf, Wait | Hold) else None
+    if pending is None and due is None:
+        return None
+    if blocked := issuer_not_ready(ref, found.intent.spec.namespace, world):
+        return blocked
+    if pending or due is None:
+        return pending
+    trusted = _signs_under(ref, found, authority, world)
+    if trusted is False or (trusted is None and due.reason == "ForeignCA"):
+        return _wrong_issuer(ref, authority)
+    if due.reason == "Invalid":
+        return Hold("CertificateUnusable", due.cause, f"correct {describe(certificate)}; it needs `client auth`")
+    return reissue(certificate, due.cause, world)
+
+
+def _declare(
+    ref: IssuerRef, found: Found, authority: Authority, stored: Stored | None, world: World
+) -> Act | Wait | Hold | None:
+    intent = found.intent
+    live = found.certificate or world.cluster.get(CERTIFICATE, intent.spec.namespace, intent.client_secret)
+    if taken := name_taken(live, world.stack):
+        return taken
+    name = dig(live, "spec", "commonName") or (stored.common_name if stored else None)
+    wanted = intent.certificate_manifest(owned_labels(world.stack), name)
+    if live:
+        wanted["metadata"]["name"] = live["metadata"]["name"]
+    if not (writes := ensure(CERTIFICATE, live, wanted)):
+        return None
+    if blocked := issuer_not_ready(ref, intent.spec.namespace, world):
+        return blocked
+    # cert-manager would overwrite a working certificate with one that etcd refuses.
+    if _signs_under(ref, found, authority, world) is False:
+        return _wrong_issuer(ref, authority)
+    return Act("Issuing", f"have cert-manager issue {found.secret_name} from {ref}", writes)
+
+
+def _signs_under(ref: IssuerRef, found: Found, authority: Authority, world: World) -> bool | None:
+    """None for an issuer whose signer is not on the cluster."""
+    issuer = find_issuer(ref, found.intent.spec.namespace, world)
+    try:
+        signers = read_certificates(signing_certificates(issuer, world)) if issuer else ()
+    except ValueError:
+        return None
+    if not signers:
+        return None
+    same_key = any(signers[0].public_key() == ca.public_key() for ca in authority.certificates)
+    return same_key or authority.vouches_for(signers, world.now)
+
+
+def _wrong_issuer(ref: IssuerRef, authority: Authority) -> Hold:
+    return Hold(
+        "IssuerNotTrusted",
+        f"{ref} does not sign under etcd's CA in {describe(authority.secret)}",
+        "use an issuer that does; a KubeadmControlPlane cannot follow a change of etcd's CA",
+    )
+
+
+def rotation_step(intent: EtcdIntent, ca: private_ca.Authority, world: World) -> private_ca.Loaded | Act | Wait | Hold:
+    """A new intermediate under the same root is followed. Neither etcd's trust nor the control plane's can widen."""
+    refusal = Hold(
+        "CARotationRefused",
+        f"The etcd of the Cluster {intent.identity} trusts the present CA alone, and Cluster API cannot change that",
+        "set the generation back, and give etcd a CA of its own",
+    )
+    if ca.root_changes and ca.phase == "widen":
+        return refusal
+    found = find(intent, world)
+    if isinstance(found, Hold):
+        return found
+    authority = read_authority(found, world.now)
+    if isinstance(authority, Hold):
+        return authority
+    if not authority.vouches_for([ca.signer], world.now):
+        return refusal
+    step = follow_signer(found.certificate, ca, intent.entry, world) if found.certificate else None
+    return step or private_ca.Loaded(probed=False)

@@ -1,0 +1,162 @@
+"""Decisions for the `etcd` section: pause, wait for the new members, renew once, release, roll."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+
+from certshift.etcd import issued, signing, words
+from certshift.etcd.authority import cannot_sign, read_authority, unreadable_for_etcdadm
+from certshift.etcd.control_plane import ControlPlane
+from certshift.etcd.etcdadm import Etcdadm
+from certshift.etcd.find import Found, control_planes, find
+from certshift.etcd.kinds import ETCDADM_CLUSTER, UPGRADING
+from certshift.etcd.misfits import misfit
+from certshift.etcd.model import EtcdIntent
+from certshift.etcd.proof import prove
+from certshift.etcd.situation import Situation
+from certshift.kube.objects import describe
+from certshift.kube.writes import Patch
+from certshift.planning import Act, Decision, Hold, Wait, World
+
+Pending = Act | Wait | Hold
+_UNPAUSE_SECONDS = 30
+"""AWS's Cluster controller lifts its own pause soon after certshift's is gone."""
+
+
+def converge(world: World) -> Iterator[Decision]:
+    for intent in world.wanted(EtcdIntent):
+        found = find(intent, world)
+        if isinstance(found, Hold):
+            decision, planes = Decision(intent.entry, found), control_planes(intent, None, world)
+        else:
+            decision, planes = _decide(found, world), [found.control_plane] if found.control_plane else []
+        paused = next((plane for plane in map(ControlPlane, planes) if plane.own_annotations), None)
+        yield _while_paused(decision, paused, world) if paused else decision
+
+
+def _while_paused(decision: Decision, plane: ControlPlane, world: World) -> Decision:
+    step, stop = decision.step, world.stop(decision.entry)
+    refused = (decision.entry, step.reason) in world.memory.refused
+    if stop and decision.pending and (refused or not decision.finishing):
+        step = stop
+    if isinstance(step, Hold):
+        step = words.left_paused(step, plane)
+    return replace(decision, step=step, critical=True, details={**decision.details, "paused": True})
+
+
+def _decide(found: Found, world: World) -> Decision:
+    entry = found.intent.entry
+    authority = misfit(found, world) or read_authority(found, world.now)
+    if isinstance(authority, Wait | Hold):
+        return Decision(entry, authority, details=words.identity(found))
+    now = Situation(found, authority, world)
+    base = Decision(entry, words.done(now, False), details=words.details(now), warnings=words.warnings(now))
+
+    def pending(step: Pending, *, finishing: bool = False) -> Decision:
+        # Once the members are healthy, running out of time must not be what leaves the control plane paused.
+        finishing = finishing and now.plane is not None and now.plane.pause is not None
+        return replace(base, step=step, forecast=words.forecast(now), finishing=finishing)
+
+    if found.eks_anywhere:
+        if now.due and not (now.under_way and now.due.usable):
+            return pending(words.only_observed(now.due))
+    elif step := (None if now.by_cert_manager else cannot_sign(authority, found)) or _follow_rollout(now):
+        return pending(step)
+    elif step := _renew(now):
+        return pending(step, finishing=not now.under_way)
+    assert now.stored
+    probed = prove(now.stored.pair, f"the certificate in {found.secret_name}", found, authority, world)
+    if not isinstance(probed, bool):
+        return pending(probed, finishing=True)
+    if not found.eks_anywhere and (step := _release(now) or _start_later(now) or _follow_roll(now)):
+        return replace(pending(step, finishing=True), probed=probed)
+    return replace(base, step=words.done(now, probed), probed=probed)
+
+
+def _follow_rollout(now: Situation) -> Pending | None:
+    """Keeps the control plane paused from before a rollout starts until its members are healthy."""
+    etcdadm, plane, due = now.etcdadm, now.plane, now.due
+    if etcdadm is None:
+        return None
+    fit = not etcdadm.unhealthy and not etcdadm.keeps_old_members and (due is None or due.usable)
+    # Changing the spec again is how a stuck rollout is mended.
+    start = now.wants_rollout and (fit or etcdadm.replacing) and not now.world.stop(now.found.intent.entry)
+    if start and (blocked := unreadable_for_etcdadm(now.authority, now.found) or _controller_paused(now, etcdadm)):
+        return blocked
+    late = etcdadm.keeps_old_members and now.passed_by and due is not None
+    if plane and (start or now.under_way or late) and not plane.is_held:
+        write = plane.hold(now.before_renewal, now.world.stack)
+        return Act("Pausing", f"pause {plane}, so that no machine is made with the old certificate", [write])
+    if start:
+        assert now.found.intent.spec.etcdadm
+        changes = {"metadata": {"annotations": {UPGRADING: "true"}}, "spec": now.found.intent.spec.etcdadm.as_spec()}
+        return Act(
+            "StartingRollout", f"change {etcdadm}, which rolls etcd", [Patch(ETCDADM_CLUSTER, etcdadm.obj, changes)]
+        )
+    blocking = due is not None and not due.usable
+    if not now.under_way or (blocking and now.found.intent.spec.allow_early_renewal):
+        return None
+    if etcdadm.stuck:
+        return Hold("RolloutStuck", f"{etcdadm} can go no further: {etcdadm.stuck}", "delete its failed Machine")
+    return _controller_paused(now, etcdadm) or Wait("EtcdRollingOut", words.awaiting_members(now, etcdadm))
+
+
+def _controller_paused(now: Situation, etcdadm: Etcdadm) -> Hold | None:
+    paused = now.found.paused(etcdadm.obj)
+    return Hold("EtcdPaused", f"{describe(paused)} is paused, so etcd cannot roll", "unpause it") if paused else None
+
+
+def _renew(now: Situation) -> Pending | None:
+    step: Pending | None = None
+    if now.by_cert_manager:
+        step = issued.renew(now.due, now.found, now.authority, now.stored, now.world)
+    elif now.due:
+        step = signing.renew(now.due, now.found, now.authority, now.stored, now.world)
+    if isinstance(step, Act) and now.plane and now.record is None:
+        return replace(step, writes=[now.plane.note(now.before_renewal), *step.writes])
+    return step
+
+
+def _release(now: Situation) -> Pending | None:
+    plane, record, world = now.plane, now.current, now.world
+    if plane is None:
+        return None
+    roll = now.found.intent.spec.roll_control_plane and now.needs_restart and not record.roll_asked
+    if record == now.record and not roll:
+        return None
+    if record.since and (roll or plane.pause) and timedelta() < record.since - world.now <= timedelta(seconds=2):
+        # Creation times are whole seconds. A machine made in the Secret's second would pass for an old one.
+        return Wait("Releasing", "letting the second in which the Secret was written pass")
+    if roll:
+        assert record.since
+        asked = plane.rollout_after is not None and record.since <= plane.rollout_after <= world.now
+        write = plane.release(record.model_copy(update={"roll_asked": True}), None if asked else record.since)
+        return Act("Releasing", f"{'release and roll' if plane.pause else 'roll'} {plane}", [write])
+    if plane.pause:
+        return Act("Releasing", f"release {plane}", [plane.release(record)])
+    return Act("Recording", f"note the certificate's serial on {plane}", [plane.release(record)])
+
+
+def _start_later(now: Situation) -> Pending | None:
+    if not now.wants_rollout or now.etcdadm is None:
+        return None
+    why = now.etcdadm.unhealthy or "the members of the last rollout are still there"
+    return now.world.stop(now.found.intent.entry) or Wait("EtcdNotReady", f"{now.etcdadm} is not fit to roll: {why}")
+
+
+def _follow_roll(now: Situation) -> Pending | None:
+    plane, record, entry = now.plane, now.current, now.found.intent.entry
+    if not (plane and now.found.intent.spec.roll_control_plane and record.roll_asked) or record.roll_finished:
+        return None
+    left = f"still to be replaced: {', '.join(now.old_machines)}" if now.old_machines else plane.unfinished
+    if not left:
+        write = plane.note(record.model_copy(update={"roll_finished": True}))
+        return Act("ControlPlaneRolled", f"{plane} has replaced its machines", [write])
+    if paused := now.found.paused(plane.obj):
+        cause = f"{describe(paused)} is paused, not by certshift, so the control plane cannot roll"
+        last = now.world.last_decision(entry)
+        held = last is not None and isinstance(last.step, Hold)
+        if held or now.world.waited(entry, "ControlPlanePaused") > _UNPAUSE_SECONDS:
+            return Hold("ControlPlanePaused", cause, "have whoever paused it lift the pause; the roll then starts")
+        return Wait("ControlPlanePaused", cause)
+    return Wait("ControlPlaneRolling", f"{plane} is rolling: {left}")

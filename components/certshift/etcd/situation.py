@@ -1,0 +1,104 @@
+"""One cluster as it stands, and what follows from that. The planner turns this into a step."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+
+from certshift.etcd.authority import Authority
+from certshift.etcd.client import Due, Stored, expiring, read_stored, unusable
+from certshift.etcd.control_plane import ControlPlane, made_before
+from certshift.etcd.etcdadm import Etcdadm
+from certshift.etcd.find import Found
+from certshift.etcd.record import EtcdRecord
+from certshift.etcd.signing import signed_in_this_run
+from certshift.planning import World
+
+
+@dataclass(frozen=True)
+class Situation:
+    found: Found
+    authority: Authority
+    world: World
+
+    @cached_property
+    def stored(self) -> Stored | None:
+        return read_stored(self.found)
+
+    @cached_property
+    def plane(self) -> ControlPlane | None:
+        return ControlPlane(self.found.control_plane) if self.found.control_plane else None
+
+    @cached_property
+    def etcdadm(self) -> Etcdadm | None:
+        return Etcdadm(self.found.etcdadm) if self.found.etcdadm else None
+
+    @property
+    def record(self) -> EtcdRecord | None:
+        return self.plane.record if self.plane else None
+
+    @property
+    def by_cert_manager(self) -> bool:
+        return bool(self.found.intent.issuer or self.found.certificate)
+
+    @property
+    def under_way(self) -> bool:
+        return self.etcdadm is not None and self.etcdadm.under_way(self.record, self.world.now)
+
+    @property
+    def wants_rollout(self) -> bool:
+        change = self.found.intent.spec.etcdadm
+        return bool(change and self.etcdadm and self.etcdadm.differs_from(change.as_spec()))
+
+    @cached_property
+    def passed_by(self) -> bool:
+        etcdadm, stored = self.etcdadm, self.stored
+        return bool(etcdadm and stored and etcdadm.passed_by(stored, self.authority, self.record, self.world.now))
+
+    @cached_property
+    def due(self) -> Due | None:
+        found, stored, now = self.found, self.stored, self.world.now
+        if (fault := unusable(found, self.authority, now)) or stored is None:
+            return fault
+        if signed_in_this_run(found, self.authority, stored, self.world):
+            return None
+        if self.passed_by:
+            return Due("Stale", f"the certificate in {found.secret_name} is older than the last etcd rollout", True)
+        window = found.intent.spec.lifetimes[1]
+        if self.by_cert_manager:
+            # The issuer decides the lifetime, and a short one would be due again at once.
+            window = min(window, (stored.leaf.not_valid_after_utc - stored.leaf.not_valid_before_utc) / 3)
+        return expiring(found, stored, self.authority, window, now)
+
+    @cached_property
+    def current(self) -> EtcdRecord:
+        """The record that describes the stored certificate, as if nothing were due."""
+        record, stored = self.record, self.stored
+        if stored is None:
+            found = EtcdRecord()
+        elif record is None:
+            found = EtcdRecord(serial=stored.serial, since=stored.issued(self.authority))
+        elif record.serial != stored.serial:
+            written = stored.written or self.world.now.replace(microsecond=0)
+            found = EtcdRecord(serial=stored.serial, since=written + timedelta(seconds=1), renewed=True)
+        else:
+            found = record
+        return found.model_copy(update={"rollout": self.etcdadm.mark if self.etcdadm else "", "pause": None})
+
+    @property
+    def before_renewal(self) -> EtcdRecord:
+        """The record from which a later run can tell that a renewal is owed, or has happened."""
+        owed = self.passed_by or bool(self.etcdadm and self.etcdadm.replacing)
+        record = self.record if self.record and self.under_way else self.current
+        return record.model_copy(update={"rollout": ""}) if owed else record
+
+    @property
+    def old_machines(self) -> list[str]:
+        since = self.current.since
+        return made_before(self.found.machines, since) if since else []
+
+    @property
+    def needs_restart(self) -> bool:
+        """Where no Machine can be seen, only a roll that certshift followed to its end counts as a restart."""
+        if self.found.machines:
+            return bool(self.old_machines)
+        return self.plane is not None and self.current.renewed and not self.current.roll_finished
