@@ -13,6 +13,14 @@ from certshift_lab.kube import Kube
 from certshift_lab.processes import Server
 
 
+def reserve_port(holders: ExitStack) -> int:
+    """A bound socket that never listens keeps the port from others, yet lets a server with SO_REUSEADDR bind."""
+    holder = holders.enter_context(socket.socket())
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return int(holder.getsockname()[1])
+
+
 class ClusterAccess:
     """The ways into an API server whose files are in `folder`."""
 
@@ -52,7 +60,7 @@ class ApiServer(ClusterAccess):
     def start(self) -> None:
         programs.install(programs.find("etcd"), programs.find("kube-apiserver"))
         self._credentials.create()
-        etcd, peer, port = (self._reserve_port() for _ in range(3))
+        etcd, peer, port = (reserve_port(self._reserved) for _ in range(3))
         self._credentials.write_kubeconfig(f"https://127.0.0.1:{port}", "admin", "system:masters", file=self.kubeconfig)
         self.etcd = self._etcd(f"http://127.0.0.1:{etcd}", f"http://127.0.0.1:{peer}")
         self.server = self._kube_apiserver(f"http://127.0.0.1:{etcd}", port)
@@ -76,13 +84,6 @@ class ApiServer(ClusterAccess):
         """Add the real CRDs of Gateway API, Envoy Gateway and cert-manager."""
         files = [programs.path("envoy-gateway-crds", envoy_gateway_version), programs.path("cert-manager-crds")]
         self.kube.install_crds(*(crd for file in files for crd in json.loads(file.read_text())))
-
-    def _reserve_port(self) -> int:
-        """A bound socket that never listens keeps the port from others, yet lets a server with SO_REUSEADDR bind."""
-        holder = self._reserved.enter_context(socket.socket())
-        holder.bind(("127.0.0.1", 0))
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        return int(holder.getsockname()[1])
 
     def _etcd(self, clients: str, peers: str) -> Server:
         flags = [
