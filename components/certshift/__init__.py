@@ -41,6 +41,9 @@ if TYPE_CHECKING:
     from certshift.probes.resolver import ClientUnavailableError as ClientUnavailableError
     from certshift.probes.resolver import ClusterTarget as ClusterTarget
     from certshift.stack.program import run as run
+    from certshift.valkey.components import Valkey as Valkey
+    from certshift.valkey.model import ValkeyCertificates as ValkeyCertificates
+    from certshift.valkey.model import ValkeySpec as ValkeySpec
 
 # Names load on first use, so that the command line and the providers start without Pulumi or gRPC.
 _EXPORTS = {
@@ -61,6 +64,8 @@ _EXPORTS = {
     "probes.reach": ("ProbeSettings",),
     "probes.resolver": ("ClientResolver", "ClientUnavailableError", "ClusterTarget"),
     "stack.program": ("run",),
+    "valkey.components": ("Valkey",),
+    "valkey.model": ("ValkeyCertificates", "ValkeySpec"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

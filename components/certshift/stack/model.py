@@ -19,6 +19,7 @@ from certshift.pki.sources import IssuerRef
 from certshift.planning import Entry, Intent, Settings
 from certshift.planning.intent import clashes
 from certshift.rules.intents import broken_rules
+from certshift.valkey.model import ValkeyIntent, ValkeySpec
 
 EntryT = TypeVar("EntryT")
 
@@ -38,6 +39,8 @@ class StackFile(Settings):
     """Hosts that get a ListenerSet of their own."""
     clusters: dict[str, ClusterSpec] = Field(default_factory=dict)
     """Clusters of any operator that get a server identity and a client certificate for that operator."""
+    valkey: dict[str, ValkeySpec] = Field(default_factory=dict)
+    """Clusters and standalone nodes of the Valkey operator, by name, that get TLS."""
     etcd: dict[str, EtcdSpec] = Field(default_factory=dict)
     """Cluster API clusters with an external etcd, by name, whose etcd client certificate is kept fresh."""
 
@@ -71,6 +74,8 @@ class StackFile(Settings):
             yield Entry("apps", key), partial(self._app, key, app)
         for key, cluster in self.clusters.items():
             yield Entry("clusters", key), partial(ClusterIntent.of, key, cluster, self._issuer)
+        for key, valkey in self.valkey.items():
+            yield Entry("valkey", key), partial(ValkeyIntent.of, key, valkey, self._issuer)
         for key, etcd in self.etcd.items():
             yield Entry("etcd", key), partial(EtcdIntent.of, key, etcd, self._issuer)
 

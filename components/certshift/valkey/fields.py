@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from certshift.kube.objects import Obj, dig
+from certshift.kube.schema import declares
 
 Path = tuple[str, ...]
 SLOTS = ("server", "serverCA", "outbound", "operator")
@@ -28,6 +29,9 @@ class Layout:
     def secret_name(self, obj: Obj, slot: str = "server") -> str | None:
         name = dig(obj, *self.slot(slot)) if slot == "server" or self.holder == "certificates" else None
         return name if isinstance(name, str) and name else None
+
+    def secret_names(self, obj: Obj) -> dict[str, str]:
+        return {slot: name for slot in SLOTS if (name := self.secret_name(obj, slot))}
 
     def patch(self, names: Mapping[str, str | None]) -> Obj:
         """The merge patch that sets these slots. None empties one."""
@@ -58,26 +62,19 @@ def layout_for(kind: str, generation: int = NEWEST) -> Layout:
     return [layout for layout in LAYOUTS[kind] if layout.generation <= max(generation, 1)][-1]
 
 
-def declares(crd: Obj, path: Path) -> bool:
-    versions = dig(crd, "spec", "versions") or []
-    schema = next((dig(each, "schema", "openAPIV3Schema") for each in versions if each["name"] == "v1alpha1"), None)
-    return dig(schema, *(step for key in path for step in ("properties", key))) is not None
+def installed_layout(kind: str, schema: Obj) -> Layout | None:
+    """The newest layout that a CRD's schema has. None if the fields have moved again."""
+    return next((layout for layout in reversed(LAYOUTS[kind]) if declares(schema, *layout.slot("server"))), None)
 
 
-def installed_layout(crd: Obj) -> Layout | None:
-    """The newest layout that the CRD has. None for a CRD from after this release."""
-    layouts = reversed(LAYOUTS[crd["spec"]["names"]["kind"]])
-    return next((layout for layout in layouts if declares(crd, layout.slot("server"))), None)
-
-
-def installed_slots(crd: Obj, layout: Layout) -> tuple[str, ...]:
+def installed_slots(schema: Obj, layout: Layout) -> tuple[str, ...]:
     if layout.holder == "certificate":
         return ("server",)
-    return tuple(slot for slot in SLOTS if declares(crd, layout.slot(slot)))
+    return tuple(slot for slot in SLOTS if declares(schema, *layout.slot(slot)))
 
 
 def once_written(obj: Obj) -> list[Layout]:
-    """The layouts that `managedFields` names. It keeps a path that the CRD no longer has, until that manager applies."""
+    """The layouts that `managedFields` names. It keeps a path that the CRD has lost, until that manager applies."""
     owned = [entry.get("fieldsV1") for entry in obj["metadata"].get("managedFields") or []]
     return [
         layout

@@ -1,0 +1,207 @@
+"""The `valkey` section."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from typing import Any, Literal, Self
+
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
+
+from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET, STATEFUL_SET, Kind
+from certshift.kube.objects import Obj, dig, without_nulls
+from certshift.kube.writes import manifest
+from certshift.pki.authority import Authority, Loaded
+from certshift.pki.certificates import certificate_manifest
+from certshift.pki.issuers import issuer_needs
+from certshift.pki.kinds import CERTIFICATE
+from certshift.pki.leaves import reissue_need
+from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
+from certshift.planning import READ, WRITE, Act, Hold, Intent, Need, Wait, World
+from certshift.planning.records import owned_labels
+from certshift.planning.targets import Target, merged
+from certshift.probes.reach import ProbeSettings
+from certshift.valkey import rules
+from certshift.valkey.fields import LAYOUTS, layout_for
+from certshift.valkey.kinds import KINDS, MADE_FOR_LABEL, VALKEY_CLUSTER
+from certshift.values import DnsLabel, Duration, Hostname, Model, ObjectName, fit_name
+
+_USAGES = ("digital signature", "key encipherment", "client auth")
+
+
+class ValkeyCertificates(Model):
+    """A slot that the installed CRD lacks is refused. So far, released CRDs have only `server`."""
+
+    server: CertificateSource
+    """What each node serves. Without `outbound` it is also presented for replication, so it needs client auth too."""
+    server_ca: CertificateSource | None = Field(default=None, alias="serverCA")
+    """A Secret whose `ca.crt` is trusted in place of the one in `server`."""
+    outbound: CertificateSource | None = None
+    """What nodes present to each other, for replication and the cluster bus."""
+    operator: CertificateSource | None = None
+    """What the operator presents to the nodes."""
+
+    def by_slot(self) -> dict[str, CertificateSource]:
+        slots = {
+            "server": self.server,
+            "serverCA": self.server_ca,
+            "outbound": self.outbound,
+            "operator": self.operator,
+        }
+        return {slot: source for slot, source in slots.items() if source}
+
+
+class ValkeySpec(Model):
+    """TLS for a ValkeyCluster, or for a ValkeyNode that belongs to no cluster."""
+
+    namespace: DnsLabel
+    """The object's namespace."""
+    name: ObjectName | None = None
+    """The object's name. The default is the entry's key."""
+    kind: Literal["ValkeyCluster", "ValkeyNode"] = "ValkeyCluster"
+    """The object's kind."""
+    certificates: ValkeyCertificates | None = None
+    """Where each certificate comes from. Required unless `tls` is false."""
+    tls: bool = True
+    """False turns TLS off, which needs `allowDataLoss`. Taking the entry out of the stack leaves TLS on."""
+    spec: dict[str, Any] | None = None
+    """Make the object from this spec, less its TLS fields. Without it the object must exist."""
+    dns_names: tuple[Hostname, ...] = ()
+    """More names for the server's certificate, beside those of the Service and its pods."""
+    cluster_domain: Hostname | None = None
+    """The cluster's DNS domain. The default is the object's own setting, or else `cluster.local`."""
+    reload: bool | None = None
+    """Whether servers reload certificates without a restart. The default is yes, if the image's tag is 9.1 or later."""
+    reload_interval: Duration = timedelta(seconds=5)
+    """How often they look for new files."""
+    bridge_roots: bool = False
+    """Move to a certificate under another root in three rolls that keep the data. Clients must already trust it."""
+    allow_data_loss: bool = False
+    """Accept a change that may empty the cluster, such as turning TLS on or off, or jumping to another root."""
+    probe: ProbeSettings = ProbeSettings()
+    """How real connections reach the pods."""
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        problems = self._spec_problems()
+        if self.tls and self.certificates is None:
+            problems.append("give certificates.server, with certManager or secretName")
+        if not self.tls and self.certificates is not None:
+            problems.append("certificates cannot go with `tls: false`; remove one of them")
+        if self.reload_interval < timedelta(seconds=1):
+            problems.append("reloadInterval must be 1s or more; to turn reloading off, set `reload: false`")
+        if self.reload and self.kind != VALKEY_CLUSTER.name:
+            problems.append("reload cannot be on for a ValkeyNode: the operator does not pass its config to the server")
+        if problems:
+            raise ValueError("; ".join(problems))
+        return self
+
+    def _spec_problems(self) -> list[str]:
+        given = manifest(KINDS[self.kind], self.namespace, "", spec=self.spec or {})
+        problems = [str(fault).rstrip(".") for fault in rules.operator_owned_config(given)]
+        paths = [(*layout.block, layout.holder) for layout in LAYOUTS[self.kind]]
+        return problems + [
+            f"{'.'.join(path)} is for certshift to write; name the Secret under certificates"
+            for path in paths
+            if dig(given, *path) is not None
+        ]
+
+
+class ValkeyIntent(Intent):
+    section = "valkey"
+    name: str
+    spec: ValkeySpec
+    issuers: dict[str, IssuerRef] = Field(default_factory=dict)
+    """By slot, for those that cert-manager fills."""
+
+    @classmethod
+    def of(cls, key: str, spec: ValkeySpec, issuer: IssuerLookup) -> "ValkeyIntent":
+        try:
+            name = TypeAdapter(ObjectName).validate_python(spec.name or key)
+        except ValidationError:
+            raise ValueError(f"{key!r} cannot be the name of a {spec.kind}; give `name`") from None
+        issuers = {}
+        for slot, source in (spec.certificates.by_slot() if spec.certificates else {}).items():
+            if issued := source.cert_manager:
+                issuers[slot] = issuer(issued.issuer)
+                issuers[slot].check_leaf(f"certificates.{slot}", issued.duration, issued.renew_before)
+        return cls(key=key, name=name, spec=spec, issuers=issuers)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.spec.kind} {self.namespace}/{self.name}"
+
+    @property
+    def namespace(self) -> str:
+        return self.spec.namespace
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.spec.kind]
+
+    @property
+    def is_cluster(self) -> bool:
+        return self.kind == VALKEY_CLUSTER
+
+    @property
+    def target(self) -> Target:
+        return Target(self.entry, self.kind, self.namespace, self.name, self.spec.spec)
+
+    @property
+    def sources(self) -> dict[str, CertificateSource]:
+        return self.spec.certificates.by_slot() if self.spec.certificates else {}
+
+    @property
+    def prefix(self) -> str:
+        """Starts the name of all that is made for this entry."""
+        return fit_name(f"{'valkey' if self.is_cluster else 'valkeynode'}-{self.name}", 63)
+
+    def labels(self, stack: str) -> dict[str, str]:
+        return (owned_labels(stack) if stack else {}) | {MADE_FOR_LABEL: self.prefix}
+
+    def certificate_name(self, slot: str) -> str:
+        return f"{self.prefix}-{slot.lower()}"
+
+    def server_name(self, spec: Obj) -> str:
+        """What the operator verifies, whatever the cluster's domain is."""
+        return dig(spec, "networking", "tls", "serverName") or f"valkey-{self.name}.{self.namespace}.svc.cluster.local"
+
+    def certificate(self, slot: str, name: str, spec: Obj, stack: str) -> Obj:
+        """For `ensure`. `spec` is the Valkey object's."""
+        source, issuer = self.sources[slot].cert_manager, self.issuers[slot]
+        assert source is not None
+        short = f"valkey-{self.name}.{self.namespace}"
+        names, usages = [f"{slot.lower()}.{short}"], [*_USAGES]
+        if slot in ("server", "outbound"):
+            domain = self.spec.cluster_domain or dig(spec, "networking", "clusterDomain") or "cluster.local"
+            service = f"{short}.svc.{domain.rstrip('.')}"
+            # The metrics exporter dials localhost, and clients may be sent to a pod's own hostname.
+            names = [self.server_name(spec), service, f"*.{service}", f"{short}.svc", short, f"valkey-{self.name}"]
+            names = [*dict.fromkeys([*names, "localhost", *self.spec.dns_names])]
+            usages.append("server auth")
+        return certificate_manifest(self.namespace, name, source, issuer, names, self.labels(stack), usages=usages)
+
+    def needs(self, world: World) -> Iterable[Need]:
+        namespace = self.namespace
+        yield Need(self.kind, (*READ, "patch") if self.spec.spec is None else WRITE, namespace)
+        yield Need(CRD, READ)
+        yield Need(SECRET, WRITE, namespace)
+        yield from (Need(kind, READ, namespace) for kind in (POD, STATEFUL_SET, DEPLOYMENT))
+        yield from (Need(SECRET, READ, source.namespace) for source in self.sources.values() if source.namespace)
+        for issuer in self.issuers.values():
+            yield from (Need(CERTIFICATE, WRITE, namespace), *issuer_needs(issuer, namespace, world))
+            if issuer.made_by:
+                yield reissue_need(namespace)
+
+    def manifests(self) -> Sequence[Obj]:
+        given = without_nulls(self.spec.spec or {})
+        names = {slot: source.secret_name or self.certificate_name(slot) for slot, source in self.sources.items()}
+        spec = merged(given, layout_for(self.spec.kind).patch(names)["spec"]) if names else given
+        issued = (self.certificate(slot, names[slot], given, "") for slot in self.issuers)
+        return [*map(without_nulls, issued), manifest(self.kind, self.namespace, self.name, spec=spec)]
+
+    def issuer_refs(self) -> Iterable[IssuerRef]:
+        return self.issuers.values()
+
+    def rotation_step(self, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+        from certshift.valkey.planner import rotation_step
+
+        return rotation_step(self, world)

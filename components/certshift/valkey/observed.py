@@ -1,0 +1,144 @@
+"""One Valkey object as it stands: its fields, its pods, and what the operator says of it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from certshift.kube.kinds import DEPLOYMENT, SECRET, STATEFUL_SET
+from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of
+from certshift.planning import World
+from certshift.probes.reach import is_ready
+from certshift.valkey.fields import Layout
+from certshift.valkey.kinds import CLUSTER_LABEL, INSTANCE_LABEL, NODE_POD, OPERATOR, TLS_VOLUME
+from certshift.valkey.model import ValkeyIntent
+from certshift.valkey.record import TlsRecord
+
+
+def mounted_secret(holder: Obj) -> str | None:
+    """The Secret that a pod, or a workload's template, has for TLS."""
+    volumes = dig(holder, "spec", "volumes") or dig(holder, "spec", "template", "spec", "volumes") or []
+    return next((dig(each, "secret", "secretName") for each in volumes if each["name"] == TLS_VOLUME), None)
+
+
+@dataclass(frozen=True)
+class Observed:
+    intent: ValkeyIntent
+    world: World
+    layout: Layout
+    """Where the installed CRD has the TLS fields."""
+
+    def __str__(self) -> str:
+        return self.intent.identity
+
+    @cached_property
+    def live(self) -> Obj | None:
+        return self.intent.target.live(self.world)
+
+    @cached_property
+    def spec(self) -> Obj:
+        """The object's spec, with any change that the entry's own `spec` makes."""
+        return self.intent.target.spec_after({}, self.world)
+
+    @cached_property
+    def record(self) -> TlsRecord | None:
+        return TlsRecord.read(self.live)
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The Secret in each slot."""
+        return self.layout.secret_names(self.live or {})
+
+    @property
+    def server_secret(self) -> Obj | None:
+        name = self.names.get("server")
+        return self.world.cluster.get(SECRET, self.intent.namespace, name) if name else None
+
+    @property
+    def has_tls_block(self) -> bool:
+        return dig(self.live, *self.layout.block) is not None
+
+    @cached_property
+    def pods(self) -> list[Obj]:
+        return self._of_this(self.world.cluster.list(NODE_POD, self.intent.namespace))
+
+    @cached_property
+    def ready_pods(self) -> list[Obj]:
+        return [pod for pod in self.pods if is_ready(pod)]
+
+    @cached_property
+    def mounts(self) -> list[str | None]:
+        """The server Secret of each pod and each workload. None stands for plaintext."""
+        kind = DEPLOYMENT if self.spec.get("workloadType") == DEPLOYMENT.name else STATEFUL_SET
+        workloads = self._of_this(self.world.cluster.list(kind, self.intent.namespace))
+        return [mounted_secret(each) for each in (*self.pods, *workloads)]
+
+    @property
+    def in_use(self) -> set[str]:
+        return {*self.names.values(), *filter(None, self.mounts)}
+
+    @property
+    def rolling(self) -> bool:
+        """Whether some node is still on another Secret than the object names."""
+        return any(mount != self.names.get("server") for mount in self.mounts)
+
+    @property
+    def survives_restart(self) -> bool:
+        return "persistence" in self.spec or bool(self.intent.is_cluster and self.spec.get("replicas"))
+
+    @cached_property
+    def stopped_operator(self) -> Obj | None:
+        """The operator's Deployment, if it can be seen and nothing runs."""
+        found = self.world.cluster.list(OPERATOR) if self.world.cluster.can_list(OPERATOR) else []
+        return found[0] if found and all(dig(each, "spec", "replicas") == 0 for each in found) else None
+
+    @property
+    def judged(self) -> bool:
+        """Whether the operator has written a status for the present spec."""
+        live = self.live
+        seen = live and dig(live, "status", "observedGeneration") == live["metadata"].get("generation", 0)
+        return bool(seen or (live and condition(live, "Ready")))
+
+    @cached_property
+    def unsettled(self) -> str | None:
+        """Why the rollout is not over."""
+        live = self.live
+        if live is None or not self.judged:
+            return "the operator has not looked at the latest change; start it if it is stopped"
+        if fault := self._cluster_fault(live) if self.intent.is_cluster else self._node_fault(live):
+            return fault
+        expected = live["spec"].get("shards", 1) * (live["spec"].get("replicas", 0) + 1)
+        if self.pods and (len(self.ready_pods) < max(expected, len(self.pods))):
+            return f"{len(self.ready_pods)} of {max(expected, len(self.pods))} pods are ready"
+        if self.rolling:
+            return f"not every node has changed to {self.names.get('server', 'plaintext')}"
+        return None
+
+    def _cluster_fault(self, live: Obj) -> str | None:
+        ready, progressing = condition(live, "Ready"), condition(live, "Progressing")
+        if not (ready and ready.true):
+            return f"it reports {ready or 'no Ready condition'}"
+        if not (progressing and progressing.false):
+            return f"it reports {progressing or 'no Progressing condition'}"
+        if is_true(live, "Degraded"):
+            return f"it reports {condition(live, 'Degraded')}"
+        state, shards = dig(live, "status", "state"), dig(live, "status", "readyShards")
+        if state != "Ready" or shards != live["spec"]["shards"]:
+            return f"its state is {state}, with {shards} of {live['spec']['shards']} shards ready"
+        return None
+
+    def _node_fault(self, live: Obj) -> str | None:
+        return None if dig(live, "status", "ready") else f"{describe(live)} reports {condition(live, 'Ready')}"
+
+    def _of_this(self, objects: list[Obj]) -> list[Obj]:
+        name = self.intent.name
+        workload = re.compile(rf"valkey-{re.escape(name)}" + (r"-\d+-\d+" if self.intent.is_cluster else ""))
+
+        def belongs(obj: Obj) -> bool:
+            labels = labels_of(obj)
+            if CLUSTER_LABEL in labels:
+                return self.intent.is_cluster and labels[CLUSTER_LABEL] == name
+            if obj["kind"] == NODE_POD.name:
+                return not self.intent.is_cluster and labels.get(INSTANCE_LABEL) == name
+            return bool(workload.fullmatch(name_of(obj)))
+
+        return [obj for obj in objects if belongs(obj)] if self.live else []

@@ -1,0 +1,200 @@
+"""Decisions for the `valkey` section: certificates first, then one guarded write, then the rollout and the proof."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from certshift.kube.objects import condition, dig
+from certshift.pki.authority import Loaded, read_authority
+from certshift.planning import Act, Decision, Done, Hold, Wait, World
+from certshift.valkey import reports, rules, upgrade
+from certshift.valkey.contents import Slots, loadout_of, unusable
+from certshift.valkey.evidence import probe_needed, probes_each_pod, serving, trust_loaded
+from certshift.valkey.fields import installed_layout, installed_slots
+from certshift.valkey.issuing import Feed, Pending, feed_for
+from certshift.valkey.leftovers import delete_unused
+from certshift.valkey.model import ValkeyIntent
+from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts
+from certshift.valkey.observed import Observed
+from certshift.valkey.reloading import Reloading, configured, plan_reloading, reloads_now
+from certshift.valkey.safety import roll_hold, switch_hold
+from certshift.valkey.writing import not_kept, spec_is_due, write_tls
+
+_FAILED_SECONDS = 30
+_SILENT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class _Finished:
+    done: Done
+    probed: bool = False
+    details: Mapping[str, object] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+def converge(world: World) -> Iterator[Decision]:
+    for intent in world.wanted(ValkeyIntent):
+        yield decide(intent, world)
+
+
+def rotation_step(intent: ValkeyIntent, world: World) -> Loaded | Wait | Hold:
+    """`decide` converges on the CA's present phase, so its being done is the answer."""
+    decision = decide(intent, world)
+    step = decision.step
+    if isinstance(step, Done):
+        return Loaded(decision.probed)
+    return Wait(step.reason, step.message) if isinstance(step, Act | Wait) else step
+
+
+def observe(intent: ValkeyIntent, world: World) -> Observed | Hold:
+    layout = installed_layout(intent.spec.kind, intent.target.schema(world))
+    if layout is None:
+        cause = f"The installed CRD {intent.kind.resource} has none of the TLS fields that certshift knows"
+        return Hold("CRDUnknown", cause, "upgrade certshift")
+    return Observed(intent, world, layout)
+
+
+def decide(intent: ValkeyIntent, world: World) -> Decision:
+    seen = observe(intent, world)
+    if isinstance(seen, Hold):
+        return Decision(intent.entry, seen, details=reports.tls_condition(seen))
+    outcome = _refusal(seen) or (_with_tls(seen) if intent.spec.tls else _without_tls(seen))
+    details = {"field": str(seen.layout), "secrets": seen.names or None}
+    if isinstance(outcome, _Finished):
+        details |= reports.tls_condition(outcome.done) | dict(outcome.details)
+        warnings = (*outcome.warnings, *upgrade.advice(seen))
+        return Decision(intent.entry, outcome.done, outcome.probed, details, warnings)
+    forecast = "" if isinstance(outcome, Hold) else reports.forecast(seen, outcome)
+    return Decision(intent.entry, outcome, details=details | reports.tls_condition(outcome), forecast=forecast)
+
+
+def _refusal(seen: Observed) -> Pending | None:
+    """A lost field is written again before all else that may be wrong, since the data depends on it."""
+    intent, world = seen.intent, seen.world
+    if hold := intent.target.refusal({}, world):
+        return hold
+    if seen.record and seen.record.stack != world.stack:
+        cause = f"The TLS of {seen} is managed by the stack {seen.record.stack}"
+        return Hold("NameTaken", cause, f"take it out of that stack, or remove its annotation {seen.record.annotation}")
+    if step := not_kept(seen) or (upgrade.recover(seen) if intent.spec.tls else None) or upgrade.half_upgraded(seen):
+        return step
+    slots = installed_slots(intent.target.schema(world), seen.layout)
+    if missing := [f"certificates.{slot}" for slot in intent.sources if slot not in slots]:
+        cause = (
+            f"The installed CRD {intent.kind.resource} has no slot for {', '.join(missing)}, only {', '.join(slots)}"
+        )
+        return Hold("SlotNotSupported", cause, "remove it from the entry, or install an operator that has it")
+    judged = {"apiVersion": intent.kind.api_version, "kind": intent.kind.name, "spec": seen.spec}
+    if intent.spec.tls and (faults := rules.operator_owned_config(judged)):
+        return Hold(faults[0].reason, f"In {seen}, {faults[0].field} {faults[0].cause}", faults[0].fix)
+    return None
+
+
+def _without_tls(seen: Observed) -> Pending | _Finished:
+    turning = seen.has_tls_block or bool(seen.record and seen.record.secrets)
+    if seen.live is None or turning or spec_is_due(seen):
+        ours = seen.record and seen.record.owns_reload
+        write = write_tls(seen, {}, Reloading(None, False, "TLS is off") if ours else None)
+        message = f"Turning TLS off for {seen}" if turning else f"Writing the spec of {seen}"
+        hold = switch_hold(seen, "off") if seen.has_tls_block or any(seen.mounts) else None
+        return hold or Act("TurningTlsOff" if turning else "WritingSpec", message, [write])
+    done = Done("TlsOff", f"{seen} has no TLS, as the stack file asks. This is by its status alone.")
+    return _rollout(seen) or delete_unused(seen, ()) or _Finished(done)
+
+
+def _with_tls(seen: Observed) -> Pending | _Finished:
+    if "server" not in seen.names and (hold := switch_hold(seen, "on")):
+        return hold
+    record = seen.record
+    if seen.names and not (record and (record.secrets, record.generation) == (seen.names, seen.layout.generation)):
+        message = f"Recording that {seen} uses Secret {seen.names['server']}"
+        return Act("RecordingSecret", message, [write_tls(seen, seen.names, only_tls=True)])
+    feeds = _feeds(seen)
+    if not isinstance(feeds, dict):
+        return feeds
+    goal = {slot: feed.contents for slot, feed in feeds.items()}
+    if hold := unusable(goal, seen.world.now):
+        return hold
+    if mounted := feeds["server"].fills:
+        if step := fill_in_place(seen, mounted, goal["server"]):
+            return step
+        goal = {"server": replace(goal["server"], secret=seen.server_secret or {})}
+    elif seen.intent.spec.bridge_roots:
+        if on_a_bridge(seen) and (step := _rollout(seen)):
+            return step
+        goal = dict(bridged(seen, goal))
+    return _mount(seen, goal, feeds)
+
+
+def _feeds(seen: Observed) -> dict[str, Feed] | Pending:
+    """Every slot is resolved before the object is written. A slot that is held stops the others' writes too."""
+    found = {slot: feed_for(seen, slot) for slot in seen.intent.sources}
+    for type_ in (Hold, Act, Wait):
+        for step in found.values():
+            if isinstance(step, type_) and not isinstance(step, Feed):
+                return step
+    return {slot: feed for slot, feed in found.items() if isinstance(feed, Feed)}
+
+
+def _mount(seen: Observed, goal: Slots, feeds: Mapping[str, Feed]) -> Pending | _Finished:
+    reloading = plan_reloading(seen, restarting=False)
+    if isinstance(reloading, Hold):
+        return reloading
+    mounts = plan_mounts(seen, goal, reloading=reloading.on)
+    if not isinstance(mounts, Mounts):
+        return mounts
+    if mounts.names != seen.names:
+        reloading = plan_reloading(seen, restarting=True)
+        assert not isinstance(reloading, Hold)
+    restarts = mounts.names != seen.names or reloading.value != configured(seen.spec)
+    if restarts or spec_is_due(seen):
+        if step := _unfit_to_change(seen) or (roll_hold(seen, goal) if restarts and seen.names else None):
+            return step
+        loaded = loadout_of(goal) if restarts else seen.record and seen.record.loaded
+        write = write_tls(seen, mounts.names, reloading, None if reloading.on else loaded)
+        return Act(*reports.change(seen, mounts.names, reloading), [*mounts.copies, write])
+    if mounts.copies:
+        return Act("RestoringSecret", f"Writing the Secret of {seen} again", mounts.copies)
+    return _rollout(seen) or _prove(seen, goal, feeds, reloading)
+
+
+def _unfit_to_change(seen: Observed) -> Wait | Hold | None:
+    return upgrade.operator_stopped(seen) or upgrade.wrong_operator(seen) if seen.names else None
+
+
+def _rollout(seen: Observed) -> Wait | Hold | None:
+    if seen.unsettled is None:
+        return upgrade.wrong_operator(seen)
+    if step := upgrade.operator_stopped(seen) or upgrade.wrong_operator(seen):
+        return step
+    reason, patience = "RollingOut", None
+    if not seen.judged:
+        reason, patience = "OperatorSilent", _SILENT_SECONDS
+    elif seen.live and dig(seen.live, "status", "state") == "Failed" and condition(seen.live, "Ready"):
+        reason, patience = "OperatorFailed", _FAILED_SECONDS
+    message = f"{seen} is not settled: {seen.unsettled}"
+    if patience and seen.world.waited(seen.intent.entry, reason) > patience:
+        return Hold(reason, message, "read the operator's log, then run `pulumi up` again")
+    return Wait(reason, message)
+
+
+def _prove(seen: Observed, goal: Slots, feeds: Mapping[str, Feed], reloading: Reloading) -> Pending | _Finished:
+    answers = serving(seen, goal)
+    if isinstance(answers, Wait):
+        return answers
+    why_not = answers.why_not
+    trusted = seen.intent.issuers.get("serverCA" if "serverCA" in goal else "server")
+    authority = read_authority(trusted, seen.world) if trusted else None
+    if authority and authority.root_changes:
+        trust = trust_loaded(seen, goal, authority)
+        if isinstance(trust, Wait):
+            return trust
+        why_not = why_not or trust.why_not
+        if why_not and reloads_now(seen) and probes_each_pod(seen):
+            return probe_needed(seen, why_not)
+    loaded = None if reloading.on else loadout_of(goal)
+    if seen.record and (seen.record.loaded, seen.record.owns_reload) != (loaded, reloading.ours):
+        write = write_tls(seen, seen.names, reloading, loaded)
+        return Act("RecordingSecret", f"Recording what the pods of {seen} have loaded", [write])
+    kept = [name for feed in feeds.values() for name in (feed.certificate, feed.contents.place[1]) if name]
+    finished = _Finished(reports.done(seen, reloading, why_not), not why_not, reports.details(goal, reloading))
+    return delete_unused(seen, kept) or replace(finished, warnings=reports.warnings(seen, goal, feeds))

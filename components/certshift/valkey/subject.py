@@ -1,0 +1,8 @@
+"""The `valkey` section, as the loop sees it."""
+
+from certshift.planning import Subject
+from certshift.valkey.model import ValkeyIntent
+from certshift.valkey.planner import converge
+from certshift.valkey.removal import remove
+
+SUBJECT = Subject((ValkeyIntent,), converge, remove=remove)

@@ -1,0 +1,127 @@
+"""Carrying TLS across an upgrade of the operator, whose new CRD hides the field that the old one had."""
+
+import json
+
+from certshift.kube.kinds import CONFIG_MAP, CRD, SECRET
+from certshift.kube.objects import annotations_of, describe, dig
+from certshift.kube.schema import schema_of
+from certshift.planning import Act, Hold, Wait
+from certshift.valkey.contents import stored
+from certshift.valkey.fields import LAYOUTS, NEWEST, Layout, installed_layout, layout_for, once_written
+from certshift.valkey.kinds import VALKEY_NODE
+from certshift.valkey.observed import Observed
+from certshift.valkey.safety import ACCEPT
+from certshift.valkey.writing import write_tls
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_CONFIG_LAG_SECONDS = 10
+
+
+def recover(seen: Observed) -> Act | Hold | None:
+    """For an object that names no Secret, yet had TLS: name it again while that can still save the data."""
+    if seen.live is None or "server" in seen.names:
+        return None
+    names, old = _former_names(seen), _former_layout(seen)
+    if not (names or old or seen.has_tls_block):
+        return None
+    lost = f"its Secret was named at {old}, which the installed CRD no longer has" if old else f"{seen.layout} is empty"
+    if seen.mounts and not any(seen.mounts):
+        if seen.intent.spec.allow_data_loss:
+            return None
+        cause = f"{seen} has lost TLS and serves plaintext: {lost}. The restart has probably emptied it already"
+        return Hold("SilentlyPlaintext", cause, f"turning TLS on empties it again, so {ACCEPT}")
+    if not names:
+        if seen.intent.spec.allow_data_loss:
+            return None
+        cause = f"{seen} had TLS, but {lost}, and no workload or record still has the name"
+        return Hold("SecretNameLost", cause, f"write the name at {seen.layout}, or {ACCEPT}")
+    state = "is frozen" if seen.has_tls_block else "is about to restart empty and in plaintext"
+    trust = names.get("serverCA", names["server"])
+    if not stored(seen.world.cluster.get(SECRET, seen.intent.namespace, trust), "ca.crt"):
+        if seen.intent.spec.allow_data_loss:
+            return None
+        cause = f"{seen} {state}: {lost}. Its Secret {trust} is gone or has no ca.crt"
+        return Hold("SecretNotFound", cause, "keep the operator stopped, restore the Secret, and run `pulumi up` again")
+    message = f"{seen} {state}: {lost}. Writing {names['server']} at {seen.layout}"
+    return Act("MigratingField" if old else "RestoringField", message, [write_tls(seen, names, only_tls=True)])
+
+
+def _former_names(seen: Observed) -> dict[str, str]:
+    """What the nodes mount comes first, since the record may be behind it."""
+    recorded = dict(seen.record.secrets) if seen.record else {}
+    if seen.layout.holder == "certificate":
+        recorded = {slot: name for slot, name in recorded.items() if slot == "server"}
+    mounted = list(filter(None, seen.mounts))
+    if mounted and recorded.get("server") not in mounted:
+        return recorded | {"server": mounted[0]}
+    if seen.record:
+        return recorded
+    return next(({"server": name} for _, name in _last_applied(seen)), {})
+
+
+def _former_layout(seen: Observed) -> Layout | None:
+    if seen.record:
+        found = [layout_for(seen.intent.spec.kind, seen.record.generation)] if seen.record.secrets else []
+    else:
+        found = [*once_written(seen.live or {}), *(layout for layout, _ in _last_applied(seen))]
+    return next((layout for layout in found if layout != seen.layout), None)
+
+
+def _last_applied(seen: Observed) -> list[tuple[Layout, str]]:
+    try:
+        applied = json.loads(annotations_of(seen.live).get(_LAST_APPLIED, "{}")) if seen.live else {}
+    except ValueError:
+        return []
+    return [(layout, name) for layout in LAYOUTS[seen.intent.spec.kind] if (name := layout.secret_name(applied))]
+
+
+def half_upgraded(seen: Observed) -> Hold | None:
+    schema = schema_of(seen.world.cluster.get(CRD, None, VALKEY_NODE.resource), VALKEY_NODE)
+    nodes = installed_layout(VALKEY_NODE.name, schema)
+    if not seen.intent.is_cluster or nodes in (None, layout_for(VALKEY_NODE.name, seen.layout.generation)):
+        return None
+    cause = f"The ValkeyCluster CRD has {seen.layout}, but the ValkeyNode CRD, of another release, has {nodes}"
+    return Hold("CRDMismatch", cause, "with the operator stopped, apply both CRDs of one release")
+
+
+def operator_stopped(seen: Observed) -> Hold | None:
+    if seen.stopped_operator is None:
+        return None
+    cause = f"{describe(seen.stopped_operator)} is scaled to zero, so nothing acts on {seen}"
+    if "server" in seen.names:
+        cause += f", which reads back with {seen.names['server']} at {seen.layout}"
+    fix = "once every Valkey entry says this, start the operator that goes with the installed CRDs, and run `pulumi up`"
+    return Hold("OperatorStopped", cause, fix)
+
+
+def wrong_operator(seen: Observed) -> Hold | Wait | None:
+    """An operator that reads other fields than the CRD has sees no TLS, and writes the servers' config without it."""
+    cluster, place = seen.world.cluster, (seen.intent.namespace, f"valkey-{seen.intent.name}")
+    if "server" not in seen.names or not seen.judged or not cluster.can_list(CONFIG_MAP, *place):
+        return None
+    config = dig(cluster.get(CONFIG_MAP, *place), "data", "valkey.conf")
+    if config is None or "tls-port " in config or not any(seen.mounts):
+        return None
+    cause = (
+        f"{seen} has TLS at {seen.layout}, but the operator wrote ConfigMap {'/'.join(place)} without it, so it is "
+        "not the release of the installed CRDs. A pod that restarts now comes up in plaintext"
+    )
+    if seen.world.waited(seen.intent.entry, "OperatorMismatch") < _CONFIG_LAG_SECONDS:
+        return Wait("OperatorMismatch", cause)
+    fix = "stop the operator, apply its CRDs (Helm skips them), run `pulumi up`, and start it again"
+    return Hold("OperatorMismatch", cause, fix)
+
+
+def advice(seen: Observed) -> list[str]:
+    """What to do when, for an object whose field a later release moves."""
+    newest = layout_for(seen.intent.spec.kind, NEWEST)
+    if seen.layout == newest or not (seen.record and seen.record.secrets):
+        return []
+    if seen.stopped_operator:
+        return ["The Secret's name is recorded and the operator is stopped. Apply both new CRDs, then run `pulumi up`."]
+    drops = seen.intent.is_cluster and seen.layout.generation == 1
+    return [
+        f"Later operators move {seen.layout} to {newest}, and an upgrade alone "
+        f"{'drops TLS and the data' if drops else 'freezes it'}. In order: run `pulumi up` so that the name is "
+        "recorded, stop the operator, apply both new CRDs, run `pulumi up`, and only then start the new operator."
+    ]
