@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from certshift.gateway.model import NewGateway as NewGateway
     from certshift.gateway.model import Owner as Owner
     from certshift.hooks.rollout import Rollout as Rollout
+    from certshift.multigres.components import Multigres as Multigres
+    from certshift.multigres.model import MultigresSpec as MultigresSpec
     from certshift.pki.ca_model import IntermediateSpec as IntermediateSpec
     from certshift.pki.ca_model import PrivateCA as PrivateCA
     from certshift.pki.ca_model import RootSpec as RootSpec
@@ -41,6 +43,10 @@ if TYPE_CHECKING:
     from certshift.probes.resolver import ClientUnavailableError as ClientUnavailableError
     from certshift.probes.resolver import ClusterTarget as ClusterTarget
     from certshift.stack.program import run as run
+    from certshift.temporal.components import Temporal as Temporal
+    from certshift.temporal.model import CertificatesDuration as CertificatesDuration
+    from certshift.temporal.model import TemporalClient as TemporalClient
+    from certshift.temporal.model import TemporalSpec as TemporalSpec
     from certshift.valkey.components import Valkey as Valkey
     from certshift.valkey.model import ValkeyCertificates as ValkeyCertificates
     from certshift.valkey.model import ValkeySpec as ValkeySpec
@@ -55,6 +61,8 @@ _EXPORTS = {
     "gateway.components": ("App", "Gateway"),
     "gateway.model": ("AppProbe", "AppSpec", "Backend", "GatewayProbe", "GatewaySpec", "NewGateway", "Owner"),
     "hooks.rollout": ("Rollout",),
+    "multigres.components": ("Multigres",),
+    "multigres.model": ("MultigresSpec",),
     "pki.ca_model": ("IntermediateSpec", "PrivateCA", "RootSpec"),
     "pki.components": ("Issuer",),
     "pki.model": ("ExistingIssuer", "IssuerSpec"),
@@ -64,6 +72,8 @@ _EXPORTS = {
     "probes.reach": ("ProbeSettings",),
     "probes.resolver": ("ClientResolver", "ClientUnavailableError", "ClusterTarget"),
     "stack.program": ("run",),
+    "temporal.components": ("Temporal",),
+    "temporal.model": ("CertificatesDuration", "TemporalClient", "TemporalSpec"),
     "valkey.components": ("Valkey",),
     "valkey.model": ("ValkeyCertificates", "ValkeySpec"),
 }

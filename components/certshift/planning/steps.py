@@ -1,6 +1,6 @@
 """What a planner can answer: act, wait, hold or done. Each has a code for programs and a sentence for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
@@ -73,6 +73,18 @@ class Done:
 
 
 Step = Act | Wait | Hold | Done
+
+
+def together(steps: Iterable[Act | Wait | Hold | None]) -> Act | Wait | Hold | None:
+    """One step for several that are independent: the first hold, or else every write, or else the first wait."""
+    found = [step for step in steps if step]
+    acts = [step for step in found if isinstance(step, Act)]
+    if hold := next((step for step in found if isinstance(step, Hold)), None):
+        return hold
+    if not acts:
+        return next(iter(found), None)
+    more = f", and {len(acts) - 1} more" if len(acts) > 1 else ""
+    return Act(acts[0].reason, acts[0].message + more, [write for act in acts for write in act.writes])
 
 
 @dataclass(frozen=True)

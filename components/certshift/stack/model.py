@@ -14,11 +14,13 @@ from certshift.errors import InputError
 from certshift.etcd.model import EtcdIntent, EtcdSpec
 from certshift.gateway.intents import AppIntent, GatewayIntent
 from certshift.gateway.model import AppEntry, GatewaySpec
+from certshift.multigres.model import MultigresSpec
 from certshift.pki.model import IssuerSpec
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Entry, Intent, Settings
 from certshift.planning.intent import clashes
 from certshift.rules.intents import broken_rules
+from certshift.temporal.model import TemporalSpec
 from certshift.valkey.model import ValkeyIntent, ValkeySpec
 
 EntryT = TypeVar("EntryT")
@@ -39,6 +41,10 @@ class StackFile(Settings):
     """Hosts that get a ListenerSet of their own."""
     clusters: dict[str, ClusterSpec] = Field(default_factory=dict)
     """Clusters of any operator that get a server identity and a client certificate for that operator."""
+    multigres: dict[str, MultigresSpec] = Field(default_factory=dict)
+    """MultigresClusters, by name, that get internal mTLS."""
+    temporal: dict[str, TemporalSpec] = Field(default_factory=dict)
+    """TemporalClusters, by name, that get internode and frontend mTLS."""
     valkey: dict[str, ValkeySpec] = Field(default_factory=dict)
     """Clusters and standalone nodes of the Valkey operator, by name, that get TLS."""
     etcd: dict[str, EtcdSpec] = Field(default_factory=dict)
@@ -74,6 +80,10 @@ class StackFile(Settings):
             yield Entry("apps", key), partial(self._app, key, app)
         for key, cluster in self.clusters.items():
             yield Entry("clusters", key), partial(ClusterIntent.of, key, cluster, self._issuer)
+        for key, multigres in self.multigres.items():
+            yield Entry("multigres", key), partial(multigres.intent, key, self._issuer)
+        for key, temporal in self.temporal.items():
+            yield Entry("temporal", key), partial(temporal.intent, key)
         for key, valkey in self.valkey.items():
             yield Entry("valkey", key), partial(ValkeyIntent.of, key, valkey, self._issuer)
         for key, etcd in self.etcd.items():

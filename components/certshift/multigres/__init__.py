@@ -1,0 +1,1 @@
+"""Internal mTLS for a cluster that multigres-operator runs."""

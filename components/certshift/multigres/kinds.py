@@ -1,0 +1,21 @@
+"""multigres-operator's kinds, and the names that it gives things."""
+
+from certshift.kube.kinds import DEPLOYMENT, POD, Kind
+
+CLUSTER_LABEL = "multigres.com/cluster"
+MULTIGRES_CLUSTER = Kind("multigres.com/v1alpha1", "MultigresCluster", "multigresclusters")
+SHARD = Kind("multigres.com/v1alpha1", "Shard", "shards")
+MULTIGRES_POD = POD.labelled(CLUSTER_LABEL)
+MULTIGRES_DEPLOYMENT = DEPLOYMENT.labelled(CLUSTER_LABEL)
+
+DEFAULT_ISSUER = "supabase-issuer"
+PUBLIC_SECRET = "generated-certs"
+POOLER = "multipooler"
+OPERATOR = "multigres-operator"
+SERVERS = (POOLER, "multigateway", "multiorch", "multiadmin")
+POOLER_PORT = 15270
+
+
+def identity(component: str, cluster: str, namespace: str) -> str:
+    """The name of a component's Certificate and Secret, and its SAN. Only the common name is ever cut short."""
+    return f"{component}.{cluster}.{namespace}.multigres.internal"

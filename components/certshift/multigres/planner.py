@@ -1,0 +1,124 @@
+"""Decisions for the `multigres` section: the issuer, `internalTLS`, the certificates, every shard, and a real call."""
+
+from collections.abc import Iterator
+
+from certshift.kube.objects import dig
+from certshift.kube.writes import Delete
+from certshift.multigres import calls, checks, issuer, kinds, rollout
+from certshift.multigres.certificates import certificates_step
+from certshift.multigres.model import MultigresIntent
+from certshift.multigres.restarts import restart_step
+from certshift.multigres.view import Pending, View, has_internal_tls
+from certshift.pki.consumers import certificates_of
+from certshift.pki.kinds import CLUSTER_ISSUER
+from certshift.planning import Act, Decision, Done, Hold, Wait, World
+from certshift.planning.records import is_ours
+
+
+def converge(world: World) -> Iterator[Decision]:
+    for intent in world.wanted(MultigresIntent):
+        yield decide(View(intent, world))
+
+
+def decide(view: View) -> Decision:
+    entry = view.intent.entry
+    if hold := checks.refusal(view):
+        doubts = checks.warnings(view) if hold.reason == "DisruptionNotAllowed" and view.intent.issuer else ()
+        return Decision(entry, hold, warnings=doubts)
+    if not view.intent.spec.internal_tls:
+        step = _switch(view) or rollout.mounts_pending(view) or rollout.rollout_pending(view)
+        off = Done("MtlsOff", f"{view} runs without internal mTLS, as the stack file says; by status alone.")
+        return Decision(entry, step or off)
+    verdict = (
+        issuer.issuer_step(view)
+        or _unwell_before_switch(view)
+        or _switch(view)
+        or certificates_step(view)
+        or rollout.mounts_pending(view)
+        or restart_step(view)
+        or rollout.rollout_pending(view)
+        or calls.verify(view)
+    )
+    if isinstance(verdict, Act | Wait | Hold):
+        return Decision(entry, verdict, warnings=_warnings(view), forecast=_forecast(verdict, view))
+    seen = (
+        f"{'The pooler' if view.intent.spec.probe.address else 'Each pooler'} answered a Status call as "
+        f"{view.identity(kinds.POOLER)}, and refused a caller with no certificate."
+        if verdict.probed
+        else f"Checked by status alone: {verdict.why_not.rstrip('.')}."
+    )
+    done = Done("MtlsOn", f"{view} has internal mTLS. {seen}")
+    return Decision(entry, done, verdict.probed, _details(view), _warnings(view))
+
+
+def remove(world: World) -> Iterator[Decision]:
+    """mTLS stays on: only `internalTLS: false` turns it off."""
+    for intent in world.dropped(MultigresIntent):
+        view = View(intent, world)
+        left = f"{view} is left as it is." if view.live else f"{view} is gone."
+        yield Decision(intent.entry, _next_deletion(view) or Done("Removed", left))
+
+
+def _next_deletion(view: View) -> Pending | None:
+    world, live, alias = view.world, view.live, issuer.find_alias(view.world)
+    if live and is_ours(live, world.stack) and not live["metadata"].get("deletionTimestamp"):
+        deletion = Act("DeletingCluster", f"Deleting {view}", [Delete(kinds.MULTIGRES_CLUSTER, live)])
+        return world.deletion_hold(view.intent.entry, f"{view} and its databases") or deletion
+    if (
+        alias is None
+        or has_internal_tls(live)
+        or any(each.needs_alias(world) for each in world.wanted(MultigresIntent))
+    ):
+        return None
+    going = set() if live else {(view.namespace, name) for name in view.secrets}
+    users = certificates_of(kinds.DEFAULT_ISSUER, world)
+    if any((user["metadata"]["namespace"], user["metadata"]["name"]) not in going for user in users):
+        return None
+    return Act("DeletingAlias", f"Deleting ClusterIssuer {kinds.DEFAULT_ISSUER}", [Delete(CLUSTER_ISSUER, alias)])
+
+
+def _switch(view: View) -> Pending | None:
+    return view.intent.target.write(view.tls, "Switching", f"Writing the TLS fields of {view}", view.world)
+
+
+def _unwell_before_switch(view: View) -> Wait | None:
+    if view.live is None or has_internal_tls(view.live) or not dig(view.live, "status", "phase"):
+        return None
+    return rollout.unhealthy(view.live)
+
+
+def _warnings(view: View) -> list[str]:
+    found = checks.warnings(view)
+    if has_internal_tls(view.live) and (cause := issuer.short_life(view)):
+        found.append(f"{cause}. Move to a CA with more life left.")
+    if dig(view.live, "spec", "certCommonName") and view.present_issuer != view.wanted_issuer:
+        found.append(
+            f"The public certificate {view.public_name} moves to ClusterIssuer {view.wanted_issuer} too, so PostgreSQL "
+            "clients that verify it must trust that root."
+        )
+    return found
+
+
+def _details(view: View) -> dict[str, object]:
+    pooler = view.material(view.identity(kinds.POOLER))
+    return {
+        "serverName": view.identity(kinds.POOLER),
+        "clientSecret": f"{view.namespace}/{view.identity(kinds.OPERATOR)}",
+        "clusterIssuer": view.wanted_issuer,
+        "expires": f"{pooler.leaf.not_valid_after_utc:%F}" if pooler else None,
+    }
+
+
+def _forecast(step: Pending, view: View) -> str:
+    rest = f"wait for every shard, and call each pooler as {view.identity(kinds.POOLER)}."
+    if has_internal_tls(view.live):
+        if step.reason not in ("Reissuing", "AliasingIssuer") and view.present_issuer == view.wanted_issuer:
+            return ""
+        chain = issuer.signing_chain(view)
+        breaks = (
+            " (the root changes, so queries fail meanwhile)" if not chain or issuer.leaves_root(view, chain[-1]) else ""
+        )
+        return f"Reissue the operator's certificates from {view.intent.issuer}, restart every pod{breaks}, {rest}"
+    alias = f", make {kinds.DEFAULT_ISSUER} an alias of it" if view.intent.needs_alias(view.world) else ""
+    change = "turn on internalTLS (queries fail while the pods roll)" if view.live else f"make {view}"
+    return f"Wait until {view.intent.issuer} is Ready{alias}, {change}, wait for the operator's certificates, {rest}"

@@ -1,0 +1,75 @@
+"""Whether every shard, pod and Deployment has taken the change."""
+
+from certshift.kube.objects import Obj, condition, describe, dig
+from certshift.multigres import kinds
+from certshift.multigres.view import View
+from certshift.planning import Hold, Wait
+from certshift.planning.workloads import mounted_secrets, not_rolled, pod_trouble
+from certshift.probes.reach import is_ready
+
+_POSTURE_HINTS = {
+    "PoolerClientUnavailable": "the operator has not loaded its client certificate yet, and tries again every 10 s",
+    "ObservationIncomplete": "the operator's calls to some poolers fail; it re-reads its Secret every 5 minutes",
+}
+
+
+def unhealthy(obj: Obj) -> Wait | None:
+    """For a cluster or a shard. The cluster's `Available` condition covers only its cells, and is not read."""
+    status = obj.get("status") or {}
+    reason = "ShardPending" if obj["kind"] == kinds.SHARD.name else "ClusterNotHealthy"
+    if status.get("observedGeneration") != obj["metadata"].get("generation"):
+        return Wait(reason, f"the operator has not judged the present spec of {describe(obj)}")
+    if status.get("phase") != "Healthy":
+        said = f": {status['message']}" if status.get("message") else ""
+        return Wait(reason, f"{describe(obj)} is {status.get('phase')}{said}")
+    return None
+
+
+def mounts_pending(view: View) -> Wait | None:
+    """Each pool overwrites its shard's one `RollingUpdate` condition, so the pods themselves are read."""
+    for pod in view.poolers:
+        if (view.identity(kinds.POOLER) in mounted_secrets(pod)) != view.intent.spec.internal_tls:
+            return Wait("ShardPending", f"the operator has not replaced {describe(pod)} yet{pod_trouble(view.poolers)}")
+    return None
+
+
+def rollout_pending(view: View) -> Wait | Hold | None:
+    assert view.live is not None
+    shards = view.children(kinds.SHARD)
+    if not shards:
+        return Wait("ShardPending", f"{view} has no Shard yet")
+    steps = (
+        *map(_shard_pending, shards),
+        *(_pod_pending(pod) for pod in view.poolers),
+        *(_deployment_pending(deployment, view) for deployment in view.children(kinds.MULTIGRES_DEPLOYMENT)),
+        unhealthy(view.live),
+    )
+    return next(filter(None, steps), None)
+
+
+def _shard_pending(shard: Obj) -> Wait | None:
+    what, posture = describe(shard), condition(shard, "PostureConsistent")
+    if posture and not posture.true:
+        reason = posture.reason or "ShardPending"
+        return Wait(reason, f"{what} is {posture}" + (f": {hint}" if (hint := _POSTURE_HINTS.get(reason)) else ""))
+    if step := unhealthy(shard):
+        return step
+    available, rolling = condition(shard, "Available"), condition(shard, "RollingUpdate")
+    written = {each["type"] for each in dig(shard, "status", "conditions") or []}
+    if available is None or rolling is None or (posture is None and "PostureConsistent" in written):
+        return Wait("ShardPending", f"the conditions of {what} are not current")
+    if not (available.true and rolling.false):
+        return Wait("ShardPending", f"{what} is {rolling if available.true else available}")
+    return None
+
+
+def _pod_pending(pod: Obj) -> Wait | None:
+    return None if is_ready(pod) else Wait("ShardPending", f"{describe(pod)} is not ready{pod_trouble([pod])}")
+
+
+def _deployment_pending(deployment: Obj, view: View) -> Wait | Hold | None:
+    component = dig(deployment, "metadata", "labels", "app.kubernetes.io/component")
+    mounts = view.identity(component) in mounted_secrets(deployment["spec"]["template"])
+    if component in kinds.SERVERS and mounts != view.intent.spec.internal_tls:
+        return Wait("OperatorPending", f"the operator has not updated {describe(deployment)} yet")
+    return not_rolled(deployment, view.pods)

@@ -1,0 +1,7 @@
+"""The `multigres` section, as the loop sees it."""
+
+from certshift.multigres.model import MultigresIntent
+from certshift.multigres.planner import converge, remove
+from certshift.planning import Subject
+
+SUBJECT = Subject((MultigresIntent,), converge, remove=remove)

@@ -1,0 +1,96 @@
+"""One entry, and what the cluster holds for it in this round."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from certshift.kube.kinds import SECRET, Kind
+from certshift.kube.objects import Obj, dig, labels_of
+from certshift.kube.schema import declares
+from certshift.multigres import kinds
+from certshift.multigres.model import MultigresIntent
+from certshift.pki.kinds import CERTIFICATE
+from certshift.pki.material import Material, read_material
+from certshift.planning import Act, Hold, Wait, World
+from certshift.planning.workloads import is_finished
+
+Pending = Act | Wait | Hold
+
+
+def has_internal_tls(cluster: Obj | None) -> bool:
+    return bool(dig(cluster, "spec", "internalTLS", "enabled"))
+
+
+@dataclass(frozen=True)
+class View:
+    intent: MultigresIntent
+    world: World
+
+    def __str__(self) -> str:
+        return str(self.intent.target)
+
+    @property
+    def namespace(self) -> str:
+        return self.intent.spec.namespace
+
+    @property
+    def live(self) -> Obj | None:
+        return self.intent.target.live(self.world)
+
+    def supports(self, field: str) -> bool:
+        return declares(self.intent.target.schema(self.world), "spec", field)
+
+    @property
+    def present_issuer(self) -> str:
+        return str(dig(self.live, "spec", "issuerName") or kinds.DEFAULT_ISSUER)
+
+    @property
+    def wanted_issuer(self) -> str:
+        """The ClusterIssuer that the operator's Certificates will name."""
+        return self.intent.issuer.name if self.intent.issuer and self.supports("issuerName") else kinds.DEFAULT_ISSUER
+
+    @cached_property
+    def tls(self) -> Obj:
+        if not self.intent.spec.internal_tls and not self.supports("internalTLS"):
+            return {}
+        return self.intent.tls_fields(issuer_name=self.wanted_issuer != self.present_issuer)
+
+    @cached_property
+    def public_name(self) -> str:
+        return str(self.intent.target.spec_after(self.tls, self.world).get("certCommonName") or "")
+
+    def identity(self, component: str) -> str:
+        return kinds.identity(component, self.intent.name, self.namespace)
+
+    @cached_property
+    def secrets(self) -> dict[str, str]:
+        """Each Certificate that the operator should have made, and its Secret."""
+        internal = {name: name for name in map(self.identity, (*kinds.SERVERS, kinds.OPERATOR))}
+        return internal | ({self.public_name: kinds.PUBLIC_SECRET} if self.public_name else {})
+
+    def certificate(self, name: str) -> Obj | None:
+        return self.world.cluster.get(CERTIFICATE, self.namespace, name)
+
+    def secret(self, name: str) -> Obj | None:
+        return self.world.cluster.get(SECRET, self.namespace, name)
+
+    def material(self, secret_name: str) -> Material | None:
+        secret = self.secret(secret_name)
+        found = read_material(secret) if secret else None
+        return found if isinstance(found, Material) else None
+
+    def children(self, kind: Kind) -> list[Obj]:
+        listed = self.world.cluster.list(kind, self.namespace)
+        return [obj for obj in listed if labels_of(obj).get(kinds.CLUSTER_LABEL) == self.intent.name]
+
+    @cached_property
+    def pods(self) -> list[Obj]:
+        return [pod for pod in self.children(kinds.MULTIGRES_POD) if not is_finished(pod)]
+
+    @cached_property
+    def poolers(self) -> list[Obj]:
+        return [pod for pod in self.pods if _runs_pooler(pod)]
+
+
+def _runs_pooler(pod: Obj) -> bool:
+    containers = (each for key in ("containers", "initContainers") for each in dig(pod, "spec", key) or [])
+    return any(container.get("name") == kinds.POOLER for container in containers)

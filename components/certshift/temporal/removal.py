@@ -1,0 +1,58 @@
+"""When an entry leaves the stack. mTLS stays on: only `internode: false` turns it off."""
+
+from collections.abc import Iterator
+
+from certshift.kube.kinds import SECRET
+from certshift.kube.objects import Obj
+from certshift.kube.writes import Delete
+from certshift.pki.kinds import CERTIFICATE
+from certshift.planning import Act, Decision, Done, World
+from certshift.planning.records import is_ours
+from certshift.temporal import clients, seeding
+from certshift.temporal.hierarchy import BUILT_IN_CLIENTS
+from certshift.temporal.kinds import TEMPORAL_CLUSTER
+from certshift.temporal.model import TemporalIntent
+from certshift.temporal.view import Pending, View
+
+
+def remove(world: World) -> Iterator[Decision]:
+    for intent in world.dropped(TemporalIntent):
+        view = View(intent, world)
+        left = f"{view} is left as it is." if view.live else f"{view} is gone."
+        yield Decision(intent.entry, _next_deletion(view) or Done("Removed", left))
+
+
+def _next_deletion(view: View) -> Pending | None:
+    world, live = view.world, view.live
+    made = live is not None and is_ours(live, world.stack) and not live["metadata"].get("deletionTimestamp")
+    hold = world.deletion_hold(view.intent.entry, f"{view} and its CA")
+    if made and hold:
+        return hold
+    if step := clients.delete_clients(clients.own_clients(view), view) or seeding.remove_staging(view):
+        return step
+    if live and made:
+        return Act("DeletingCluster", f"Deleting {view}", [Delete(TEMPORAL_CLUSTER, live)])
+    return None if hold else _delete_unused_secrets(view)
+
+
+def _delete_unused_secrets(view: View) -> Pending | None:
+    hierarchy, features = view.present, ("internode", "frontend")
+    everyone = [
+        hierarchy.root,
+        *map(hierarchy.intermediate, features),
+        *map(hierarchy.server, features),
+        *map(hierarchy.client, BUILT_IN_CLIENTS),
+    ]
+    secrets: list[Obj] = []
+    certificates: list[Obj] = []
+    for member in everyone:
+        secret = view.secret(member.secret)
+        if secret and member not in hierarchy.members and is_ours(secret, view.world.stack):
+            secrets.append(secret)
+            certificates += filter(None, [view.certificate(member.certificate)])
+    if certificates:
+        # They would go with their cluster in time, but until then cert-manager would make the Secrets again.
+        orphans = [Delete(CERTIFICATE, certificate) for certificate in certificates]
+        return Act("DeletingSecrets", f"Deleting the unused Certificates of {view}", orphans)
+    writes = [Delete(SECRET, secret) for secret in secrets]
+    return Act("DeletingSecrets", f"Deleting the unused Secrets of {view}", writes) if writes else None

@@ -1,0 +1,159 @@
+"""Replacing a cluster's CAs: reissue from the top down, then restart.
+
+The operator offers no overlap of two roots, and a server never reloads the trust of its outgoing connections. So a
+change of root breaks calls until the restart ends, and is held until the stack file allows that.
+"""
+
+from certshift.kube.kinds import SECRET
+from certshift.kube.objects import annotations_of, dig, name_of
+from certshift.kube.writes import Patch
+from certshift.pki.kinds import CERTIFICATE
+from certshift.pki.leaves import issued_leaf, reissue
+from certshift.pki.material import Material, chain_fault, fingerprint
+from certshift.planning import Act, Hold, Wait
+from certshift.planning.steps import together
+from certshift.temporal import rules
+from certshift.temporal.hierarchy import Member
+from certshift.temporal.kinds import TEMPORAL_CLUSTER
+from certshift.temporal.record import RESTART_ANNOTATION, CaRecord
+from certshift.temporal.view import Pending, View
+from certshift.values import parse_duration
+
+
+def read_record(view: View) -> CaRecord:
+    return CaRecord.read(view.secret(view.wanted.root.secret)) or CaRecord()
+
+
+def begin(view: View) -> Pending | None:
+    """Write down what must be replaced. It comes before any change to the spec, which may itself replace the root."""
+    root = view.material(view.present.root) if view.present.features and view.wanted.features else None
+    if root is None:
+        return None
+    spec, record = view.intent.spec, read_record(view)
+    if spec.generation < record.generation or spec.intermediate_generation < record.intermediate_generation:
+        return Hold(
+            "GenerationLowered",
+            f"{view} is at a later generation than the stack file, and the earlier keys are gone",
+            f"set generation: {record.generation} and intermediateGeneration: {record.intermediate_generation}",
+        )
+    middle = [found for each in view.present.features if (found := view.material(view.present.intermediate(each)))]
+    why, retired = _why_root_changes(root, middle, record, view), set(record.retired)
+    if why and not spec.allow_disruption:
+        return Hold(
+            "RootChangeNeedsWindow",
+            f"{why}. {view} cannot trust two roots, so calls fail from the reissue until every pod and caller has "
+            "restarted",
+            f"plan a window, and set allowDisruption: true on {view.intent.entry} for it",
+        )
+    if spec.generation > record.generation or _spec_renews(root, view):
+        retired.add(root.fingerprint)
+    if why or spec.intermediate_generation > record.intermediate_generation:
+        retired.update(each.fingerprint for each in middle)
+    if not retired:
+        strays = (_stray(member, root, record, view) for member in view.present.members)
+        retired.update(found.fingerprint for found in strays if found)
+    wanted = CaRecord(
+        generation=spec.generation,
+        intermediate_generation=spec.intermediate_generation,
+        retired=tuple(sorted(retired)),
+        changes_root=record.changes_root or bool(why),
+    )
+    if wanted == record:
+        return None
+    if wanted.changes_root:
+        return _write(wanted, "RootChangeBegun", f"Beginning to move {view} to a new root", view)
+    return _write(wanted, "RotationBegun", "Beginning to replace certificates under the same root", view)
+
+
+def reissue_and_restart(view: View) -> Pending | None:
+    """Also the plain wait for the operator's Certificates, when there is nothing to replace."""
+    record, everyone = read_record(view), members(view)
+    for tiers in ((rules.ROOT,), (rules.INTERMEDIATES,), (rules.INTERNODE, rules.FRONTEND, rules.CLIENTS)):
+        if step := together(_renew(member, record, view) for member in everyone if member.tier in tiers):
+            return step
+    if not record.retired or view.live is None:
+        return None
+    if annotations_of(view.live).get(RESTART_ANNOTATION) != record.restart_token:
+        changes = {"metadata": {"annotations": {RESTART_ANNOTATION: record.restart_token}}}
+        return Act("Restarting", f"Restarting the pods of {view}", [Patch(TEMPORAL_CLUSTER, view.live, changes)])
+    closed = record.model_copy(update={"retired": (), "changes_root": False})
+    return _write(closed, "Reissued", "Every certificate is replaced", view)
+
+
+def members(view: View) -> list[Member]:
+    """Those of the live spec, and the certificates of all TemporalClusterClients, whoever made them."""
+    hierarchy, prefix = view.present, f"{view.intent.name}-"
+    known = hierarchy.members
+    if not hierarchy.has("frontend"):
+        return known
+    names = {member.certificate for member in known}
+    for certificate in view.world.cluster.list(CERTIFICATE, view.namespace):
+        client = hierarchy.client(name_of(certificate).removeprefix(prefix))
+        written = dig(certificate, "spec", "secretName"), dig(certificate, "spec", "issuerRef", "name")
+        if written == (client.secret, client.issuer) and client.certificate not in names:
+            known.append(client)
+    return known
+
+
+def _why_root_changes(root: Material, middle: list[Material], record: CaRecord, view: View) -> str:
+    """Empty once the pods' trust has begun to move, since from then on only going forward mends the cluster."""
+    if view.intent.spec.generation > record.generation:
+        return "generation was raised, which replaces the root"
+    if _spec_renews(root, view):
+        return "The new rootCACertificate or renewBefore makes cert-manager replace the root"
+    if record.changes_root:
+        untouched = all(each.fingerprint in record.retired for each in middle)
+        return "A change of root was begun" if untouched else ""
+    if any(each.ca != (root.leaf,) for each in middle):
+        return (
+            f"The root was renewed on {root.leaf.not_valid_before_utc:%F} with a new key, and the cluster will split "
+            "when an intermediate is next renewed"
+        )
+    return ""
+
+
+def _spec_renews(root: Material, view: View) -> bool:
+    before, after = view.present, view.wanted
+    if before.root.life != after.root.life:
+        return True
+    old, new = (rules.lead_time(each.mtls, each.root.life) for each in (before, after))
+    return new > old and view.world.now >= root.leaf.not_valid_after_utc - new
+
+
+def _stray(member: Member, root: Material, record: CaRecord, view: View) -> Material | None:
+    """The member's contents, if they must be replaced. cert-manager never checks who signed a Secret."""
+    found = view.material(member)
+    if found is None or any(fingerprint(each) in record.retired for each in found.chain):
+        return found
+    if member.parent is None:
+        return None
+    sound = found.ca == (root.leaf,) and not chain_fault(found.leaf, found.chain, found.ca, view.world.now)
+    return None if sound else found
+
+
+def _renew(member: Member, record: CaRecord, view: View) -> Pending | None:
+    certificate = view.certificate(member.certificate)
+    if certificate is None or not _is_current(certificate["spec"], member):
+        what = f"Certificate {view.namespace}/{member.certificate}"
+        return Wait("OperatorPending", f"the operator has not written {what} yet")
+    issued = issued_leaf(certificate, view.intent.entry, view.world)
+    if isinstance(issued, Wait | Hold):
+        return issued
+    root = view.material(view.present.root)
+    if root and _stray(member, root, record, view):
+        return reissue(certificate, "its CA is being replaced" if member.parent else "it is being replaced", view.world)
+    return None
+
+
+def _is_current(spec: dict[str, object], member: Member) -> bool:
+    if member.tier == rules.CLIENTS:
+        return True  # The operator may be slow to come back to a client's, and never does to a deleted client's.
+    names = spec.get("dnsNames")
+    same_names = isinstance(names, list) and set(member.dns_names) <= set(names)
+    return same_names and ("duration" not in spec or parse_duration(str(spec["duration"])) == member.life)
+
+
+def _write(record: CaRecord, reason: str, message: str, view: View) -> Act:
+    secret = view.secret(view.present.root.secret)
+    assert secret is not None
+    return Act(reason, message, [Patch(SECRET, secret, {"metadata": {"annotations": record.annotations()}})])

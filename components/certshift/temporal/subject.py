@@ -1,0 +1,8 @@
+"""The `temporal` section, as the loop sees it."""
+
+from certshift.planning import Subject
+from certshift.temporal.model import TemporalIntent
+from certshift.temporal.planner import converge
+from certshift.temporal.removal import remove
+
+SUBJECT = Subject((TemporalIntent,), converge, remove=remove)
