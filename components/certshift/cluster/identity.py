@@ -81,8 +81,8 @@ class Cluster:
 def establish(cluster: Cluster) -> Identity | Pending:
     """Trust first, then the certificates, and only then the fields that make servers use them."""
     intent, authority = cluster.intent, cluster.authority
-    if step := _obstacle(cluster) or issuer_not_ready(intent.issuer, intent.spec.namespace, cluster.world):
-        return step
+    if blocked := _obstacle(cluster) or issuer_not_ready(intent.issuer, intent.spec.namespace, cluster.world):
+        return blocked
     if intent.issuer.made_by and authority is None:
         maker = cluster.world.last_decision(Entry("issuers", intent.issuer.made_by))
         if maker and isinstance(maker.step, Hold):

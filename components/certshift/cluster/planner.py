@@ -6,8 +6,8 @@ from dataclasses import replace
 from certshift.cluster.identity import CLUSTER_LABEL, Cluster, Identity, establish
 from certshift.cluster.intent import ClusterIntent
 from certshift.cluster.servers import check_servers
-from certshift.kube.kinds import CONFIG_MAP, SECRET
-from certshift.kube.objects import describe, labels_of
+from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
+from certshift.kube.objects import Obj, describe, labels_of
 from certshift.kube.writes import Delete
 from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Decision, Done, Hold, Wait, World
@@ -50,7 +50,7 @@ def _decide(cluster: Cluster) -> Decision:
 
 def _warnings(cluster: Cluster, identity: Identity, verdict: Verdict) -> list[str]:
     stale = [found.served[0] for found in verdict.results if found.served and found.served[0] != identity.server.leaf]
-    # The certificate of a moment ago has nearly the same expiry, and its server is only about to reload.
+    # Just after a renewal, a server may only be about to reload.
     allowance = identity.server.leaf.not_valid_before_utc + cluster.intent.spec.server.reload_time
     if not stale or cluster.world.now < allowance:
         return []
@@ -85,14 +85,10 @@ def _remove(cluster: Cluster) -> Act | Wait | Hold | Done:
     if live and not is_ours(live, world.stack):
         return Done("Kept", f"{describe(live)} keeps its certificates, which go when it goes.")
     # Secrets go after their Certificates, or cert-manager would make them again.
-    for kind in (*([cluster.target.kind] if cluster.target else []), CERTIFICATE, SECRET, CONFIG_MAP):
-        if kind in (CERTIFICATE, SECRET, CONFIG_MAP):
-            listed = world.cluster.list(kind.labelled(CLUSTER_LABEL), intent.spec.namespace)
-            found = [
-                obj for obj in listed if is_ours(obj, world.stack) and labels_of(obj)[CLUSTER_LABEL] == intent.name
-            ]
-        else:
-            found = [live] if live else []
+    rounds = [(kind, _owned(cluster, kind)) for kind in (CERTIFICATE, SECRET, CONFIG_MAP)]
+    if live and cluster.target:
+        rounds.insert(0, (cluster.target.kind, [live]))
+    for kind, found in rounds:
         if not found:
             continue
         what = f"{describe(live)} and its certificates" if live else f"the certificates of {cluster}"
@@ -103,3 +99,8 @@ def _remove(cluster: Cluster) -> Act | Wait | Hold | Done:
             return Act("Deleting", message, [Delete(kind, obj) for obj in present])
         return Wait("Deleting", f"{describe(found[0])} is being deleted")
     return Done("Removed", f"The certificates of {cluster} are deleted.")
+
+
+def _owned(cluster: Cluster, kind: Kind) -> list[Obj]:
+    listed = cluster.world.cluster.list(kind.labelled(CLUSTER_LABEL), cluster.intent.spec.namespace)
+    return [obj for obj in listed if cluster.labels.items() <= labels_of(obj).items()]

@@ -48,8 +48,7 @@ def rotation_step(intent: ClusterIntent, authority: Authority, world: World) -> 
     all_seen = servers.probed and not (spec.probe.address and len(server_pods(cluster)) > 1)
     unseen = [spec.client.reload_time, None if all_seen or restarted else spec.server.reload_time]
     patience = max(filter(None, unseen), default=timedelta())
-    certificates = [(spec.namespace, name) for name in (intent.server_secret, intent.client_secret)]
-    return _give_time(cluster, identity, patience) or Loaded(all_seen and not patience, certificates)
+    return _give_time(cluster, identity, patience) or Loaded(all_seen and not patience)
 
 
 def _clients_behind(cluster: Cluster, identity: Identity, authority: Authority) -> Wait | Hold | None:

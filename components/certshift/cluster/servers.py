@@ -38,24 +38,27 @@ def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold
     if not isinstance(endpoints, list):
         return endpoints
     secret = (spec.namespace, intent.client_secret)
-    steps = [
-        _check(cluster, GrpcProbe(endpoint, intent.server_name, secret, spec.method, identity.bundle, epoch=epoch))
+    probes = (
+        GrpcProbe(endpoint, intent.server_name, secret, spec.method, identity.bundle, epoch=f"{identity.digest}/{uid}")
         for endpoint, uid in endpoints
-        if (epoch := f"{identity.digest}/{uid}")
-    ]
+    )
+    steps = [_check(cluster, probe) for probe in probes]
     if hold := next((step for step in steps if isinstance(step, Hold)), None):
         return hold
     verdict = all_of(step for step in steps if not isinstance(step, Hold))
-    if isinstance(verdict, Wait) and verdict.reason != "Probing":
-        if cluster.world.waited(intent.entry, verdict.reason) > spec.server.reload_time.total_seconds():
-            mount = (
-                f"have the servers load Secret {intent.server_secret} and trust ConfigMap {intent.trust_name}; if "
-                "they read files only at start-up, set resource.podAnnotations; if only slow, raise server.reloadTime"
-            )
-            return Hold(
-                verdict.reason, f"After server.reloadTime, {verdict.message}", _FIXES.get(verdict.reason, mount)
-            )
-    return verdict
+    return _unless_overdue(cluster, verdict) if isinstance(verdict, Wait) else verdict
+
+
+def _unless_overdue(cluster: Cluster, wait: Wait) -> Wait | Hold:
+    intent = cluster.intent
+    waited = cluster.world.waited(intent.entry, wait.reason)
+    if wait.reason == "Probing" or waited <= intent.spec.server.reload_time.total_seconds():
+        return wait
+    mount = (
+        f"have the servers load Secret {intent.server_secret} and trust ConfigMap {intent.trust_name}; if they read "
+        "files only at start-up, set resource.podAnnotations; if they are only slow, raise server.reloadTime"
+    )
+    return Hold(wait.reason, f"After server.reloadTime, {wait.message}", _FIXES.get(wait.reason, mount))
 
 
 def _service(cluster: Cluster) -> Obj | None:

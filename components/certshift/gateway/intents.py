@@ -8,8 +8,10 @@ from certshift.gateway.kinds import GATEWAY, LISTENER_SET
 from certshift.gateway.model import AppSpec, GatewaySpec
 from certshift.kube.kinds import EVENT, NAMESPACE
 from certshift.kube.objects import Obj, without_nulls
+from certshift.pki.authority import Authority, Loaded
+from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
-from certshift.planning import READ, Intent, Need, World
+from certshift.planning import READ, Act, Hold, Intent, Need, Wait, World
 from certshift.values import fit_name
 
 
@@ -64,6 +66,8 @@ class AppIntent(Intent):
     @staticmethod
     def of(key: str, spec: AppSpec, gateway: GatewaySpec, issuers: IssuerLookup) -> "AppIntent":
         issued = spec.certificate.cert_manager if spec.certificate else None
+        if issued and (ref := issuers(issued.issuer)).made_by:
+            ref.check_leaf("the certificate", issued.duration, issued.renew_before)
         return AppIntent(
             key=key,
             spec=AppSpec.model_validate({name: getattr(spec, name) for name in AppSpec.model_fields}),
@@ -107,7 +111,16 @@ class AppIntent(Intent):
     def needs(self, world: World) -> Iterable[Need]:
         from certshift.gateway.needs import app_needs
 
-        return app_needs(self, world)
+        reissuing = [reissue_need(self.spec.namespace)] if self.issuer and self.issuer.made_by else []
+        return [*app_needs(self, world), *reissuing]
+
+    def issuer_refs(self) -> Iterable[IssuerRef]:
+        return [self.issuer] if self.issuer else []
+
+    def rotation_step(self, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+        from certshift.gateway.rotation import rotation_step
+
+        return rotation_step(self, authority, world)
 
     def manifests(self) -> Sequence[Obj]:
         return [without_nulls(found) for found in manifests.declared(self)]

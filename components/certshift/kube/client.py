@@ -53,6 +53,7 @@ class Client:
         return {"sni_hostname": self._server_name} if self._server_name else {}
 
     def close(self) -> None:
+        """Only when no watch is open: its thread would go on reading whichever socket gets the same descriptor."""
         self._closed.set()
         self.http.close()
 

@@ -66,7 +66,7 @@ class Loaded:
     probed: bool
     """Whether a real connection showed it."""
     certificates: Sequence[tuple[str, str]] = ()
-    """By namespace and name, the Certificates that it answers for, other than those with this stack's label."""
+    """By namespace and name, the Certificates that it answers for, besides those in its intent's `manifests`."""
 
 
 @runtime_checkable

@@ -114,8 +114,8 @@ def _cert_manager_silent(ca: Ca) -> Wait | Hold | None:
     results = ca.world.results(probe)
     if results and not results[-1]:
         return None
-    cause = f": {results[-1]}" if results else ""
-    return Wait("CertManagerPending", f"cert-manager does not answer yet{cause}", [probe])
+    message = f"cert-manager does not answer yet: {results[-1]}" if results else "checking that cert-manager answers"
+    return Wait("CertManagerPending", message, [probe])
 
 
 def _make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:

@@ -1,22 +1,13 @@
 """Asking everything that depends on a private CA whether it has loaded the present phase."""
 
-from collections.abc import Iterable, Iterator
-
 from certshift.etcd.rules import CA_SECRET_SUFFIX
 from certshift.kube.kinds import SECRET
-from certshift.kube.objects import Obj, describe, dig, labels_of, name_of, namespace_of
+from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
 from certshift.pki.authority import Authority, Consumer, Loaded, stored_certificate
 from certshift.pki.ca_setup import Ca, Pending
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import follow_signer
-from certshift.planning import Act, Entry, Hold, Intent, Wait, World
-from certshift.planning.records import STACK_LABEL
-
-
-def users_of(name: str, intents: Iterable[Intent]) -> Iterator[tuple[Entry, Consumer]]:
-    for intent in intents:
-        if isinstance(intent, Consumer) and any(ref.made_by and ref.name == name for ref in intent.issuer_refs()):
-            yield intent.entry, intent
+from certshift.planning import Act, Entry, Hold, Wait, World
 
 
 def certificates_of(name: str, world: World) -> list[Obj]:
@@ -30,26 +21,32 @@ def certificates_of(name: str, world: World) -> list[Obj]:
 
 
 def ask_consumers(ca: Ca, authority: Authority) -> Loaded | Pending:
-    world = ca.world
+    world, name = ca.world, ca.objects.name
     answers = [
-        (str(entry), _unless_held(consumer.rotation_step(authority, world), entry, world))
-        for entry, consumer in users_of(ca.objects.name, world.intents)
+        (intent, _unless_held(intent.rotation_step(authority, world), intent.entry, world))
+        for intent in world.intents
+        if isinstance(intent, Consumer) and any(ref.made_by and ref.name == name for ref in intent.issuer_refs())
     ]
-    loaded = [answer for _, answer in answers if isinstance(answer, Loaded)]
-    if len(loaded) < len(answers):
-        return _combine([(who, step) for who, step in answers if not isinstance(step, Loaded)], authority)
-    covered = {place for answer in loaded for place in answer.certificates}
-    rest = [found for found in certificates_of(ca.objects.name, world) if _place(found) not in covered]
-    if refusal := _etcdadm_refusal(rest, authority, world):
-        return refusal
-    others = [found for found in rest if labels_of(found).get(STACK_LABEL) != world.stack]
-    if others and ca.spec.other_certificates == "hold":
-        return _unknown_consumers(others, authority)
-    following = rest if ca.spec.other_certificates == "reissue" else [found for found in rest if found not in others]
-    steps = [(describe(found), follow_signer(found, authority, ca.intent.entry, world)) for found in following]
-    if behind := [(who, step) for who, step in steps if step]:
+    if behind := [(str(intent.entry), step) for intent, step in answers if not isinstance(step, Loaded)]:
         return _combine(behind, authority)
+    loaded = [answer for _, answer in answers if isinstance(answer, Loaded)]
+    # This stack's label is not enough: an entry that has left the stack leaves its certificates in use.
+    covered = {_place(obj) for intent, _ in answers for obj in intent.manifests() if obj["kind"] == CERTIFICATE.name}
+    covered |= {place for answer in loaded for place in answer.certificates}
+    others = [found for found in certificates_of(name, world) if _place(found) not in covered]
+    if step := _follow_others(ca, authority, others):
+        return step
     return Loaded(bool(loaded) and not others and all(answer.probed for answer in loaded))
+
+
+def _follow_others(ca: Ca, authority: Authority, others: list[Obj]) -> Pending | None:
+    if not others or ca.spec.other_certificates == "ignore":
+        return None
+    if ca.spec.other_certificates == "hold":
+        return _unknown_consumers(others, authority)
+    steps = ((describe(found), follow_signer(found, authority, ca.intent.entry, ca.world)) for found in others)
+    behind = [(who, step) for who, step in steps if step]
+    return _combine(behind, authority) if behind else None
 
 
 def _place(obj: Obj) -> tuple[str, str]:

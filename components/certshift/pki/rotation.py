@@ -62,9 +62,7 @@ def _turn_round(ca: Ca, record: CaRecord) -> Pending | None:
     if record.old != ca.spec.wanted or (record.phase == "narrow" and not record.returning):
         return None
     # No leaf has moved during `widen`, and during `move` everybody trusts both roots.
-    phase: Phase = {"widen": "narrow", "move": "move", "narrow": "widen"}[record.phase]  # type: ignore[assignment]
-    if not record.root_changes:
-        phase = "move"
+    phase = _PHASES[::-1][_PHASES.index(record.phase)] if record.root_changes else "move"
     back = CaRecord(phase=phase, new=ca.spec.wanted, old=record.new, returning=not record.returning)
     return publish(ca, back, "GoingBack", f"Turning the rotation round, towards {back.new}")
 

@@ -91,7 +91,7 @@ def is_ready(pod: Obj) -> bool:
 
 def pod_port(service: Obj, port: int, pod: Obj) -> int | None:
     """Where a Service's port leads on a pod."""
-    listed = next((found for found in dig(service, "spec", "ports") or [] if found["port"] == port), {})
+    listed: Obj = next((found for found in dig(service, "spec", "ports") or [] if found["port"] == port), {})
     target = listed.get("targetPort") or port
     if isinstance(target, int):
         return target

@@ -1,0 +1,82 @@
+"""An app's part in a CA rotation. Its clients are outside, and the gateway's probe stands for them."""
+
+from certshift.gateway.intents import AppIntent, GatewayIntent
+from certshift.gateway.kinds import GATEWAY, LISTENER_SET
+from certshift.kube.objects import Obj, dig, is_true
+from certshift.pki.authority import Authority, Loaded
+from certshift.pki.kinds import CERTIFICATE
+from certshift.pki.leaves import follow_signer, issued_leaf
+from certshift.pki.material import fingerprint, read_certificates, signed_by
+from certshift.planning import Act, Hold, Wait, World
+from certshift.planning.records import is_ours
+from certshift.probes.https import HttpsProbe, system_roots
+from certshift.values import split_address
+
+_TRIES_FOR_ENVOY = 30
+
+
+def rotation_step(app: AppIntent, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+    certificate = world.cluster.get(CERTIFICATE, app.spec.namespace, app.issued_name)
+    if certificate is None or not is_ours(certificate, world.stack):
+        return Loaded(False)
+    if dig(certificate, "spec", "issuerRef", "name") != authority.ref.name:
+        # The app's own planner decides whether it may change to this issuer.
+        return Loaded(False)
+    gateway = next(each for each in world.wanted(GatewayIntent) if each.identity == app.gateway)
+    if step := _clients_distrust(gateway, authority) or follow_signer(certificate, authority, app.entry, world):
+        return step
+    leaf = issued_leaf(certificate, app.entry, world)
+    if isinstance(leaf, Wait | Hold):
+        return leaf
+    probe = _probe(app, gateway, f"serving {fingerprint(leaf)}", world)
+    if probe is None:
+        return Loaded(False)
+    answers = world.results(probe)
+    if answers and answers[-1].fingerprint == fingerprint(leaf) and not answers[-1].distrust:
+        return Loaded(True)
+    if len(answers) < _TRIES_FOR_ENVOY:
+        return Wait("Verifying", f"checking the certificate that https://{app.spec.hostname} serves", [probe])
+    cause = answers[-1].error or answers[-1].distrust or "another certificate is served"
+    return Hold(
+        "NotAnswering",
+        f"https://{app.spec.hostname} does not answer under the certificate in its Secret: {cause}",
+        "look at the Gateway's controller, or correct the gateway's probe.address and probe.caFile",
+    )
+
+
+def _clients_distrust(gateway: GatewayIntent, authority: Authority) -> Hold | None:
+    """It holds from `widen` on, before the signer changes: any renewal after that would be under the new root."""
+    if not authority.root_changes:
+        return None
+    roots = read_certificates(gateway.roots.encode() or system_roots())
+    if any(signed_by(authority.new_root, root) for root in roots):
+        return None
+    where = gateway.spec.probe.ca_file or "the system's roots"
+    return Hold(
+        "ClientsDoNotTrustRoot",
+        f"The root {authority.new_root.subject.rfc4514_string()} is not in {where}, so the clients of "
+        f"{gateway.entry} would refuse a certificate under it",
+        f"give them both roots (the output issuers.{authority.ref.made_by}.trustBundle), and once they have them, put "
+        "that in the gateway's probe.caFile",
+    )
+
+
+def _probe(app: AppIntent, intent: GatewayIntent, occasion: str, world: World) -> HttpsProbe | None:
+    """None if no request is wanted, or if the app's own listener is not the one that serves it."""
+    gateway = world.cluster.get(GATEWAY, app.gateway_namespace, app.gateway_name)
+    listener_set = world.cluster.get(LISTENER_SET, app.spec.namespace, app.name)
+    if intent.spec.probe.status_only or app.spec.probe.status_only or gateway is None or listener_set is None:
+        return None
+    own = listener_set["spec"]["listeners"][0]
+    if not is_true(listener_set, "Programmed") or any(_same_host(own, each) for each in gateway["spec"]["listeners"]):
+        return None
+    published = [each["value"] for each in dig(gateway, "status", "addresses") or []]
+    if not intent.spec.probe.address and not published:
+        return None
+    address, port = split_address(intent.spec.probe.address) if intent.spec.probe.address else (published[0], None)
+    hostname = app.spec.hostname.replace("*", "certshift-probe")
+    return HttpsProbe(address, port or own["port"], hostname, app.spec.probe.path or "/", intent.roots, occasion)
+
+
+def _same_host(one: Obj, other: Obj) -> bool:
+    return (one.get("hostname"), one["port"]) == (other.get("hostname"), other["port"])
