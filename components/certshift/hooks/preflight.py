@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from certshift.errors import ClusterError
+from certshift.hooks.subjects import subjects_of
 from certshift.kube.client import Client
 from certshift.kube.kinds import NAMESPACE, Kind
 from certshift.planning import Need, World
@@ -36,6 +37,15 @@ def require_needs(client: Client, world: World) -> None:
     needs |= {
         need for intent in world.dropped_intents for need in intent.needs(world) if world.cluster.serves(need.kind)
     }
+    _require(client, world, needs)
+    subjects = subjects_of([*world.intents, *world.dropped_intents])
+    found = {need for subject in subjects if subject.found_needs for need in subject.found_needs(world)}
+    _require(client, world, found - needs)
+
+
+def _require(client: Client, world: World, needs: set[Need]) -> None:
+    if not needs:
+        return
     absent = {need.kind for need in needs if not world.cluster.serves(need.kind)}
     problems = {f"The cluster lacks the CRD {kind.resource} ({kind.name}, {kind.api_version})." for kind in absent}
     problems |= set(_missing_permissions(client, (need for need in needs if need.kind not in absent)))

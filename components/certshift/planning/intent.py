@@ -104,3 +104,5 @@ class Subject:
     converge: Planner
     put_back: Planner = _nothing
     remove: Planner = _nothing
+    found_needs: Callable[["World"], Iterable[Need]] | None = None
+    """Needs that show only on the cluster, asked for once the intents' own are met."""

@@ -1,0 +1,86 @@
+"""Gathering what apps ask of their Gateway into as few writes as possible."""
+
+from collections.abc import Sequence
+
+from certshift.gateway.apps import Plan
+from certshift.gateway.drain import finished_drains, spent_copies
+from certshift.gateway.edits import ADMIT, DRAIN, RECORD, RESTORE, SWITCH, WITHDRAW, Ask, gateway_writes
+from certshift.gateway.intents import AppIntent
+from certshift.gateway.move import Site
+from certshift.planning import Act, Decision
+
+_LINGER_SECONDS = 20
+"""An app that has been at one step for this long no longer keeps the others waiting."""
+_DOING = {
+    RESTORE: "restored the listeners of",
+    ADMIT: "admitted the namespaces of",
+    SWITCH: "removed the listeners of",
+    DRAIN: "started to drain the shared listener of",
+    RECORD: "updated its record of",
+}
+
+
+def gateway_step(site: Site, plans: Sequence[Plan], *, withdraw: bool = True) -> Decision | None:
+    entry = site.intent.entry
+    for reason, doing in _DOING.items():
+        due = _due(site, plans, reason)
+        if due:
+            asks = [plan.decision.step for plan in due if isinstance(plan.decision.step, Ask)]
+            names = ", ".join(plan.move.entry.name for plan in due)
+            act = Act(reason, f"{doing} {names} in one write", gateway_writes(site, asks))
+            urgent = any(plan.decision.unwinding or plan.decision.finishing for plan in due)
+            return Decision(entry, act, forecast=f"will be written to for {names}.", finishing=urgent)
+    asks = finished_drains(site) or (_unused_namespaces(site, plans) if withdraw else [])
+    if asks:
+        act = Act(asks[0].reason, "; ".join(ask.message for ask in asks), gateway_writes(site, asks))
+        return Decision(entry, act, finishing=True)
+    copies = spent_copies(site) if any(plan.move.shared for plan in plans) else None
+    return Decision(entry, copies, finishing=True) if copies else None
+
+
+def _due(site: Site, plans: Sequence[Plan], reason: str) -> list[Plan]:
+    asking = [plan for plan in plans if isinstance(plan.decision.step, Ask) and plan.decision.step.reason == reason]
+    if not asking:
+        return []
+    asked = {plan.move.id for plan in asking}
+    others = [plan for plan in plans if plan.move.id not in asked]
+    asking = [plan for plan in asking if _neighbours_allow(site, plan, others)]
+    urgent = any(plan.decision.unwinding for plan in asking)
+    return asking if urgent or not any(_worth_waiting_for(plan, reason) for plan in others) else []
+
+
+def _neighbours_allow(site: Site, plan: Plan, others: Sequence[Plan]) -> bool:
+    """Admitting or withdrawing a namespace acts on every set in it."""
+    ask = plan.decision.step
+    assert isinstance(ask, Ask)
+    if not (ask.admit or ask.withdraw):
+        return True
+    nearby = [other for other in others if other.move.namespace == plan.move.namespace]
+    if ask.withdraw:
+        return not any(other.move.on_set for other in nearby)
+    return not any(
+        (other.move.set and other.move.old) or (other.approaching and other.move.together) for other in nearby
+    )
+
+
+def _worth_waiting_for(plan: Plan, reason: str) -> bool:
+    move, step = plan.move, plan.decision.step
+    if not plan.approaching or isinstance(step, Ask) or move.waited(step.reason) > _LINGER_SECONDS:
+        return False
+    return {
+        ADMIT: not move.admitted and not move.together,
+        SWITCH: move.old is not None,
+        RESTORE: move.on_set and not move.shared,
+        DRAIN: move.shared,
+    }.get(reason, False)
+
+
+def _unused_namespaces(site: Site, plans: Sequence[Plan]) -> list[Ask]:
+    planned = {plan.move.app.identity for plan in plans}
+    busy = {plan.move.namespace for plan in plans if plan.decision.pending}
+    busy |= {app.spec.namespace for app in site.world.wanted(AppIntent) if app.identity not in planned}
+    ours = {plan.move.namespace for plan in plans} & set(site.record.admitted)
+    unused = [namespace for namespace in sorted(ours - busy) if not site.topology.sets_in[site.parent, namespace]]
+    if any(plan.decision.pending and plan.move.waited(plan.decision.step.reason) < _LINGER_SECONDS for plan in plans):
+        return []
+    return [Ask(WITHDRAW, f"withdrew namespace {namespace}", withdraw=namespace) for namespace in unused]

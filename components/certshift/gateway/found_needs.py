@@ -1,0 +1,29 @@
+"""The permissions that depend on what an app turns out to have: its routes, its policies and its old certificate."""
+
+from collections.abc import Iterator
+
+from certshift.gateway import policies
+from certshift.gateway.kinds import ENVOY_GROUP, REFERENCE_GRANT
+from certshift.gateway.planner import moves_of
+from certshift.gateway.survey import policy_kinds
+from certshift.kube.kinds import CRD, SECRET
+from certshift.kube.objects import namespace_of
+from certshift.pki.kinds import CERTIFICATE
+from certshift.planning import READ, WRITE, Need, World
+
+
+def found_needs(world: World) -> Iterator[Need]:
+    yield from (Need(kind, READ) for kind in policy_kinds(world.cluster) if kind.group == ENVOY_GROUP)
+    for move in moves_of(world):
+        if move.source is None:
+            continue
+        yield from (Need(route.kind, ("patch",), route.namespace) for route in move.routes)
+        # Going back, retiring and draining all write where the old Secret is.
+        for namespace, _ in move.source.secrets:
+            yield Need(SECRET, WRITE, move.site.parent.namespace if move.shared else namespace)
+            if move.origin and move.origin.certificate:
+                yield Need(CERTIFICATE, (*READ, "create", "delete"), namespace)
+        for kind, policy in policies.scoped_to(move, move.source):
+            yield Need(CRD, READ)
+            yield Need(kind, WRITE, move.namespace)
+            yield Need(REFERENCE_GRANT, WRITE, namespace_of(policy))

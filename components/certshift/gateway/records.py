@@ -1,0 +1,93 @@
+"""What a move records on the cluster, so that any run can finish or undo it. docs/architecture.md has the formats."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from certshift.planning.records import Record
+from certshift.values import Model
+
+Json = dict[str, Any]
+Mask = Literal["bare", "fenced", "widened"]
+
+
+class Reading(Model):
+    """How one request was answered before a change."""
+
+    hostname: str
+    path: str
+    status: int
+    alpn: str
+    trusted: bool
+
+
+class Origin(Model):
+    """Where an app was served before it had a ListenerSet."""
+
+    listener: Json
+    shared: bool = False
+    """The listener has a wildcard or no hostname, and stays on the Gateway."""
+    after: tuple[str, ...] = ()
+    """The listeners that stood before it."""
+    parents: dict[str, list[Json]] = Field(default_factory=dict)
+    """By route, the `parentRefs` that led to it."""
+    certificate: Json | None = None
+    """The Certificate that renewed its Secret."""
+
+
+class SetRecord(Record):
+    """On the app's ListenerSet."""
+
+    annotation = "certshift.io/move"
+    origin: Origin | None = None
+    baseline: tuple[Reading, ...] | None = None
+    """Present until the last change has been compared with it."""
+    previous_secret: Json | None = None
+    """The `certificateRefs` entry to return to if a new one proves worse."""
+    moved_at: datetime | None = None
+    probed: bool = False
+
+
+class RouteRecord(Record):
+    """On a route, only while its hostnames are masked. One app at a time may mask a route."""
+
+    annotation = "certshift.io/route"
+    stack: str
+    app: str
+    hostname: str
+    mask: Mask
+    hostnames: list[str]
+    parents: list[Json]
+    masked_hostnames: list[str]
+    masked_parents: list[Json]
+    """What was written. If the route says something else, another writer has changed it, and its word counts."""
+
+
+class Drain(Model):
+    """A shared listener that points at copies of its Secrets, so that Envoy ends its open connections."""
+
+    certificate_refs: list[Json]
+    hostnames: tuple[str, ...]
+
+
+class Plaintext(Model):
+    """An app with `tls: disabled`."""
+
+    origin: Origin | None = None
+    parents: dict[str, list[Json]] = Field(default_factory=dict)
+    """By route, all its `parentRefs` before."""
+
+
+class GatewayRecord(Record):
+    """On the Gateway, shared by all stacks."""
+
+    annotation = "certshift.io/gateway"
+    admitted: tuple[str, ...] = ()
+    """Namespaces that certshift added to `allowedListeners`."""
+    allowed_listeners: Json | None = None
+    """What that field said before the first was added."""
+    drains: dict[str, Drain] = Field(default_factory=dict)
+    plaintext: dict[str, Plaintext] = Field(default_factory=dict)
+    declared_listeners: tuple[str, ...] = ()
+    """On a Gateway that a stack made, the listeners that came from its stack file."""

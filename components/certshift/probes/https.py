@@ -1,0 +1,111 @@
+"""One HTTPS request on a new connection, with a chosen SNI."""
+
+import hashlib
+import http.client
+import socket
+import ssl
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from certshift.kube.client import Client
+
+_TIMEOUT_SECONDS = 10
+_USER_AGENT = "certshift-probe"
+_MOST_READS = 64
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int | None = None
+    """None unless the bytes of a reply came back."""
+    alpn: str = ""
+    fingerprint: str = ""
+    """SHA-256 of the certificate that was served."""
+    distrust: str = ""
+    """Why the certificate does not verify, if it does not."""
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class HttpsProbe:
+    address: str
+    port: int
+    hostname: str
+    path: str = "/"
+    roots: str = field(default="", repr=False)
+    """PEM. Without it the system's roots are used."""
+    occasion: str = ""
+    """Tells apart requests that are otherwise the same, such as the ones before and after a change."""
+
+    def run(self, client: "Client | None" = None) -> Answer:
+        try:
+            try:
+                return self._request(_context(self.roots, verify=True), "")
+            except ssl.SSLCertVerificationError as error:
+                # The request carries no credentials, and what is served is evidence even when it is not trusted.
+                return self._request(_context("", verify=False), error.verify_message)
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            return Answer(error=f"{self.address}:{self.port}: {error or type(error).__name__}")
+
+    def _request(self, context: ssl.SSLContext, distrust: str) -> Answer:
+        with (
+            socket.create_connection((self.address, self.port), _TIMEOUT_SECONDS) as plain,
+            context.wrap_socket(plain, server_hostname=self.hostname) as tls,
+        ):
+            tls.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            served = hashlib.sha256(tls.getpeercert(binary_form=True) or b"").hexdigest()
+            alpn = tls.selected_alpn_protocol() or "http/1.1"
+            return Answer(self._http2(tls) if alpn == "h2" else self._http1(tls), alpn, served, distrust)
+
+    def _http1(self, tls: ssl.SSLSocket) -> int:
+        connection = http.client.HTTPConnection(self.hostname)
+        connection.sock = tls
+        connection.request("GET", self.path, headers={"User-Agent": _USER_AGENT, "Connection": "close"})
+        with connection.getresponse() as response:
+            return response.status
+
+    def _http2(self, tls: ssl.SSLSocket) -> int:
+        import h2.connection
+        import h2.events
+        import h2.exceptions
+
+        connection = h2.connection.H2Connection()
+        connection.initiate_connection()
+        target = [(":method", "GET"), (":scheme", "https"), (":authority", self.hostname), (":path", self.path)]
+        try:
+            connection.send_headers(1, [*target, ("user-agent", _USER_AGENT)], end_stream=True)
+            for _ in range(_MOST_READS):
+                tls.sendall(connection.data_to_send())
+                if not (data := tls.recv(65536)):
+                    break
+                for event in connection.receive_data(data):
+                    if isinstance(event, h2.events.ResponseReceived):
+                        return int(dict(event.headers)[b":status"])
+                    if isinstance(event, h2.events.StreamReset):
+                        raise ConnectionResetError("the server reset the stream")
+        except h2.exceptions.H2Error as error:
+            raise ConnectionError(f"HTTP/2 failed: {error}") from None
+        raise ConnectionError("the connection ended with no reply")
+
+
+@lru_cache(maxsize=16)
+def _context(roots: str, *, verify: bool) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["h2", "http/1.1"])
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    elif roots:
+        context.load_verify_locations(cadata=roots)
+    else:
+        context.load_default_certs()
+    return context
+
+
+@lru_cache(maxsize=1)
+def system_roots() -> bytes:
+    """The PEM of the roots that a probe trusts by default, as far as they are in one file."""
+    found = _context("", verify=True).get_ca_certs(binary_form=True)
+    return "".join(map(ssl.DER_cert_to_PEM_cert, found)).encode()
