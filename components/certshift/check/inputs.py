@@ -11,13 +11,17 @@ from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import KeyPath, Mistake
 from certshift.files.scalars import kubernetes_scalar
 from certshift.files.text import MIB, read_bytes, read_stream, shown
+from certshift.hooks.subjects import SECTIONS
 from certshift.rules.manifest import Manifest
 
 STDIN = "-"
 MAX_FILE_BYTES = 64 * MIB
 _SUFFIXES = (".yaml", ".yml", ".json")
+_TYPE_FORMS = {
+    "apiVersion": (re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*"), "cert-manager.io/v1"),
+    "kind": (re.compile(r"[A-Z](?![A-Z]{5,}$)[A-Za-z0-9]*"), "ListenerSet"),
+}
 _STACK_FILE = re.compile(r"Pulumi\..+\.(ya?ml|json)")
-_SECTIONS = {"issuers", "gateways", "apps", "multigres", "temporal", "valkey", "etcd"}
 
 
 @dataclass
@@ -40,7 +44,7 @@ class Input:
         if _STACK_FILE.fullmatch(self.path.name):
             return True
         return any(
-            key.startswith("certshift:") or key.partition(":")[2] in _SECTIONS for each in configs for key in each
+            key.startswith("certshift:") or key.partition(":")[2] in SECTIONS for each in configs for key in each
         )
 
     @property
@@ -53,7 +57,7 @@ class Input:
         }
         named = {key for key in keys if not key.startswith("x-")}
         # Helm values often have a `temporal` or `valkey` block among many others.
-        return not self.has_objects and 2 * len(named & _SECTIONS) >= len(named) > 0
+        return not self.has_objects and 2 * len(named & SECTIONS.keys()) >= len(named) > 0
 
 
 def files_in(arguments: Sequence[str]) -> Iterator[Path]:
@@ -94,27 +98,28 @@ def _collect(found: Input, document: Document, value: Any, path: KeyPath) -> Non
     if isinstance(value, list):
         for index, item in enumerate(value):
             _collect(found, document, item, (*path, index))
-    if not isinstance(value, dict) or not (
-        "apiVersion" in value or {"kind", "metadata"} <= value.keys() or _is_list(value)
-    ):
-        return
-    if _is_list(value):
+    elif isinstance(value, dict) and _is_list(value):
         found.has_objects = True
         # The API server leaves the type off the items of a typed list.
         implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List")}
         for index, item in enumerate(value["items"] or []):
             typed = implied | item if isinstance(item, dict) and implied["kind"] else item
             _collect(found, document, typed, (*path, "items", index))
-    elif missing := [key for key in ("apiVersion", "kind") if not isinstance(value.get(key), str)]:
-        # A Helm chart's own file has an apiVersion too.
-        if "metadata" in value or "spec" in value:
-            found.has_objects = True
-            found.mistakes.append(Mistake(document.place(path), path, f"this object has no {missing[0]}; add it"))
-    else:
+    elif isinstance(value, dict) and _is_object(value):
         found.has_objects = True
         found.manifests.append(Manifest(value, (document, path)))
+        # No rule would recognise such an object, so it would pass.
+        for key, (form, example) in _TYPE_FORMS.items():
+            if not (isinstance(value.get(key), str) and form.fullmatch(value[key])):
+                cause = "is missing" if value.get(key) is None else f"is not of the form {example}"
+                found.mistakes.append(Mistake(document.place((*path, key)), (*path, key), cause))
 
 
 def _is_list(value: dict[str, Any]) -> bool:
     kind = value.get("kind")
     return isinstance(kind, str) and kind.endswith("List") and isinstance(value.get("items", 0), list | None)
+
+
+def _is_object(value: dict[str, Any]) -> bool:
+    """A Helm chart's own file has an apiVersion too, and some values files have a kind."""
+    return len(value.keys() & {"apiVersion", "kind", "metadata"}) >= 2

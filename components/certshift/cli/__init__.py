@@ -1,6 +1,7 @@
 """The `certshift` command. Each subcommand is imported only when it is used."""
 
 import inspect
+import io
 import sys
 
 from cyclopts import App, CycloptsError
@@ -22,9 +23,11 @@ def _use_full_help(name: str) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     _use_full_help(sys.argv[1] if sys.argv[1:] else "")
     try:
-        app(exit_on_error=False)
+        app(sys.argv[1:], exit_on_error=False)
     except CycloptsError:
         sys.exit(EXIT_USAGE)
     except CertshiftError as error:

@@ -16,6 +16,7 @@ MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 1_000_000
 MAX_VALUES = 5_000_000
 _CHARACTERS_PER_VALUE = 32
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 _Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = frozenset(_CORE_TAG + name for name in ("int", "float", "bool", "null"))
@@ -136,7 +137,7 @@ class _Reader:
 
     def _reach(self, depth: int, line: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._refuse(line, f"is nested deeper than the limit of {MAX_DEPTH} levels")
+            raise self._refuse(line, _TOO_DEEP)
         if self.open and depth > self.open[-1].deepest:
             self.open[-1].deepest = depth
 
@@ -212,6 +213,8 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> UnreadableErro
         line = text.count("\n", 0, bad.start()) + 1 if bad else 0
         return UnreadableError.at(file, line, "holds a control character, which YAML forbids; is it a text file?")
     line = error.problem_mark.line + 1
+    if "nesting depth" in str(error.problem):
+        return UnreadableError.at(file, line, _TOO_DEEP)
     written = "".join(text.split("\n", line)[line - 1 : line])
     message = f"is not valid YAML or JSON: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
@@ -222,7 +225,9 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> UnreadableErro
 
 _HINTS = (
     (r"^ *\t", "indent with spaces, not tabs"),
-    (r"^\s*\xa0", "indent with plain spaces, not no-break spaces"),
+    (r"\xa0", "use plain spaces, not no-break spaces"),
+    (r"^```", "remove the Markdown fence"),
+    (r"^\s*//", "a comment begins with #"),
     (r"^(<{7}|={7}|>{7})", "resolve the merge conflict"),
     (r"\{\{", "if this is a template, render it first"),
     (r"[\s\[,]\*[.*/]", "quote a value that begins with *"),

@@ -21,13 +21,16 @@ _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*)-----END \1--
 
 def _blocks(pem: bytes, suffix: bytes) -> list[bytes]:
     """Blocks of one type in canonical form, whatever text, encoding or line ends surround them."""
-    if pem[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        pem = pem.decode("utf-16", "replace").encode()
-    return [
+    # PEM is ASCII, so this undoes UTF-16 and UTF-32.
+    pem = pem.replace(b"\0", b"")
+    blocks = [
         b"-----BEGIN %s-----\n%s\n-----END %s-----\n" % (label, b"\n".join(body.split()), label)
         for label, body in _PEM_BLOCK.findall(pem)
         if label.endswith(suffix)
     ]
+    if suffix == b"CERTIFICATE" and len(blocks) < pem.count(b"-----BEGIN CERTIFICATE-----"):
+        raise ValueError("a block is cut short")
+    return blocks
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from pydantic import Field
 from certshift.files.mistakes import KeyPath
 from certshift.kube.kinds import SECRET
 from certshift.pki.kinds import CERTIFICATE
-from certshift.rules.manifest import Encrypted, Manifest, flag, get, number, text
+from certshift.rules.manifest import UNKNOWN, Encrypted, Manifest, flag, get, number, text
 from certshift.rules.rule import Fault, Options, Rule
 from certshift.rules.secrets import stored_certificates
 
@@ -33,6 +33,9 @@ class KeyOptions(Options):
 
 def weak_key(manifest: Manifest, options: KeyOptions) -> Iterator[Fault]:
     smallest = {"RSA": options.min_rsa_bits, "ECDSA": options.min_ecdsa_bits}
+    path = ("spec", "privateKey", "size")
+    if get(manifest.obj, *path) not in (None, UNKNOWN) and number(manifest.obj, *path) is None:
+        yield Fault(manifest, path, "this is not a whole number, so the key's strength is not known", "give its bits")
     for algorithm_path, size_path, written, size in _keys(manifest):
         algorithm = next((each for each in options.algorithms if each.lower() == written.lower()), None)
         if algorithm is None:

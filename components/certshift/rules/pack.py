@@ -1,7 +1,6 @@
 """The rules as a Pulumi policy pack."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import pulumi_policy as policy
@@ -9,11 +8,9 @@ from pulumi_policy import deserialize
 
 from certshift.files.mistakes import dotted
 from certshift.rules.catalog import RULES, options_of
-from certshift.rules.manifest import Bundle, Encrypted, Manifest
+from certshift.rules.manifest import Bundle, Encrypted
 from certshift.rules.resources import manifests_of
-from certshift.rules.rule import Finding, Rule
-
-Report = Callable[..., None]
+from certshift.rules.rule import Finding, Options, Rule
 
 
 def serve() -> None:
@@ -29,7 +26,7 @@ def policies() -> list[Any]:
         (policy.StackValidationPolicy if rule.related else policy.ResourceValidationPolicy)(
             rule.name,
             rule.summary,
-            partial(_validate_stack if rule.related else _validate_resource, rule),
+            _Validator(rule),
             enforcement_level=policy.EnforcementLevel(rule.level),
             config_schema=policy.PolicyConfigSchema(rule.options.model_json_schema()["properties"]),
         )
@@ -50,31 +47,20 @@ def _marked(value: Any, secret: bool) -> Any:
     return Encrypted(value) if secret and isinstance(value, str) else value
 
 
-def _validate_resource(rule: Rule, args: Any, report: Report) -> None:
-    _validate(rule, manifests_of(args.resource_type, args.urn, args.props), args.get_config(), report)
+class _Validator:
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        self.options: Options | None = None
 
-
-def _validate_stack(rule: Rule, args: Any, report: Report) -> None:
-    manifests = (found for each in args.resources for found in manifests_of(each.resource_type, each.urn, each.props))
-    _validate(rule, manifests, args.get_config(), report)
-
-
-def _validate(rule: Rule, manifests: Iterable[Manifest], config: dict[str, Any], report: Report) -> None:
-    bundle = Bundle(manifests)
-    options = _options(rule, config, report)
-    for fault in rule.faults(bundle, options):
-        urn, entry = fault.manifest.origin
-        message = Finding(rule, rule.level, fault).message
-        report(f"{entry}: {message}" if entry else message, urn)
-
-
-_reported: set[str] = set()
-
-
-def _options(rule: Rule, config: dict[str, Any], report: Report) -> Any:
-    """Pulumi lets a misspelt setting pass, which would quietly leave the default in force."""
-    options, problems = options_of(rule, config)
-    for path, message in problems if rule.name not in _reported else ():
-        report(f"The policy settings have a mistake: {dotted(path)}: {message}")
-    _reported.add(rule.name)
-    return options
+    def __call__(self, args: Any, report: Callable[..., None]) -> None:
+        if self.options is None:
+            self.options, problems = options_of(self.rule, args.get_config())
+            # Pulumi lets a misspelt setting pass, which would quietly leave the default in force.
+            for path, message in problems:
+                report(f"The policy settings have a mistake: {dotted(path)}: {message}")
+        resources = args.resources if self.rule.related else [args]
+        bundle = Bundle(found for each in resources for found in manifests_of(each.resource_type, each.urn, each.props))
+        for fault in self.rule.faults(bundle, self.options):
+            urn, entry = fault.manifest.origin
+            message = Finding(self.rule, self.rule.level, fault).message
+            report(f"{entry}: {message}" if entry else message, urn)

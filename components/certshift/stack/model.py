@@ -1,7 +1,6 @@
 """The whole stack file, and the intents that it resolves to."""
 
 from collections.abc import Callable, Iterator, Mapping
-from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -12,6 +11,7 @@ from certshift.cluster.intent import ClusterIntent
 from certshift.cluster.model import ClusterSpec
 from certshift.errors import InputError
 from certshift.etcd.model import EtcdIntent, EtcdSpec
+from certshift.files.mistakes import nearest
 from certshift.gateway.intents import AppIntent, GatewayIntent
 from certshift.gateway.model import AppEntry, GatewaySpec
 from certshift.multigres.model import MultigresSpec
@@ -100,8 +100,8 @@ class StackFile(Settings):
 
 def _look_up(what: str, entries: Mapping[str, EntryT], key: str) -> EntryT:
     if key not in entries:
-        nearest = get_close_matches(key, entries, 1)
+        meant = nearest(key, entries)
         raise ValueError(
-            f"{what} {key!r} is not under certshift:{what}s" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
+            f"{what} {key!r} is not under certshift:{what}s" + (f"; did you mean {meant!r}?" if meant else "")
         )
     return entries[key]

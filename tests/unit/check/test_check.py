@@ -1,0 +1,185 @@
+import io
+import json
+import sys
+
+import pytest
+import yaml
+
+from certshift import cli
+from tests.support.manifests import certificate, gateway, listener, listener_set
+
+WEAK = """\
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata: {name: weak, namespace: app}
+spec:
+  privateKey:
+    size: 1024
+"""
+STACK = """\
+config:
+  certshift:include: [apps/*.yaml]
+  certshift:issuers:
+    le: {existing: {name: le}}
+  certshift:gateways:
+    public: {namespace: edge, name: shared}
+"""
+APPS = """\
+apps:
+  web:
+    gateway: public
+    namespace: web
+    hostname: web.example.com
+    certificate:
+      certManager:
+        issuer: le
+        duration: 300d
+"""
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def check(*arguments, files=(), stdin=b""):
+        for name, content in dict(files).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
+        monkeypatch.setattr(sys, "argv", ["certshift", "check", *arguments])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as end:
+            cli.main()
+        return end.value.code, "".join(capsys.readouterr())
+
+    return check
+
+
+def brief(result):
+    code, output = result
+    return code, [(each["file"], each["line"], each["rule"]) for each in json.loads(output)["findings"]]
+
+
+def test_text_gives_the_file_the_line_the_field_and_the_fix(check):
+    assert check(
+        "a.yaml", files={"a.yaml": f"{yaml.safe_dump(gateway(), default_flow_style=True, width=999)}---\n{WEAK}"}
+    ) == (
+        1,
+        "a.yaml:8: error: Certificate app/weak: spec.privateKey.size: an RSA key of 1024 bits is too weak. "
+        "Fix: use at least 2048 bits. [weak-key]\n1 error in 2 manifests.\n",
+    )
+
+
+def test_sound_files_pass(check):
+    assert check("a.json", files={"a.json": certificate()}) == (0, "No findings in 1 manifest.\n")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda each: each,
+        lambda each: [each],
+        lambda each: {"apiVersion": "v1", "kind": "List", "items": [{"kind": "List", "items": [each]}]},
+        lambda each: {"apiVersion": each.pop("apiVersion"), "kind": each.pop("kind") + "List", "items": [each]},
+    ],
+)
+def test_lists_and_json_on_standard_input(check, wrap):
+    text = json.dumps(wrap(yaml.safe_load(WEAK)), indent="\t")
+    line = next(number for number, written in enumerate(text.splitlines(), 1) if "1024" in written)
+    assert brief(check("-", "--output", "json", stdin=text.encode("utf-16"))) == (1, [("<stdin>", line, "weak-key")])
+
+
+def test_manifests_of_several_files_are_judged_together(check):
+    files = {"k/a.json": gateway(listener()), "k/b.json": listener_set(listener()), "k/values.yaml": "a: 1"}
+    assert check("k/b.json", files=files)[0] == 0
+    code, output = check("k", "k/a.json")
+    assert code == 1 and output.count("[listener-conflict]") == 1 and output.endswith("manifests: k/values.yaml\n")
+
+
+def test_sarif(check):
+    code, output = check("-o", "sarif", "a b.yaml", files={"a b.yaml": WEAK})
+    [run] = json.loads(output)["runs"]
+    [result] = run["results"]
+    assert (code, json.loads(output)["version"], result["level"]) == (1, "2.1.0", "error")
+    assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"] == "weak-key"
+    place = {"artifactLocation": {"uri": "a%20b.yaml"}, "region": {"startLine": 6}}
+    assert result["locations"] == [{"physicalLocation": place}]
+
+
+@pytest.mark.parametrize("typo", [("cert-manager.io", "Cert-Manager.io"), ("Certificate", "certificate")])
+def test_an_object_whose_type_is_misspelt_does_not_pass(check, typo):
+    code, output = check("a.yaml", files={"a.yaml": WEAK.replace(*typo)})
+    assert code == 1 and "is not of the form" in output
+
+
+def test_advisory_findings_fail_only_when_strict(check):
+    arguments = "a.yaml", "--policy-config", "p.json"
+    code, output = check(*arguments, files={"a.yaml": WEAK, "p.json": {"weak-key": "advisory"}})
+    assert code == 0 and "a.yaml:6: warning:" in output
+    assert check(*arguments, "--strict")[0] == 1
+
+
+def test_an_unreadable_file_hides_no_other_finding(check):
+    files = {"a.yaml": "a: [", "b.yaml": WEAK + "kind: Issuer\n---\nkind: Secret\nmetadata: {}\n"}
+    assert brief(check("a.yaml", "b.yaml", "c.yaml", "-o", "json", files=files)) == (
+        2,
+        [
+            ("a.yaml", 2, "unreadable"),
+            ("b.yaml", 6, "weak-key"),
+            ("b.yaml", 7, "manifest"),
+            ("b.yaml", 9, "manifest"),
+            ("c.yaml", None, "unreadable"),
+        ],
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "needs files"),
+        (["-"], "no stack file and no Kubernetes object in <stdin>"),
+        (["--ouput", "json", "a.yaml"], "unknown option --ouput"),
+        (["a.yaml", "--policy-config", "p.json"], "p.json:2: weak-keys: unknown key; did you mean 'weak-key'?"),
+    ],
+)
+def test_wrong_usage(check, arguments, message):
+    code, output = check(*arguments, files={"a.yaml": WEAK, "p.json": {"weak-keys": "disabled"}})
+    assert code == 2 and message in output
+
+
+PROJECT = {
+    "Pulumi.yaml": "name: certshift\nruntime: python\n",
+    "stacks/Pulumi.dev.yaml": STACK,
+    "stacks/Pulumi.prod.yaml": STACK,
+    "stacks/policy.prod.json": {"lifetime-bounds": {"maxDuration": "100d"}},
+    "apps/web.yaml": APPS,
+}
+
+
+def test_each_stack_is_judged_alone_and_by_its_own_settings(check):
+    assert check("stacks/Pulumi.dev.yaml", files=PROJECT) == (0, "No findings in 1 stack file.\n")
+    assert brief(check(".", "-o", "json")) == (1, [("apps/web.yaml", 9, "lifetime-bounds")])
+
+
+def test_settings_cannot_switch_off_what_up_would_refuse(check):
+    files = PROJECT | {"apps/web.yaml": APPS.replace("300d", "30m"), "off.json": {"all": "disabled"}}
+    code, output = check("stacks/Pulumi.dev.yaml", "--policy-config", "off.json", files=files)
+    assert code == 1 and "1h or more" in output and "1 error" in output
+
+
+def test_a_stack_s_mistakes_and_findings_come_together(check):
+    files = PROJECT | {"stacks/Pulumi.prod.yaml": STACK + "  certshift:onhold: fail\n"}
+    assert brief(check("stacks/Pulumi.prod.yaml", "-o", "json", files=files)) == (
+        1,
+        [("apps/web.yaml", 9, "lifetime-bounds"), ("stacks/Pulumi.prod.yaml", 7, "stack-file")],
+    )
+
+
+def test_an_include_alone_may_refer_to_its_stack(check):
+    assert check("a.yaml", files={"a.yaml": APPS})[0] == 0
+    misspelt = {"a.yaml": APPS.replace("hostname", "host")}
+    assert brief(check("a.yaml", "-o", "json", files=misspelt)) == (1, [("a.yaml", 5, "stack-file")])
+
+
+def test_a_file_s_text_cannot_reach_the_terminal_as_escapes(check):
+    code, output = check("a.yaml", files={"a.yaml": WEAK.replace("weak,", '"a\\e[2J\\n::error::b",')})
+    assert code == 1 and "\x1b" not in output and len(output.splitlines()) == 2
