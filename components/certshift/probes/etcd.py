@@ -59,7 +59,7 @@ class NewClientPair:
         edwards = (ed25519.Ed25519PrivateKey, ed448.Ed448PrivateKey)
         if not isinstance(ca_key, (rsa.RSAPrivateKey, ec.EllipticCurvePrivateKey, *edwards)):
             return "the CA's key is of a type that cannot sign for TLS"
-        key = rsa.generate_private_key(65537, 2048)
+        key = _new_key()
         names = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, name) for name in self.organizations]
         subject = x509.Name([*names, x509.NameAttribute(NameOID.COMMON_NAME, self.common_name)])
         builder = (
@@ -80,6 +80,10 @@ class NewClientPair:
             serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
         )
         return ClientPair(to_pem([certificate] if ca.issuer == ca.subject else [certificate, ca]), key_pem)
+
+
+def _new_key() -> rsa.RSAPrivateKey:
+    return rsa.generate_private_key(65537, 2048)
 
 
 @dataclass(frozen=True)
