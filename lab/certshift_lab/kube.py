@@ -35,7 +35,8 @@ def is_true(holder: Object | None, condition: str) -> bool:
 
 
 class Kube:
-    def __init__(self, kubeconfig: Path) -> None:
+    def __init__(self, kubeconfig: Path, manager: str = "lab") -> None:
+        self._manager = manager
         config = json.loads(kubeconfig.read_text())
         cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
         context = ssl.create_default_context(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
@@ -44,7 +45,7 @@ class Kube:
             context.load_cert_chain(pem.name)
         self.server: str = cluster["server"]
         self._http = httpx2.Client(
-            base_url=self.server, verify=context, trust_env=False, timeout=120, headers={"user-agent": "lab"}
+            base_url=self.server, verify=context, trust_env=False, timeout=120, headers={"user-agent": manager}
         )
         self._resources: dict[tuple[str, str], Object] = {}
 
@@ -57,13 +58,17 @@ class Kube:
         except httpx2.TransportError:
             return False
 
-    def apply(self, *manifests: Object, manager: str = "lab") -> builtins.list[Object]:
+    def apply(self, *manifests: Object, manager: str | None = None) -> builtins.list[Object]:
         """Server-side apply, in order. Returns the stored objects."""
         stored = []
         for manifest in manifests:
             metadata = manifest["metadata"]
             path = self._path(manifest["apiVersion"], manifest["kind"], metadata.get("namespace"), metadata["name"])
-            stored.append(self._send("PATCH", path, manifest, "apply-patch+yaml", fieldManager=manager, force="true"))
+            stored.append(
+                self._send(
+                    "PATCH", path, manifest, "apply-patch+yaml", fieldManager=manager or self._manager, force="true"
+                )
+            )
         return stored
 
     def create(self, manifest: Object) -> Object:
@@ -85,12 +90,12 @@ class Kube:
         name: str,
         body: Object | builtins.list[Object],
         subresource: str | None = None,
-        manager: str = "lab",
+        manager: str | None = None,
     ) -> Object:
         """A dict is a merge patch, and a list is a JSON patch."""
         path = self._path(api_version, kind, namespace, name) + (f"/{subresource}" if subresource else "")
         style = "merge-patch+json" if isinstance(body, dict) else "json-patch+json"
-        return self._send("PATCH", path, body, style, fieldManager=manager)
+        return self._send("PATCH", path, body, style, fieldManager=manager or self._manager)
 
     def delete(self, api_version: str, kind: str, namespace: str | None, name: str) -> None:
         """Ask for deletion. An object that is already gone is no error."""

@@ -12,6 +12,11 @@ from certshift_lab.site import LabApp, Site
 APP_NAMES = ("grafana", "jupyter", "keycloak", "wiki")
 
 
+def demo_site(lab: Lab) -> Site:
+    """It looks as if a person had applied it, so certshift has no controller to warn of."""
+    return Site(lab, unique=False, manager="kubectl")
+
+
 def stack_config(site: Site, apps: Iterable[LabApp]) -> dict[str, object]:
     """The stack file that moves these apps to ListenerSets."""
     probe = {"caFile": str(site.lab.ca_file)}
@@ -32,7 +37,7 @@ def stack_config(site: Site, apps: Iterable[LabApp]) -> dict[str, object]:
 
 def main(folder: Path) -> None:
     lab = Lab(folder)
-    site = Site(lab, unique=False)
+    site = demo_site(lab)
     apps = site.add_apps(*APP_NAMES)
     Project(lab, folder / "project", pulumi_folder=folder / "pulumi").configure(stack_config(site, apps))
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from certshift_lab import client, manifests
 from certshift_lab.client import Response
-from certshift_lab.kube import Object, is_true
+from certshift_lab.kube import Kube, Object, is_true
 from certshift_lab.lab import Lab
 from certshift_lab.load import Load
 from certshift_lab.manifests import GATEWAY, NAMESPACE
@@ -39,11 +39,12 @@ class Site:
     """Makes the Gateway at once, and waits until its bystander app is served.
 
     Namespaces get a random suffix unless `unique` is off. `drain` is Envoy's drain time, such as "5s" (default 60 s).
+    `manager` is the field manager of the site's writes.
     """
 
-    def __init__(self, lab: Lab, *, drain: str | None = None, unique: bool = True) -> None:
+    def __init__(self, lab: Lab, *, drain: str | None = None, unique: bool = True, manager: str | None = None) -> None:
         self.lab = lab
-        self.kube = lab.kube
+        self.kube = Kube(lab.kubeconfig, manager) if manager else lab.kube
         self._suffix = f"-{secrets.token_hex(3)}" if unique else ""
         self._namespaces: list[str] = []
         self._bodies: dict[str, str] = {}

@@ -13,7 +13,8 @@ from certshift_lab.lab import Lab
 from certshift_lab.load import Load
 from certshift_lab.manifests import GATEWAY, LISTENER_SET
 from certshift_lab.pulumi_cli import Project
-from certshift_lab.seed import APP_NAMES, stack_config
+from certshift_lab.pulumi_echo import PulumiEcho
+from certshift_lab.seed import APP_NAMES, demo_site, stack_config
 from certshift_lab.site import LabApp, Site
 
 PROGRAMS = ("pulumi",)
@@ -24,7 +25,7 @@ Events = list[tuple[float, str]]
 
 
 def run(lab: Lab, folder: Path) -> list[str]:
-    with Site(lab, unique=False) as site, Project(lab, folder, echo=_show_pulumi) as project:
+    with demo_site(lab) as site, Project(lab, folder, echo=PulumiEcho()) as project:
         control_app, *apps = site.add_apps("control", *APP_NAMES)
         print(f"\nGateway {site.namespace}/{site.name} has the listeners {', '.join(site.listeners())}.")
         print("Each host gets three clients that never retry: new connections, HTTP/1.1 keep-alive and HTTP/2.")
@@ -39,7 +40,7 @@ def run(lab: Lab, folder: Path) -> list[str]:
         with site.load(*apps, pause=PAUSE_SECONDS) as load:
             events = [(load.now(), "pulumi up")]
             threading.Thread(target=_note_switch, args=[site, apps, load, events], daemon=True).start()
-            code = project.up(check=False).code
+            code = project.up("--suppress-outputs", check=False).code
             events.append((load.now(), "done"))
         unmoved = [app.name for app in apps if not _is_on_listener_set(site, app)]
         print(f"\nThe Gateway now has the listeners {', '.join(site.listeners())}.")
@@ -97,9 +98,3 @@ def _is_on_listener_set(site: Site, app: LabApp) -> bool:
         return any(listener.get("hostname") == app.hostname for listener in holder["spec"]["listeners"])
 
     return not claims_host(site.gateway()) and any(map(claims_host, site.kube.list(*LISTENER_SET, app.namespace)))
-
-
-def _show_pulumi(line: str) -> None:
-    # Without a terminal, pulumi prints a line of dots whenever it has nothing to say.
-    if not line.startswith("@ "):
-        print(f"   {line}".rstrip())

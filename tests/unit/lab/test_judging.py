@@ -14,6 +14,7 @@ from certshift_lab.client import Connection
 from certshift_lab.demos.gateway import faults
 from certshift_lab.errors import LabError
 from certshift_lab.load import Load, Sample
+from certshift_lab.pulumi_echo import PulumiEcho
 
 
 @pytest.mark.parametrize("address", ["192.0.2.1", "2001:db8::1"])
@@ -114,3 +115,22 @@ def test_connection_close_is_honoured(header, reusable):
 def test_a_body_cut_short_is_a_failure():
     with pytest.raises(ConnectionError):
         exchange("http/1.1", lambda _: b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nok")
+
+
+def test_the_echo_shows_each_message_once_and_hides_no_error(capsys):
+    echo = PulumiEcho()
+    for line in [
+        "@ updating....",
+        " +  pulumi:pulumi:Stack certshift-lab creating (0s) ",
+        " +  pulumi:pulumi:Stack certshift-lab creating (7s) apps.wiki: done",
+        "Diagnostics:",
+        "  pulumi:pulumi:Stack (certshift-lab):",
+        "    apps.wiki: done",
+        "    error: only in the summary",
+    ]:
+        echo(line)
+    assert [line.strip() for line in capsys.readouterr().out.splitlines()] == [
+        "+  pulumi:pulumi:Stack certshift-lab creating (0s)",
+        "apps.wiki: done",
+        "error: only in the summary",
+    ]
