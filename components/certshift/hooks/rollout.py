@@ -82,6 +82,8 @@ class Rollout(pulumi.ComponentResource):
         past = {"stack": ledger.stack, "cluster": ledger.cluster, "dropped": ledger.dropped, "reports": None}
         shift = _Shift(ShiftProvider(), name, shared | past, pulumi.ResourceOptions(parent=self))
         self.reports = shift.reports.apply(self._announce)
+        # Logging an error does not fail a run. Pulumi raises this only once it has saved the outputs.
+        self.reports.apply(self._fail_if_due)
         self.register_outputs({})
 
     @staticmethod
@@ -125,17 +127,25 @@ class Rollout(pulumi.ComponentResource):
 
     def _announce(self, text: str) -> dict[str, dict[str, Report]]:
         reports: dict[str, dict[str, Report]] = json.loads(text)
-        # Failing a preview would keep `up` from finishing the entries that are not held.
-        may_fail = not pulumi.runtime.is_dry_run()
         for section, entries in reports.items():
             for name, report in entries.items():
                 for warning in report.get("warnings", ()):
                     pulumi.log.warn(f"{section}.{name}: {warning}", self)
                 if report["state"] == "held":
-                    fail = may_fail and (self._settings.on_hold == "fail" or report.get("critical"))
-                    log = pulumi.log.error if fail else pulumi.log.warn
+                    log = pulumi.log.error if self._fails(report) else pulumi.log.warn
                     log(f"{section}.{name} is held ({report['reason']}): {report['message']}", self)
         return reports
+
+    def _fails(self, report: Report) -> bool:
+        # Failing a preview would keep `up` from finishing the entries that are not held.
+        if report["state"] != "held" or pulumi.runtime.is_dry_run():
+            return False
+        return self._settings.on_hold == "fail" or bool(report.get("critical"))
+
+    def _fail_if_due(self, reports: dict[str, dict[str, Report]]) -> None:
+        entries = ((f"{section}.{name}", report) for section in reports for name, report in reports[section].items())
+        if failed := [entry for entry, report in entries if self._fails(report)]:
+            raise pulumi.RunError(f"The run fails because of the hold on {', '.join(failed)}.")
 
 
 _defaults: WeakKeyDictionary[pulumi.Resource, Rollout] = WeakKeyDictionary()
