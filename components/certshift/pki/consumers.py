@@ -34,7 +34,7 @@ def ask_consumers(ca: Ca, authority: Authority) -> Loaded | Pending:
     covered = {_place(obj) for intent, _ in answers for obj in intent.manifests() if obj["kind"] == CERTIFICATE.name}
     covered |= {place for answer in loaded for place in answer.certificates}
     others = [found for found in certificates_of(name, world) if _place(found) not in covered]
-    if step := _follow_others(ca, authority, others):
+    if step := _etcdadm_refusal(others, authority, world) or _follow_others(ca, authority, others):
         return step
     return Loaded(bool(loaded) and not others and all(answer.probed for answer in loaded))
 
