@@ -78,6 +78,8 @@ class KeptLab:
         env = pulumi_environment(self.files / "pulumi", self.files / "kubeconfig")
         env["PATH"] = f"{programs.path('kubectl').parent}{os.pathsep}{env['PATH']}"
         env |= {ATTACHED_VARIABLE: str(self.files), "KUBECACHEDIR": str(self.files / "kubectl-cache")}
+        # Nothing in the lab can reach a public host, so its own CA stands in for the system's roots.
+        env["SSL_CERT_FILE"] = str(self.files / "ca.crt")
         return namespace.run(command, env, join=pid)
 
     def down(self) -> bool:

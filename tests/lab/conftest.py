@@ -20,6 +20,7 @@ def private_network():
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     if kept := os.environ.get(ATTACHED_VARIABLE):
+        os.environ.pop("SSL_CERT_FILE", None)  # As in a fresh lab, the system's roots do not include the lab's CA.
         yield Lab(Path(kept))
         return
     with running(tmp_path_factory.mktemp("lab"), os.environ.get(VERSION_VARIABLE, DEFAULT_ENVOY_GATEWAY)) as lab:

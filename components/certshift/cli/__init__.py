@@ -13,6 +13,8 @@ EXIT_USAGE = 2
 app = App(name="certshift", help="Change TLS on a live Kubernetes cluster without failing a request.")
 app.command("certshift.cli.check:check", name="check", help="Judge stack files and Kubernetes manifests, offline.")
 app.command("certshift.cli.demo:demo", name="demo", help="Move live apps under load in the lab, and count failures.")
+app.command("certshift.cli.init:init", name="init", help="Write a ready Pulumi project, with the policy pack.")
+app.command("certshift.cli.schema:schema", name="schema", help="Print the stack file's JSON Schema, for editors.")
 app.command("certshift.cli.lab:app", name="lab", help="Run a local cluster of real programs for experiments.")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from certshift.planning import Intent
-from certshift.rules.catalog import default_settings, judge
+from certshift.rules.catalog import RULES, Setting, judge
 from certshift.rules.manifest import Bundle, Manifest
 from certshift.rules.rule import Finding
 
@@ -21,7 +21,8 @@ def bundle_of(intents: Iterable[Intent], stack: str = "") -> Bundle:
 
 
 def enforced_findings(bundle: Bundle) -> list[Finding]:
-    return list(judge(bundle, (setting for setting in default_settings() if setting.rule.enforced)))
+    rules = (rule for rule in RULES.values() if rule.enforced)
+    return list(judge(bundle, (Setting(rule, "mandatory", rule.enforced_options or rule.options()) for rule in rules)))
 
 
 def broken_rules(intents: Iterable[Intent]) -> list[str]:

@@ -8,7 +8,8 @@ from pydantic import Field
 
 from certshift.etcd.rules import unreadable_ca
 from certshift.files.mistakes import KeyPath
-from certshift.kube.kinds import SECRET, Kind
+from certshift.kube.kinds import SECRET
+from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, text, texts
 from certshift.rules.rule import Fault, Options, Rule, matches
@@ -19,8 +20,6 @@ from certshift.valkey import rules as valkey
 from certshift.valkey.fields import LAYOUTS, NEWEST
 from certshift.valkey.kinds import VALKEY_CLUSTER, VALKEY_NODE
 
-MULTIGRES_CLUSTER = Kind("multigres.com/v1alpha1", "MultigresCluster", "multigresclusters")
-DEFAULT_ISSUER = "supabase-issuer"
 _VALKEY = (VALKEY_CLUSTER, VALKEY_NODE)
 _SERVER, _CLIENT = "server auth", "client auth"
 _PLAIN_USAGES = {"signing", "digital signature", "content commitment", "key encipherment", "key agreement"}
@@ -37,6 +36,11 @@ class ProductionOptions(Options):
 class GenerationOptions(Options):
     generation: Annotated[int, Field(ge=1, le=NEWEST)] = NEWEST
     """The installed CRD: 1 up to valkey-operator 0.4, 2 for 0.5, and 3 after that."""
+
+
+class SharingOptions(Options):
+    share_default_issuer: bool = False
+    """Let clusters share `supabase-issuer`, the only issuer of an operator whose CRD has no `issuerName`."""
 
 
 def mtls_off(manifest: Manifest, options: ProductionOptions) -> Iterator[Fault]:
@@ -153,11 +157,13 @@ def _valkey(check: Callable[[Any], list[valkey.Fault]], manifest: Manifest, opti
     return (Fault(manifest, fault.path, f"it {fault.cause}", fault.fix) for fault in check(manifest.obj))
 
 
-def multigres_shared_ca(bundle: Bundle, options: Options) -> Iterator[Fault]:
+def multigres_shared_ca(bundle: Bundle, options: SharingOptions) -> Iterator[Fault]:
     users: dict[str, Manifest] = {}
     for cluster in bundle.of(MULTIGRES_CLUSTER):
         issuer = text(cluster.obj, "spec", "issuerName", default=cluster.default(DEFAULT_ISSUER))
         if not issuer or not flag(cluster.obj, "spec", "internalTLS", "enabled"):
+            continue
+        if options.share_default_issuer and issuer == DEFAULT_ISSUER:
             continue
         secrets = (text(each.obj, "spec", "ca", "secretName") for each in bundle.named(CLUSTER_ISSUER, "", issuer))
         for signer in (f"ClusterIssuer {issuer}", *(f"the CA in Secret {name}" for name in secrets if name)):
@@ -222,7 +228,15 @@ RULES = (
         _VALKEY,
         enforced=True,
     ),
-    Rule("multigres-shared-ca", "Each Multigres cluster has its own CA.", multigres_shared_ca, related=True),
+    Rule(
+        "multigres-shared-ca",
+        "Each Multigres cluster has its own CA.",
+        multigres_shared_ca,
+        related=True,
+        options=SharingOptions,
+        enforced=True,
+        enforced_options=SharingOptions(share_default_issuer=True),
+    ),
     Rule(
         "etcd-ca-unreadable",
         "etcdadm can read the etcd CA that it is given.",

@@ -41,7 +41,9 @@ class Rule:
     options: type[Options] = Options
     level: Level = "mandatory"
     enforced: bool = False
-    """Components refuse to break it, with its default options, whether or not a policy pack runs."""
+    """Components refuse to break it, whether or not a policy pack runs."""
+    enforced_options: Options | None = None
+    """What components judge by, if not the defaults."""
 
     def faults(self, bundle: Bundle, options: Any) -> Iterator[Fault]:
         subjects = [bundle] if self.related else bundle.of(*self.kinds) if self.kinds else bundle.all

@@ -3,6 +3,7 @@
 from certshift_lab.errors import LabError
 from certshift_lab.programs.pulumi_recipes import KubernetesPlugin, PulumiBuild
 from certshift_lab.programs.recipes import Conda, GoBuild, GoModuleCrds, Program, Wheel
+from certshift_lab.programs.wheelhouse import Wheelhouse
 
 _GATEWAY = "github.com/envoyproxy/gateway"
 
@@ -32,6 +33,7 @@ CATALOG = [
     _conda("pulumi", "3.125.0", "pulumi-core", "pulumi-sdk-python"),
     _conda("valkey-server", "9.1.0", with_libraries=True),
     _conda("actionlint", "1.7.12"),
+    Program("wheelhouse", "1", "wheels", Wheelhouse()),
     *_envoy_gateway("1.9.1", "controllers"),
     *_envoy_gateway("1.8.3", "envoy-gateway-1.8"),
     Program("cert-manager", "1.21.3", "bin/cert-manager", GoBuild("controllers", "./cert-manager")),

@@ -1,0 +1,1 @@
+"""`certshift init`: the files of a new Pulumi project, and its Python environment."""

@@ -1,0 +1,112 @@
+# Copy to .github/workflows/ in the repository of your Pulumi project. docs/gitops.md lists the secrets.
+name: certshift
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "17 6 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  check:
+    if: github.event_name != 'schedule'
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: python -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
+      - name: Check
+        run: .venv/bin/certshift check stacks
+
+  # On a pull request this previews. On main it deploys, one stack after the other, and stops at the first failure.
+  pulumi:
+    needs: check
+    if: >-
+      (github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository)
+      || (github.event_name != 'pull_request' && github.ref == 'refs/heads/main')
+    strategy:
+      max-parallel: 1
+      matrix:
+        stack: [staging, prod]
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    environment: ${{ matrix.stack }}
+    concurrency:
+      group: certshift-${{ matrix.stack }}-${{ github.ref }}
+      cancel-in-progress: false
+    env:
+      STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: pulumi/actions@v7
+        with:
+          pulumi-version: 3.277.0
+      - name: Install
+        run: python -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
+      - name: Preview or deploy
+        env:
+          DEPLOY: ${{ github.event_name != 'pull_request' }}
+          KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG }}
+          PULUMI_BACKEND_URL: ${{ vars.PULUMI_BACKEND_URL }}
+          PULUMI_ACCESS_TOKEN: ${{ secrets.PULUMI_ACCESS_TOKEN }}
+          PULUMI_CONFIG_PASSPHRASE: ${{ secrets.PULUMI_CONFIG_PASSPHRASE }}
+        run: |
+          export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
+          (umask 077 && printenv KUBECONFIG_TEXT > "$KUBECONFIG")
+          flags=(--stack "$STACK" --non-interactive --policy-pack policies)
+          if [ -f "stacks/policy.$STACK.json" ]; then
+            flags+=(--policy-pack-config "stacks/policy.$STACK.json")
+          fi
+          if [ "$DEPLOY" = true ]; then
+            pulumi up --yes "${flags[@]}"
+          else
+            pulumi preview "${flags[@]}"
+          fi
+
+  status:
+    if: github.event_name == 'schedule'
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: [staging, prod]
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    environment: ${{ matrix.stack }}-status
+    env:
+      STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: python -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
+      - name: Status
+        env:
+          KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG }}
+        run: |
+          export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
+          (umask 077 && printenv KUBECONFIG_TEXT > "$KUBECONFIG")
+          .venv/bin/certshift status "stacks/Pulumi.$STACK.yaml"
