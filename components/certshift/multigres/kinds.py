@@ -2,11 +2,13 @@
 
 from certshift.kube.kinds import DEPLOYMENT, POD, Kind
 
-CLUSTER_LABEL = "multigres.com/cluster"
+CLUSTER_LABELS = ("multigres.com/cluster", "app.kubernetes.io/instance")
+"""Either names an object's cluster. The gateways have only the second."""
+_PART_OF = "app.kubernetes.io/part-of=multigres"
 MULTIGRES_CLUSTER = Kind("multigres.com/v1alpha1", "MultigresCluster", "multigresclusters")
 SHARD = Kind("multigres.com/v1alpha1", "Shard", "shards")
-MULTIGRES_POD = POD.labelled(CLUSTER_LABEL)
-MULTIGRES_DEPLOYMENT = DEPLOYMENT.labelled(CLUSTER_LABEL)
+MULTIGRES_POD = POD.labelled(_PART_OF)
+MULTIGRES_DEPLOYMENT = DEPLOYMENT.labelled(_PART_OF)
 
 DEFAULT_ISSUER = "supabase-issuer"
 PUBLIC_SECRET = "generated-certs"

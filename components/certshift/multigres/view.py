@@ -80,7 +80,7 @@ class View:
 
     def children(self, kind: Kind) -> list[Obj]:
         listed = self.world.cluster.list(kind, self.namespace)
-        return [obj for obj in listed if labels_of(obj).get(kinds.CLUSTER_LABEL) == self.intent.name]
+        return [obj for obj in listed if self.intent.name in map(labels_of(obj).get, kinds.CLUSTER_LABELS)]
 
     @cached_property
     def pods(self) -> list[Obj]:

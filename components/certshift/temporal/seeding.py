@@ -26,6 +26,9 @@ from certshift.values import format_duration
 STAGING_LABEL = "certshift.io/temporal-staging"
 _KEY = {"algorithm": "RSA", "size": 4096, "encoding": "PKCS8", "rotationPolicy": "Always"}
 _CERTIFICATE_NAME = "cert-manager.io/certificate-name"
+_WATCHED = {"controller.cert-manager.io/fao": "true"}
+"""cert-manager caches Secrets with and without this label apart. If it has to add the label itself, the Secret is in
+neither cache for a moment, and may be reissued as missing."""
 _TIME_TO_SWITCH = timedelta(minutes=1)
 
 
@@ -44,7 +47,7 @@ def seed(view: View) -> Pending | None:
         if member.parent in lacking or unfit(view.secret(member.secret), member, view):
             lacking.append(member)
     steps = [_advance(member, member.parent not in lacking, view) for member in lacking]
-    return together(steps) or (_note_generation(view) if view.wanted.root in new else None)
+    return together(steps) or _label_kept(new, view) or (_note_generation(view) if view.wanted.root in new else None)
 
 
 def unfit(secret: Obj | None, member: Member, view: View, *, staged: bool = False) -> str | None:
@@ -138,9 +141,15 @@ def _advance(member: Member, parent_is_ready: bool, view: View) -> Pending:
     if old := view.secret(member.secret):
         return Act("SeedingSecrets", f"Deleting the unused {describe(old)}", [Delete(SECRET, old)])
     data = {key: dig(staged, "data", key) for key in ("tls.crt", "tls.key", "ca.crt")}
-    metadata = {"labels": owned_labels(world.stack)}
+    metadata = {"labels": owned_labels(world.stack) | _WATCHED}
     final = manifest(SECRET, view.namespace, member.secret, metadata, type="kubernetes.io/tls", data=data)
     return Act("SeedingSecrets", f"Storing {describe(final)}, with its chain verified", [Create(SECRET, final)])
+
+
+def _label_kept(new: list[Member], view: View) -> Act | None:
+    kept = filter(None, (view.secret(member.secret) for member in new))
+    writes = [write for secret in kept for write in ensure(SECRET, secret, {"metadata": {"labels": _WATCHED}})]
+    return Act("SeedingSecrets", "Labelling the Secrets that are kept, for cert-manager", writes) if writes else None
 
 
 def _note_generation(view: View) -> Act | None:
