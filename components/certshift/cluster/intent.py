@@ -16,6 +16,7 @@ from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import READ, WRITE, Act, Hold, Intent, Need, Wait, World
+from certshift.planning.inventory import Item
 from certshift.values import DnsLabel, fit_name
 
 _USAGES = ("digital signature", "key encipherment", "client auth")
@@ -85,6 +86,12 @@ class ClusterIntent(Intent):
 
     def manifests(self) -> Sequence[Obj]:
         return [without_nulls(found) for found in self.certificates({})]
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.cluster.inventory import inventory
+
+        return inventory(world)
 
     def needs(self, world: World) -> Iterator[Need]:
         namespace = self.spec.namespace

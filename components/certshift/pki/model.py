@@ -14,6 +14,7 @@ from certshift.pki.issuers import issuer_needs
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.pki.sources import IssuerRef
 from certshift.planning import READ, WRITE, Intent, Need, Settings, World
+from certshift.planning.inventory import Item
 from certshift.values import Model, ObjectName, fit_name, short_hash
 
 
@@ -66,6 +67,12 @@ class IssuerIntent(Intent):
         assert ca is not None
         longest = ca.intermediate.lifetime("the intermediate").renew_before
         return IssuerRef(name=ca.name or _label_for(self.key), made_by=self.key, longest_leaf=longest)
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.pki.inventory import inventory
+
+        return inventory(world)
 
     def needs(self, world: World) -> Iterable[Need]:
         if self.spec.existing:

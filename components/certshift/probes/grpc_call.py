@@ -1,9 +1,7 @@
 """One gRPC call on a new connection. Only a reply counts: under TLS 1.3 a refused client still ends its handshake."""
 
-import socket
-import ssl
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal
 
@@ -11,10 +9,11 @@ from cryptography import x509
 
 from certshift.errors import ClusterError
 from certshift.kube.kinds import SECRET
-from certshift.pki.material import read_certificates
-from certshift.probes.grpc_causes import refusal_cause
+from certshift.probes.grpc_causes import CLIENT_REFUSED, refusal_cause
 from certshift.probes.grpc_channel import Credentials, GrpcClient, read_credentials
-from certshift.probes.reach import CONNECT_SECONDS, Endpoint, Reached, Unreachable, reach
+from certshift.probes.grpc_greeting import greet
+from certshift.probes.grpc_greeting import served_chain as served_chain
+from certshift.probes.reach import Endpoint, Reached, Unreachable, reach
 
 if TYPE_CHECKING:
     from certshift.kube.client import Client
@@ -72,43 +71,36 @@ class GrpcProbe:
 
 
 def call(place: Reached, server_name: str, credentials: Credentials, method: str, request: bytes = b"") -> GrpcResult:
-    import grpc
-
-    # Before the call, so that an answer cannot be credited to a certificate that was loaded after it.
-    served = served_chain(place, server_name) if server_name else ()
-    with closing(GrpcClient(server_name, credentials if server_name else None)) as client:
-        try:
-            reply = client.channel(place.target).unary_unary(method)(request, timeout=_CALL_SECONDS)
-            return GrpcResult("answered", "OK", served=served, reply=reply)
-        except grpc.RpcError as error:
-            code, said = error.code().name, error.details() or ""
-            if code not in _LOCAL_CODES:
-                return GrpcResult("answered", code, said, served)
+    served, turned_away = greet(place, server_name, credentials) if server_name else ((), False)
+    if not turned_away:
+        result = _call(place, server_name, credentials, method, request)
+        if result.reason not in _LOCAL_CODES:
+            return replace(result, served=served)
+        if result.reason == "DEADLINE_EXCEEDED":
+            return GrpcResult("down", "NoReply", f"no reply came in {_CALL_SECONDS} s", served)
     if fault := place.fault():
-        return GrpcResult("down", "Unreachable", fault)
-    if code == "DEADLINE_EXCEEDED":
-        return GrpcResult("down", "NoReply", f"no reply came in {_CALL_SECONDS} s", served)
+        # Any other fault, such as a runtime that cannot forward, says nothing about the server.
+        return GrpcResult("down" if "refused" in fault.lower() else "unreachable", "Unreachable", fault)
     if not server_name:
         return GrpcResult("refused", "PlaintextRefused", "the server does not answer in plaintext")
     if not served:
         return GrpcResult("down", "NoTls", "the server does not speak TLS, or is not up")
-    return GrpcResult("refused", *refusal_cause(served, server_name, credentials, datetime.now(UTC)), served)
+    reason, cause = refusal_cause(served, server_name, credentials, datetime.now(UTC))
+    if reason in CLIENT_REFUSED and not turned_away:
+        # It let this client in, so the failure is no evidence about what it trusts.
+        return GrpcResult(
+            "down", "NoReply", f"the server took the connection, and the call failed: {result.detail}", served
+        )
+    return GrpcResult("refused", reason, cause, served)
 
 
-def served_chain(place: Reached, server_name: str) -> tuple[x509.Certificate, ...]:
-    """What a server presents, unverified. It does so before it judges the client, so this needs no key."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    context.set_alpn_protocols(["h2"])
-    try:
-        with (
-            socket.create_connection((place.host, place.port), CONNECT_SECONDS) as plain,
-            context.wrap_socket(plain, server_hostname=server_name, do_handshake_on_connect=False) as secured,
-        ):
-            with suppress(OSError):
-                secured.do_handshake()
-            # Public only from Python 3.13.
-            chain = secured._sslobj.get_unverified_chain()  # type: ignore[attr-defined]
-            return read_certificates("".join(each.public_bytes() for each in chain or ()).encode())
-    except (OSError, ValueError):
-        return ()
+def _call(place: Reached, server_name: str, credentials: Credentials, method: str, request: bytes) -> GrpcResult:
+    import grpc
+
+    with closing(GrpcClient(server_name, credentials if server_name else None)) as client:
+        try:
+            reply = client.channel(place.target).unary_unary(method)(request, timeout=_CALL_SECONDS)
+        except grpc.RpcError as error:
+            code = error.code().name
+            return GrpcResult("down" if code in _LOCAL_CODES else "answered", code, error.details() or "")
+    return GrpcResult("answered", "OK", reply=reply)

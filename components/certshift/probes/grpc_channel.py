@@ -28,6 +28,12 @@ class Credentials:
     identity: Material | None = None
     key: bytes = field(default=b"", repr=False)
 
+    @property
+    def chain(self) -> bytes:
+        """The PEM to present, with the key's own certificate first."""
+        own = self.identity
+        return to_pem([own.leaf, *(each for each in own.chain if each != own.leaf)]) if own else b""
+
 
 def read_credentials(secret: Obj | None, roots: bytes = b"") -> Credentials:
     """`roots` replaces the Secret's `ca.crt`. Raises ValueError, which never quotes the key."""
@@ -95,7 +101,6 @@ class GrpcClient:
 
         if self.credentials is None:
             return grpc.insecure_channel(address, self._options)
-        own = self.credentials.identity
-        chain = to_pem([own.leaf, *(each for each in own.chain if each != own.leaf)]) if own else None
-        tls = grpc.ssl_channel_credentials(to_pem(self.credentials.roots), self.credentials.key or None, chain)
+        own = self.credentials
+        tls = grpc.ssl_channel_credentials(to_pem(own.roots), own.key or None, own.chain or None)
         return grpc.secure_channel(address, tls, [("grpc.ssl_target_name_override", self.server_name), *self._options])
