@@ -16,6 +16,7 @@ app.command("certshift.cli.demo:demo", name="demo", help="Move live apps under l
 app.command("certshift.cli.init:init", name="init", help="Write a ready Pulumi project, with the policy pack.")
 app.command("certshift.cli.schema:schema", name="schema", help="Print the stack file's JSON Schema, for editors.")
 app.command("certshift.cli.lab:app", name="lab", help="Run a local cluster of real programs for experiments.")
+app.command("certshift.cli.status:status", name="status", help="Compare a stack file with what is stored and served.")
 
 
 def _use_full_help(name: str) -> None:

@@ -11,6 +11,7 @@ from certshift.etcd.rules import CA_SECRET_SUFFIX
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
 from certshift.planning import Act, Hold, Intent, Need, Wait, World
+from certshift.planning.inventory import Item
 from certshift.values import DnsLabel, Duration, Model, ObjectName, split_address
 
 if TYPE_CHECKING:
@@ -143,6 +144,12 @@ class EtcdIntent(Intent):
     def trusted_ca_secret(self) -> str:
         """What control-plane machines are given as etcd's CA."""
         return f"{self.cluster}-etcd"
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.etcd.inventory import inventory
+
+        return inventory(world)
 
     def needs(self, world: World) -> Iterable[Need]:
         from certshift.etcd.needs import needs

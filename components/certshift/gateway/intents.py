@@ -12,6 +12,7 @@ from certshift.pki.authority import Authority, Loaded
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import READ, Act, Hold, Intent, Need, Wait, World
+from certshift.planning.inventory import Item
 from certshift.values import fit_name
 
 
@@ -40,6 +41,12 @@ class GatewayIntent(Intent):
     @property
     def identity(self) -> str:
         return f"{self.spec.namespace}/{self.spec.name}"
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.gateway.inventory import gateways
+
+        return gateways(world)
 
     def needs(self, world: World) -> Iterable[Need]:
         verbs = ("patch", "create", "delete") if self.spec.create else ("patch",)
@@ -107,6 +114,12 @@ class AppIntent(Intent):
         if source and source.secret_name:
             return source.namespace or self.spec.namespace, source.secret_name
         return self.spec.namespace, self.issued_name
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.gateway.inventory import apps
+
+        return apps(world)
 
     def needs(self, world: World) -> Iterable[Need]:
         from certshift.gateway.needs import app_needs

@@ -16,6 +16,7 @@ from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import READ, WRITE, Act, Hold, Intent, Need, Wait, World
+from certshift.planning.inventory import Item
 from certshift.planning.targets import Target, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.values import DnsLabel, Hostname, Model
@@ -104,6 +105,12 @@ class MultigresIntent(Intent):
         """Whether the operator can only reach this entry's issuer under its own default name."""
         other_name = self.issuer is not None and self.issuer.name != DEFAULT_ISSUER
         return other_name and not declares(self.target.schema(world), "spec", "issuerName")
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.multigres.inventory import inventory
+
+        return inventory(world)
 
     def needs(self, world: World) -> Iterable[Need]:
         namespace = self.spec.namespace

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
+from certshift.planning.inventory import Item
 from certshift.planning.steps import Decision, Entry
 from certshift.values import DnsLabel, Duration, Model
 
@@ -68,6 +69,11 @@ class Intent(Model):
     def manifests(self) -> Sequence[Obj]:
         """The objects that this asks for, as far as they are known without a cluster. Policies judge these."""
         return ()
+
+    @classmethod
+    def inventory(cls, world: "World") -> Iterable[Item]:
+        """For `status`, the certificates of all wanted entries of this type. They share one pass over the cluster."""
+        raise NotImplementedError
 
 
 Planner = Callable[["World"], Iterable[Decision]]

@@ -10,6 +10,7 @@ from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
 from certshift.pki.kinds import CERTIFICATE, ISSUER
 from certshift.planning import READ, WRITE, Intent, Need, World
+from certshift.planning.inventory import Item
 from certshift.planning.targets import Target, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.temporal import rules
@@ -136,6 +137,12 @@ class TemporalIntent(Intent):
     def client_manifest(self, name: str, metadata: Obj | None = None) -> Obj:
         reference = {"name": self.name, "namespace": self.spec.namespace}
         return manifest(TEMPORAL_CLIENT, self.clients[name], name, metadata, spec={"clusterRef": reference})
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.temporal.inventory import inventory
+
+        return inventory(world)
 
     def needs(self, world: World) -> Iterable[Need]:
         namespace = self.spec.namespace

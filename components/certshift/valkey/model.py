@@ -16,6 +16,7 @@ from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
 from certshift.planning import READ, WRITE, Act, Hold, Intent, Need, Wait, World
+from certshift.planning.inventory import Item
 from certshift.planning.records import owned_labels
 from certshift.planning.targets import Target, merged
 from certshift.probes.reach import ProbeSettings
@@ -178,6 +179,12 @@ class ValkeyIntent(Intent):
             names = [*dict.fromkeys([*names, "localhost", *self.spec.dns_names])]
             usages.append("server auth")
         return certificate_manifest(self.namespace, name, source, issuer, names, self.labels(stack), usages=usages)
+
+    @classmethod
+    def inventory(cls, world: World) -> Iterable[Item]:
+        from certshift.valkey.inventory import inventory
+
+        return inventory(world)
 
     def needs(self, world: World) -> Iterable[Need]:
         namespace = self.namespace

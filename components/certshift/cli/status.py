@@ -1,0 +1,113 @@
+"""`certshift status`: compare a stack file with what is stored and served."""
+
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from certshift.errors import InputError
+
+if TYPE_CHECKING:
+    from certshift.status.report import Status
+
+EXIT_FINDINGS = 1
+Output = Literal["table", "json", "prometheus", "html"]
+
+
+def status(
+    file: Path,
+    /,
+    *,
+    output: Annotated[Output, Parameter(alias="-o")] = "table",
+    stack: str | None = None,
+    warn_below: str = "25%",
+    critical_below: str = "10%",
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    project: Path | None = None,
+) -> None:
+    """Compare a stack file with the certificates that the cluster stores and serves. Nothing is written.
+
+    Exits with 0 if all is well, 1 if there are findings, and 2 if the file or the cluster cannot be read. For example:
+
+        certshift status stacks/Pulumi.prod.yaml
+        certshift status stacks/Pulumi.prod.yaml --output html > status.html
+
+    Parameters
+    ----------
+    file
+        The stack file.
+    output
+        The format.
+    stack
+        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
+    warn_below
+        Warn when a certificate of a chain has less than this share of its lifetime left.
+    critical_below
+        Below this share the finding is critical.
+    kubeconfig
+        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
+    context
+        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
+    project
+        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
+    """
+    from certshift.kube.cache import Cache
+    from certshift.kube.client import Client
+    from certshift.kube.config import Target
+    from certshift.stack.file import read_stack
+    from certshift.status.gather import gather
+    from certshift.status.report import Thresholds
+
+    warning, critical = _share("--warn-below", warn_below), _share("--critical-below", critical_below)
+    thresholds = Thresholds(warning=max(warning, critical), critical=critical)
+    read = read_stack(file, project)
+    # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
+    read = replace(read, name=stack.rpartition("/")[2]) if stack else read
+    for key, given in (("kubeconfig", kubeconfig), ("context", context)):
+        if f"kubernetes:{key}" in read.encrypted and not given:
+            raise InputError(f"{file}: kubernetes:{key} is encrypted, and only Pulumi can read it; give --{key}")
+    target = Target(kubeconfig or read.kubeconfig, context or read.context)
+    with closing(Client(target)) as client, closing(Cache(client)) as cache:
+        report = gather(cache, read.name, read.label, read.model.settings(), read.intents, thresholds)
+    _show(report, output)
+    sys.exit(0 if report.severity == "ok" else EXIT_FINDINGS)
+
+
+def _share(option: str, text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= 1:
+        raise InputError(f"{option} takes a share of the lifetime, such as 25% or 0.25, not {text!r}")
+    return share
+
+
+def _show(report: "Status", output: Output) -> None:
+    if output == "table":
+        from rich.console import Console
+
+        from certshift.status.table import as_table
+
+        table, console = as_table(report), Console(soft_wrap=True)
+        if console.is_terminal:
+            console.print(table)
+            return
+        text = table.plain
+    elif output == "prometheus":
+        from certshift.status.prometheus import as_prometheus
+
+        text = as_prometheus(report)
+    elif output == "html":
+        from certshift.status.page import as_page
+
+        text = as_page(report)
+    else:
+        text = report.model_dump_json(indent=2)
+    # These formats are UTF-8 whatever the locale is.
+    sys.stdout.buffer.write(text.encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()

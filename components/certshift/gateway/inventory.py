@@ -1,0 +1,87 @@
+"""The certificates of apps and of Gateways that the stack made, for `certshift status`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+from certshift.gateway.evidence import probe_for, probes_wanted
+from certshift.gateway.intents import AppIntent, GatewayIntent
+from certshift.gateway.kinds import GATEWAY
+from certshift.gateway.move import Move
+from certshift.gateway.planner import moves_of
+from certshift.gateway.topology import Listener, Parent
+from certshift.kube.kinds import TLS_SECRET
+from certshift.kube.objects import dig
+from certshift.pki.material import Material, read_material
+from certshift.planning import World
+from certshift.planning.inventory import Activity, Item, Kept
+from certshift.probes.https import HttpsProbe, system_roots
+from certshift.probes.served import ServedOverHttps
+from certshift.values import split_address
+
+
+def apps(world: World) -> Iterator[Item]:
+    moves = {move.entry: move for move in moves_of(world)}
+    for app in world.wanted(AppIntent):
+        move = moves.get(app.entry)
+        serving = _serving(move) if move else None
+        if move and serving:
+            path = app.spec.probe.path or "/"
+            request = probe_for(move, move.probe_hostname, path, "status") if probes_wanted(move) else None
+            base = Kept(app.entry, "serving", "", "", TLS_SECRET, hostnames=[move.probe_hostname])
+            base = replace(base, issuers=_roots(move.site.intent.roots), unseen=_unseen(probes_wanted(move)))
+            yield from _of_listener(base, serving, request, world)
+        wanted = app.spec.tls == "enabled" and app.spec.attach == "listenerSet"
+        if wanted and not (serving and app.secret in serving.secrets):
+            yield Kept(app.entry, "next", *app.secret, TLS_SECRET, in_use=False, unseen="no listener uses it yet")
+        if move and move.under_way:
+            place = f"{serving} serves it" if serving else "no listener serves it yet"
+            yield Activity(app.entry, "move", f"The move of {move.hostname} is unfinished: {place}")
+
+
+def gateways(world: World) -> Iterator[Item]:
+    for intent in world.wanted(GatewayIntent):
+        spec, parent = intent.spec, Parent(GATEWAY.name, intent.spec.namespace, intent.spec.name)
+        gateway = world.cluster.get(GATEWAY, spec.namespace, spec.name)
+        published = [each["value"] for each in dig(gateway, "status", "addresses") or []]
+        address, port = split_address(spec.probe.address) if spec.probe.address else (next(iter(published), ""), None)
+        for listener in (Listener(parent, parent, each) for each in (spec.create.listeners if spec.create else ())):
+            name = listener.hostname.replace("*", "certshift-probe")
+            request = HttpsProbe(address, port or listener.port, name, roots=intent.roots, occasion="status")
+            # Without a hostname there is no name to ask for, or to verify.
+            wanted = not spec.probe.status_only and "hostname" in listener.spec and listener.protocol == "HTTPS"
+            base = Kept(intent.entry, f"listener {listener.name}", "", "", TLS_SECRET, in_use=gateway is not None)
+            base = replace(base, issuers=_roots(intent.roots), unseen=_unseen(wanted))
+            yield from _of_listener(base, listener, request if wanted and address and gateway else None, world)
+
+
+def _serving(move: Move) -> Listener | None:
+    if move.plaintext and not move.old:
+        return None
+    on_set = move.live_target if move.admitted else None
+    return move.old or on_set or (move.source if move.shared else None)
+
+
+def _of_listener(base: Kept, listener: Listener, request: HttpsProbe | None, world: World) -> Iterator[Kept]:
+    prints = {place: _fingerprint(world, *place) for place in listener.secrets}
+    for (namespace, name), own in prints.items():
+        servers = [ServedOverHttps(request, own)] if request else []
+        siblings = [other for other in prints.values() if other != own]
+        # With several certificates, Envoy picks one by name and key type.
+        hostnames = () if siblings else base.hostnames
+        yield replace(base, namespace=namespace, secret=name, servers=servers, siblings=siblings, hostnames=hostnames)
+
+
+def _fingerprint(world: World, namespace: str, name: str) -> str:
+    secret = world.cluster.get(TLS_SECRET, namespace, name)
+    material = read_material(secret) if secret else None
+    return material.fingerprint if isinstance(material, Material) else ""
+
+
+@cache
+def _roots(given: str) -> bytes:
+    return given.encode() or system_roots()
+
+
+def _unseen(wanted: bool) -> str:
+    return "the Gateway has no address" if wanted else "no request is sent for it"

@@ -1,0 +1,58 @@
+"""Which certificate a server presents on a new connection."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from certshift.pki.material import fingerprint
+from certshift.probes.grpc_call import served_chain
+from certshift.probes.https import HttpsProbe
+from certshift.probes.reach import Endpoint, Reached, Unreachable, reach
+
+if TYPE_CHECKING:
+    from certshift.kube.client import Client
+
+
+@dataclass(frozen=True)
+class Sighting:
+    server: str
+    fingerprint: str = ""
+    """Empty if none was presented."""
+    not_after: datetime | None = None
+    fault: str = ""
+    """Why none was presented, or why a client would not trust the one that was."""
+    down: bool = False
+    """The server should have answered. Otherwise there was only no way to it."""
+
+
+@dataclass(frozen=True)
+class ServedAt:
+    """A server shows its certificate before it judges the client's, so this needs no key."""
+
+    endpoint: Endpoint
+    server_name: str
+
+    def run(self, client: "Client") -> Sighting:
+        server = str(self.endpoint)
+        with reach(client, self.endpoint) as place:
+            if isinstance(place, Unreachable):
+                return Sighting(server, fault=place.why, down=place.closed)
+            if chain := served_chain(place, self.server_name):
+                return Sighting(server, fingerprint(chain[0]), chain[0].not_valid_after_utc)
+            return Sighting(server, fault=place.fault() or "it does not speak TLS, or is not up", down=True)
+
+
+@dataclass(frozen=True)
+class ServedOverHttps:
+    request: HttpsProbe
+    expected: str
+    """The stored certificate's fingerprint. Only another one is worth a second connection, for its dates."""
+
+    def run(self, client: "Client") -> Sighting:
+        request = self.request
+        server, answer = f"https://{request.hostname}", request.run(client)
+        if answer.fingerprint and answer.fingerprint == self.expected:
+            return Sighting(server, answer.fingerprint, fault=answer.distrust)
+        chain = served_chain(Reached(request.address, request.port), request.hostname) if answer.fingerprint else ()
+        ends = chain[0].not_valid_after_utc if chain and fingerprint(chain[0]) == answer.fingerprint else None
+        return Sighting(server, answer.fingerprint, ends, answer.error or answer.distrust, down=bool(answer.error))

@@ -1,0 +1,95 @@
+"""One read of the cluster, the planners' own forecast, and a look at every server."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from certshift.errors import ClusterError
+from certshift.hooks.run import Run
+from certshift.kube.cache import Cache
+from certshift.planning import Decision, Done, Entry, Hold, Intent, Settings, World
+from certshift.planning.inventory import Activity, Item, Kept
+from certshift.status.causes import Issuance
+from certshift.status.judging import judge
+from certshift.status.report import ActivityStatus, EntryStatus, Finding, Status, Thresholds
+
+_PROBES_AT_ONCE = 32
+
+
+def gather(
+    cache: Cache, name: str, label: str, settings: Settings, intents: Sequence[Intent], thresholds: Thresholds
+) -> Status:
+    """`label` marks what the stack owns. Only the right to read is needed."""
+    view = cache.view()
+    _require_crds(World(view, datetime.now(UTC), label, settings, intents))
+    decisions = Run(cache, label, settings, intents).forecast().wanted
+    world = World(view, datetime.now(UTC), label, settings, intents)
+    items = inventory(world)
+    probes = list(dict.fromkeys(probe for item in items if isinstance(item, Kept) for probe in item.servers))
+    with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
+        for probe, result in zip(probes, pool.map(lambda probe: probe.run(cache.client), probes), strict=True):
+            world.memory.results[probe] = [result]
+    return assess(name, decisions, items, thresholds, world)
+
+
+def _require_crds(world: World) -> None:
+    kinds = {need.kind for intent in world.intents for need in intent.needs(world)}
+    absent = {f"{kind.resource} ({kind.name}, {kind.api_version})" for kind in kinds if not world.cluster.serves(kind)}
+    if absent:
+        raise ClusterError("\n".join(f"The cluster lacks the CRD {each}." for each in sorted(absent)))
+
+
+def inventory(world: World) -> list[Item]:
+    return [
+        item for type_ in dict.fromkeys(type(intent) for intent in world.intents) for item in type_.inventory(world)
+    ]
+
+
+def assess(
+    name: str, decisions: Sequence[Decision], items: Sequence[Item], thresholds: Thresholds, world: World
+) -> Status:
+    kept: dict[Entry, dict[tuple[str, str], Kept]] = defaultdict(dict)
+    activities: dict[Entry, list[Activity]] = defaultdict(list)
+    for item in items:
+        if isinstance(item, Kept):
+            kept[item.entry].setdefault((item.namespace, item.secret), item)
+        else:
+            activities[item.entry].append(item)
+    issuance, by_entry, entries = Issuance(world), {decision.entry: decision for decision in decisions}, []
+    for entry in (intent.entry for intent in world.intents):
+        decision = by_entry[entry]
+        step = decision.unwinding or decision.step
+        judged = (judge(each, issuance, thresholds, world) for each in kept[entry].values())
+        entries.append(
+            EntryStatus(
+                section=entry.section,
+                name=entry.name,
+                state=step.state if isinstance(step, Done) else "held" if isinstance(step, Hold) else "pending",
+                reason=step.reason,
+                message=step.message,
+                probed=decision.probed,
+                notes=tuple(decision.warnings),
+                activities=tuple(ActivityStatus(kind=each.kind, message=each.message) for each in activities[entry]),
+                certificates=tuple(filter(None, judged)),
+                findings=tuple(_findings(decision, activities[entry])),
+            )
+        )
+    return Status(stack=name, time=world.now.replace(microsecond=0), thresholds=thresholds, entries=tuple(entries))
+
+
+def _findings(decision: Decision, activities: Sequence[Activity]) -> list[Finding]:
+    step = decision.unwinding or decision.step
+    found = [
+        Finding(
+            severity="critical" if decision.critical else "warning", reason="Paused", cause=each.message, fix=each.fix
+        )
+        for each in activities
+        if each.fix
+    ]
+    if isinstance(step, Hold):
+        found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))
+    elif not isinstance(step, Done):
+        cause = f"The cluster is not yet as the stack file says. Next: {step.message}"
+        found.append(Finding(severity="warning", reason="Pending", cause=cause, fix="run `pulumi up`"))
+    return found
