@@ -28,7 +28,7 @@ def check_files(
     others = [each for each in inputs if not each.has_objects]
     if any(each.is_stack or each.is_include for each in others):
         others = _check_stacks(others, settings, project, outcome)
-    outcome.skipped = [each.name for each in others]
+    outcome.skipped = [each.name for each in others if not each.path.match("policy.*.json")]
     if len(others) == len(paths):
         raise InputError(
             f"there is no stack file and no Kubernetes object in {', '.join(outcome.skipped or arguments)}"
