@@ -9,6 +9,21 @@ from certshift_lab.lab import DEFAULT_ENVOY_GATEWAY, Lab, running
 from certshift_lab.pulumi_cli import Project
 from certshift_lab.site import Site
 from certshift_lab.testing import VERSION_VARIABLE
+from tests.support.rbac import least_kubeconfig, sections_in
+
+
+class LeastPrivilegedProject(Project):
+    """Runs with only the roles of the sections that its stack file has had."""
+
+    def __init__(self, lab, *arguments, **options):
+        super().__init__(lab, *arguments, **options)
+        self._admin, self._sections = lab.kubeconfig, frozenset()
+
+    def configure(self, config):
+        super().configure(config)
+        if added := sections_in(config) - self._sections:
+            self._sections |= added
+            self.env["KUBECONFIG"] = str(least_kubeconfig(self._admin, self._sections))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,5 +52,6 @@ def site(lab, request):
 @pytest.fixture
 def project(lab, tmp_path, request):
     """Parametrize it indirectly with a version to choose the CLI."""
-    with Project(lab, tmp_path / "project", version=getattr(request, "param", None), echo=print) as project:
+    version = getattr(request, "param", None)
+    with LeastPrivilegedProject(lab, tmp_path / "project", version=version, echo=print) as project:
         yield project

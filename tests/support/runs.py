@@ -8,8 +8,10 @@ from certshift.hooks.run import Run
 from certshift.hooks.subjects import decode, encode
 from certshift.kube.cache import Cache
 from certshift.kube.client import Client
-from certshift.kube.config import Target
+from certshift.kube.config import Target, open_http
 from certshift.stack.load import build_stack
+from certshift_lab import namespace
+from tests.support.rbac import least_kubeconfig, sections_in
 
 
 class Killed(BaseException):
@@ -21,6 +23,13 @@ class CountingClient(Client):
         super().__init__(Target(str(kubeconfig)))
         self.writes = []
         self.die_after = die_after
+        self._admin = Path(kubeconfig) if namespace.is_inside() and Path(kubeconfig).name == "kubeconfig" else None
+
+    def limit_to(self, sections):
+        """In the lab, a run that was given the administrator's kubeconfig has only the roles of its sections."""
+        if self._admin and sections:
+            self._target = Target(str(least_kubeconfig(self._admin, sections)))
+            self.http, _ = open_http(self._target)
 
     def write(self, write):
         if self.die_after is not None and len(self.writes) >= self.die_after:
@@ -38,6 +47,7 @@ def _run(client, config, previous, stack):
     entries = encode(model.intents(Path.cwd()))
     before = encode(build_stack(previous or {}, Path.cwd()).intents(Path.cwd()))
     dropped = {identity: text for identity, text in before.items() if identity not in entries}
+    client.limit_to(sections_in(config, previous))
     cache = Cache(client)
     try:
         run = Run(cache, stack, model.settings(), decode(entries), decode(dropped))

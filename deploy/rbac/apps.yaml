@@ -1,0 +1,78 @@
+# Bind this with a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: certshift-apps-cluster
+rules:
+  # Its UID shows that this is the stack's own cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways, listenersets, httproutes, grpcroutes, referencegrants]
+    verbs: [get, list, watch]
+  # No policy may be overlooked. Add other projects' policy kinds here.
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [securitypolicies, clienttrafficpolicies, backendtrafficpolicies, envoyextensionpolicies, envoypatchpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [cert-manager.io]
+    resources: [clusterissuers]
+    verbs: [get, list, watch]
+  # Optional: these three give Envoy's drain time, and the warnings about versions and external-dns.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [envoyproxies]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+---
+# Bind this with a RoleBinding in the namespaces of the apps, their routes, their Secrets and the Gateway.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: certshift-apps
+rules:
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [listenersets, referencegrants]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes, grpcroutes]
+    verbs: [patch]
+  # Only for an app with a `service`.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [create, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, list, watch, create, patch, delete]
+  # Asks cert-manager to issue again.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates/status]
+    verbs: [patch]
+  - apiGroups: [cert-manager.io]
+    resources: [issuers]
+    verbs: [get, list, watch]
+  # Optional: names the cause when a certificate is not issued.
+  - apiGroups: [cert-manager.io]
+    resources: [certificaterequests]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  # Only where a policy is aimed at an app's old listener: its copy, and the ConfigMaps that it names.
+  - apiGroups: [gateway.envoyproxy.io]
+    resources: [securitypolicies, clienttrafficpolicies, backendtrafficpolicies, envoyextensionpolicies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]

@@ -1,0 +1,61 @@
+# Bind this with a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: certshift-valkey-cluster
+rules:
+  # Its UID shows that this is the stack's own cluster.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [cert-manager.io]
+    resources: [clusterissuers]
+    verbs: [get, list, watch]
+  # Optional: finds the operator's version.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch]
+---
+# Bind this with a RoleBinding in the clusters' namespaces.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: certshift-valkey
+rules:
+  - apiGroups: [valkey.io]
+    resources: [valkeyclusters, valkeynodes]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, list, watch, create, patch, delete]
+  # Asks cert-manager to issue again.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates/status]
+    verbs: [patch]
+  - apiGroups: [cert-manager.io]
+    resources: [issuers]
+    verbs: [get, list, watch]
+  # Optional: names the cause when a certificate is not issued.
+  - apiGroups: [cert-manager.io]
+    resources: [certificaterequests]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods, services, configmaps]
+    verbs: [get, list, watch]
+  # Optional: lets probes reach pods from a workstation.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
