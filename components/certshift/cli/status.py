@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from certshift.errors import InputError
 
 if TYPE_CHECKING:
-    from certshift.status.report import Status
+    from certshift.status.report import Status, Thresholds
 
 EXIT_FINDINGS = 1
 Output = Literal["table", "json", "prometheus", "html"]
@@ -23,8 +23,8 @@ def status(
     *,
     output: Annotated[Output, Parameter(alias="-o")] = "table",
     stack: str | None = None,
-    warn_below: str = "25%",
-    critical_below: str = "10%",
+    warn_below: str | None = None,
+    critical_below: str | None = None,
     kubeconfig: str | None = None,
     context: str | None = None,
     project: Path | None = None,
@@ -45,9 +45,9 @@ def status(
     stack
         The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
     warn_below
-        Warn when a certificate of a chain has less than this share of its lifetime left.
+        Warn when a certificate of a chain has less than this share of its lifetime left. By default 25%.
     critical_below
-        Below this share the finding is critical.
+        Below this share the finding is critical. By default 10%.
     kubeconfig
         By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
     context
@@ -60,10 +60,8 @@ def status(
     from certshift.kube.config import Target
     from certshift.stack.file import read_stack
     from certshift.status.gather import gather
-    from certshift.status.report import Thresholds
 
-    warning, critical = _share("--warn-below", warn_below), _share("--critical-below", critical_below)
-    thresholds = Thresholds(warning=max(warning, critical), critical=critical)
+    thresholds = thresholds_of(warn_below, critical_below)
     read = read_stack(file, project)
     # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
     read = replace(read, name=stack.rpartition("/")[2]) if stack else read
@@ -75,6 +73,18 @@ def status(
         report = gather(cache, read.name, read.label, read.model.settings(), read.intents, thresholds)
     _show(report, output)
     sys.exit(0 if report.severity == "ok" else EXIT_FINDINGS)
+
+
+def thresholds_of(warn_below: str | None, critical_below: str | None) -> "Thresholds":
+    """A default gives way to the threshold that is given."""
+    from certshift.status.report import Thresholds
+
+    usual = Thresholds()
+    critical = usual.critical if critical_below is None else _share("--critical-below", critical_below)
+    warning = max(usual.warning, critical) if warn_below is None else _share("--warn-below", warn_below)
+    if critical_below is not None and critical > warning:
+        raise InputError(f"--critical-below {critical_below} is above --warn-below {warn_below}; swap them")
+    return Thresholds(warning=warning, critical=min(critical, warning))
 
 
 def _share(option: str, text: str) -> float:

@@ -1,6 +1,7 @@
 """Certificates and keys as bytes: reading them, and judging them without trusting any status."""
 
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,6 +16,9 @@ from cryptography.x509 import verification
 
 from certshift.kube.objects import Obj, describe, secret_value
 from certshift.planning import Hold
+
+# Some public roots have the serial number 0, which is nothing that a user can mend.
+warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive", module=r"certshift\.")
 
 _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*)-----END \1-----")
 
@@ -37,9 +41,13 @@ def _blocks(pem: bytes, suffix: bytes) -> list[bytes]:
 def read_certificates(pem: bytes) -> tuple[x509.Certificate, ...]:
     """Every certificate in the text, in its order. Raises ValueError if one is damaged."""
     try:
-        return tuple(x509.load_pem_x509_certificate(block) for block in _blocks(pem, b"CERTIFICATE"))
-    except (ValueError, x509.InvalidVersion):
+        found = tuple(x509.load_pem_x509_certificate(block) for block in _blocks(pem, b"CERTIFICATE"))
+        for each in found:
+            # These are parsed on first use, and would raise in the middle of a planner.
+            _ = each.subject, each.issuer, each.not_valid_before_utc, each.not_valid_after_utc
+    except (ValueError, TypeError, KeyError, x509.InvalidVersion):
         raise ValueError("a certificate in it is damaged") from None
+    return found
 
 
 def read_key(pem: bytes) -> PrivateKeyTypes:
@@ -65,7 +73,7 @@ def fingerprint(certificate: x509.Certificate) -> str:
 def dns_names(certificate: x509.Certificate) -> tuple[str, ...]:
     try:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except (x509.ExtensionNotFound, x509.DuplicateExtension, ValueError):
+    except (x509.ExtensionNotFound, x509.DuplicateExtension, x509.UnsupportedGeneralNameType, ValueError):
         return ()
     return tuple(name.lower() for name in names.get_values_for_type(x509.DNSName))
 
