@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from certshift.kube.kinds import DEPLOYMENT, SECRET, STATEFUL_SET
-from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of
+from certshift.kube.kinds import DEPLOYMENT, POD, SECRET, STATEFUL_SET
+from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of, selects
 from certshift.planning import World
 from certshift.probes.reach import is_ready
 from certshift.valkey.fields import Layout
-from certshift.valkey.kinds import CLUSTER_LABEL, INSTANCE_LABEL, NODE_POD, OPERATOR, TLS_VOLUME
+from certshift.valkey.kinds import CLUSTER_LABEL, INSTANCE_LABEL, NODE_POD, OPERATOR, TLS_VOLUME, VALKEY_NODE
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.record import TlsRecord
 
@@ -18,6 +18,10 @@ def mounted_secret(holder: Obj) -> str | None:
     """The Secret that a pod, or a workload's template, has for TLS."""
     volumes = dig(holder, "spec", "volumes") or dig(holder, "spec", "template", "spec", "volumes") or []
     return next((dig(each, "secret", "secretName") for each in volumes if each["name"] == TLS_VOLUME), None)
+
+
+def _owner_uids(obj: Obj) -> set[str]:
+    return {reference["uid"] for reference in obj["metadata"].get("ownerReferences") or []}
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,19 @@ class Observed:
         return dig(self.live, *self.layout.block) is not None
 
     @cached_property
+    def workloads(self) -> list[Obj]:
+        kind = DEPLOYMENT if self.spec.get("workloadType") == DEPLOYMENT.name else STATEFUL_SET
+        return self._of_this(self.world.cluster.list(kind, self.intent.namespace))
+
+    @cached_property
     def pods(self) -> list[Obj]:
-        return self._of_this(self.world.cluster.list(NODE_POD, self.intent.namespace))
+        """By the operator's labels. They are no part of its API, so the workloads' selectors are asked next."""
+        labelled = self._of_this(self.world.cluster.list(NODE_POD, self.intent.namespace))
+        if labelled or not self.workloads:
+            return labelled
+        selectors = [dig(each, "spec", "selector") for each in self.workloads]
+        pods = self.world.cluster.list(POD, self.intent.namespace)
+        return [pod for pod in pods if any(selects(selector, labels_of(pod)) for selector in selectors)]
 
     @cached_property
     def ready_pods(self) -> list[Obj]:
@@ -68,9 +83,7 @@ class Observed:
     @cached_property
     def mounts(self) -> list[str | None]:
         """The server Secret of each pod and each workload. None stands for plaintext."""
-        kind = DEPLOYMENT if self.spec.get("workloadType") == DEPLOYMENT.name else STATEFUL_SET
-        workloads = self._of_this(self.world.cluster.list(kind, self.intent.namespace))
-        return [mounted_secret(each) for each in (*self.pods, *workloads)]
+        return [mounted_secret(each) for each in (*self.pods, *self.workloads)]
 
     @property
     def in_use(self) -> set[str]:
@@ -127,7 +140,16 @@ class Observed:
         return None
 
     def _node_fault(self, live: Obj) -> str | None:
-        return None if dig(live, "status", "ready") else f"{describe(live)} reports {condition(live, 'Ready')}"
+        ready = dig(live, "status", "ready") or is_true(live, "Ready")
+        return None if ready else f"{describe(live)} reports {condition(live, 'Ready') or 'that it is not ready'}"
+
+    @cached_property
+    def _owners(self) -> set[str]:
+        """The UIDs of the object and of its ValkeyNodes."""
+        cluster, namespace = self.world.cluster, self.intent.namespace
+        own = {self.live["metadata"]["uid"]} if self.live else set()
+        nodes = cluster.list(VALKEY_NODE, namespace) if cluster.can_list(VALKEY_NODE, namespace) else []
+        return own | {node["metadata"]["uid"] for node in nodes if own & _owner_uids(node)}
 
     def _of_this(self, objects: list[Obj]) -> list[Obj]:
         name = self.intent.name
@@ -135,6 +157,8 @@ class Observed:
 
         def belongs(obj: Obj) -> bool:
             labels = labels_of(obj)
+            if _owner_uids(obj) & self._owners:
+                return True
             if CLUSTER_LABEL in labels:
                 return self.intent.is_cluster and labels[CLUSTER_LABEL] == name
             if obj["kind"] == NODE_POD.name:

@@ -58,7 +58,7 @@ def decide(intent: ValkeyIntent, world: World) -> Decision:
     if isinstance(seen, Hold):
         return Decision(intent.entry, seen, details=reports.tls_condition(seen))
     outcome = _refusal(seen) or (_with_tls(seen) if intent.spec.tls else _without_tls(seen))
-    details = {"field": str(seen.layout), "secrets": seen.names or None}
+    details: dict[str, object] = {"field": str(seen.layout), "secrets": seen.names or None}
     if isinstance(outcome, _Finished):
         details |= reports.tls_condition(outcome.done) | dict(outcome.details)
         warnings = (*outcome.warnings, *upgrade.advice(seen))
@@ -149,7 +149,7 @@ def _mount(seen: Observed, goal: Slots, feeds: Mapping[str, Feed]) -> Pending | 
     if restarts or spec_is_due(seen):
         if step := _unfit_to_change(seen) or (roll_hold(seen, goal) if restarts and seen.names else None):
             return step
-        loaded = loadout_of(goal) if restarts else seen.record and seen.record.loaded
+        loaded = loadout_of(goal) if restarts or seen.record is None else seen.record.loaded
         write = write_tls(seen, mounts.names, reloading, None if reloading.on else loaded)
         return Act(*reports.change(seen, mounts.names, reloading), [*mounts.copies, write])
     if mounts.copies:

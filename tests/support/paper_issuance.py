@@ -1,0 +1,87 @@
+"""Objects in a dictionary, planners run over them round by round, and a stand-in cert-manager."""
+
+import base64
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
+
+from certshift.kube.objects import encode_data
+from certshift.kube.writes import Create, Delete
+from certshift.pki.material import chain_fault
+from certshift.planning import Act, Memory, Snapshot, Wait, World
+from certshift.planning.targets import merged
+from certshift.stack.model import StackFile
+from tests.support.authorities import issue
+
+
+class PaperIssuance:
+    """A subclass gives `planners`, and answers probes in `_run`."""
+
+    def __init__(self):
+        self.now, self.objects, self.acts = datetime.now(UTC), {}, []
+        self._uids = count()
+        self.put("v1", "Namespace", "", "cert-manager")
+
+    def begin(self, config):
+        """Begin a new run, which remembers nothing."""
+        self.intents, problems = StackFile.model_validate(config).resolve(Path())
+        assert not problems
+        self.memory = Memory(started=self.now + timedelta(seconds=1))
+
+    def put(self, api_version, kind, namespace, name, metadata=None, **body):
+        metadata = {"namespace": namespace, "name": name, "uid": str(next(self._uids))} | (metadata or {})
+        self.objects[kind, namespace, name] = {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+    def files(self, namespace, name):
+        data = self.objects.get(("Secret", namespace, name), {}).get("data", {})
+        return {key: base64.b64decode(value) for key, value in data.items()}
+
+    def step(self):
+        """One round, in which each entry makes at most its first write. Returns the decisions."""
+        self.now += timedelta(seconds=1)
+        world = World(Snapshot(self.objects.values()), self.now, intents=self.intents, memory=self.memory)
+        decisions = []
+        for planner in self.planners:
+            for decision in planner(world):
+                self.memory.note(decision, self.now)
+                decisions.append(decision)
+        for step in (decision.step for decision in decisions):
+            if isinstance(step, Act):
+                self.acts.append(step.reason)
+                self._apply(step.writes[0])
+            for probe in step.probes if isinstance(step, Wait) else ():
+                self.memory.results.setdefault(probe, []).append(self._run(probe))
+        self._cert_manager()
+        return decisions
+
+    def _trusts(self, roots, chain):
+        return bool(chain) and chain_fault(chain[0], chain, roots, self.now) is None
+
+    def _apply(self, write):
+        obj = write.obj
+        place = (obj["kind"], obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+        if isinstance(write, Delete):
+            del self.objects[place]
+        elif isinstance(write, Create):
+            self.objects[place] = merged(obj, {"metadata": {"uid": str(next(self._uids)), "generation": 1}})
+        else:
+            generation = obj["metadata"]["generation"] + ("spec" in write.changes)
+            self.objects[place] = merged(merged(obj, write.changes), {"metadata": {"generation": generation}})
+
+    def _cert_manager(self):
+        for place, obj in list(self.objects.items()):
+            if place[0] not in ("Issuer", "ClusterIssuer", "Certificate"):
+                continue
+            ready = [{"type": "Ready", "status": "True", "observedGeneration": obj["metadata"]["generation"]}]
+            changed = obj.get("status", {}).get("conditions") != ready
+            if place[0] == "Certificate" and (changed or not self.files(*place[1:])):
+                self._issue(place[1], obj["spec"])
+            self.objects[place] = obj | {"status": {"conditions": ready}}
+
+    def _issue(self, namespace, spec):
+        ref, name = spec["issuerRef"], spec["secretName"]
+        issuer = self.objects[ref["kind"], namespace if ref["kind"] == "Issuer" else "", ref["name"]]["spec"]
+        signer = self.files("cert-manager", issuer["ca"]["secretName"]) if "ca" in issuer else None
+        kept = self.files(namespace, name).get("tls.key") if spec["privateKey"]["rotationPolicy"] == "Never" else None
+        files = issue(name, signer, ca=spec.get("isCA", False), hosts=spec.get("dnsNames", ()), key_pem=kept)
+        self.put("v1", "Secret", namespace, name, spec["secretTemplate"], data=encode_data(files))

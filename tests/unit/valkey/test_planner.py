@@ -1,0 +1,249 @@
+"""The Valkey planner, one case at a time."""
+
+import pytest
+
+from certshift.kube.objects import dig
+from certshift.planning import Act, Hold
+from certshift.planning.targets import merged
+from certshift.valkey.model import ValkeySpec
+from certshift.valkey.reloading import image_reloads
+from certshift_lab.stand_ins.valkey import tls_fields
+from tests.support.paper_valkey import CLUSTER, ISSUED, NAME, OLDER, OWN, RELOAD, RELOADING, PaperValkey
+
+OLD_FIELD = {1: "spec.tls.certificate.secretName", 2: "spec.networking.tls.certificate.secretName"}
+
+
+def held(paper, *arguments, **entry):
+    """The hold, which must have left the spec and the nodes alone."""
+    before = paper.cluster["spec"], paper.starts
+    step = paper.up(*arguments, **entry).step
+    assert isinstance(step, Hold), step
+    assert (paper.cluster["spec"], paper.starts) == before
+    return step
+
+
+@pytest.mark.parametrize("generation", [1, 2, 3])
+def test_it_writes_the_installed_field_and_nothing_else(generation):
+    paper = PaperValkey(generation, config={"maxmemory": "1gb"})
+    decision = paper.up()
+    assert (decision.step.reason, decision.probed) == ("Serving", True)
+    rest = {"shards": 1, "replicas": 1, "config": {"maxmemory": "1gb"}}
+    assert paper.cluster["spec"] == rest | tls_fields(generation, "valkey-cache-server")
+    assert paper.has_data()
+    assert (paper.up().report(), paper.acts) == (decision.report(), [])
+
+
+def test_names_and_usages_come_from_the_cluster():
+    paper = PaperValkey()
+    paper.up(clusterDomain="corp.test", dnsNames=["cache.example.com"])
+    spec = paper.objects["Certificate", "prod", "valkey-cache-server"]["spec"]
+    assert {NAME, "localhost", "*.valkey-cache.prod.svc.corp.test", "cache.example.com"} <= set(spec["dnsNames"])
+    assert {"server auth", "client auth"} <= set(spec["usages"])
+
+
+@pytest.mark.parametrize("slot", ["serverCA", "outbound", "operator"])
+def test_a_slot_is_refused_by_name_until_the_crd_has_it(slot):
+    paper, slots = PaperValkey(), ISSUED | {slot: ISSUED["server"]}
+    hold = held(paper, slots)
+    assert (hold.reason, f"certificates.{slot}" in hold.cause, paper.acts) == ("SlotNotSupported", True, [])
+
+    paper.install(3, [slot])
+    assert paper.up(slots).step.reason == "Serving"
+    written = paper.cluster["spec"]["networking"]["tls"]["certificates"]
+    assert written == {name: {"secretName": f"valkey-cache-{name.lower()}"} for name in ("server", slot)}
+
+
+def test_one_slot_that_does_not_resolve_stops_every_write():
+    paper = PaperValkey()
+    paper.install(3, ["outbound"])
+    assert held(paper, ISSUED | {"outbound": {"secretName": "absent"}}).reason == "SecretNotFound"
+    assert paper.acts == ["RecordingSecret"]
+
+
+BAD_SECRETS = {
+    "SecretInvalid": lambda paper: paper.leaf() | {"tls.crt": b""},
+    "SecretKeyMismatch": lambda paper: paper.leaf() | {"tls.key": paper.leaf()["tls.key"]},
+    "SecretWithoutCA": lambda paper: paper.leaf() | {"ca.crt": b""},
+    "SecretUntrusted": lambda paper: paper.leaf("second") | {"ca.crt": paper.roots["first"]["ca.crt"]},
+    "SecretWrongHost": lambda paper: paper.leaf(hosts=["valkey-other.prod.svc.cluster.local"]),
+    "SecretExpired": lambda paper: paper.leaf(days=-1),
+    "SecretWrongUsage": lambda paper: paper.leaf(usages=["server"]),
+    "RootChange": lambda paper: paper.leaf("second"),
+}
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+@pytest.mark.parametrize("reason", BAD_SECRETS)
+def test_a_secret_that_would_break_the_cluster_is_never_mounted(reason, reachable):
+    paper = PaperValkey()
+    paper.reachable = reachable
+    paper.put_secret("next", BAD_SECRETS[reason](paper))
+    assert held(paper, {"server": {"secretName": "next"}}).reason == reason
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"spec": {"config": {"tls-auth-clients": "yes"}}}, "OperatorOwnedConfig"),
+        ({"spec": {"config": {RELOAD: "5"}}}, "ReloadUnsupported"),
+        ({"spec": {"replicas": 0}}, "DataLoss"),
+        ({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}, "ClusterDeleting"),
+        (
+            {"metadata": {"ownerReferences": [{"kind": "Platform", "name": "all", "uid": "x", "controller": True}]}},
+            "OwnedByController",
+        ),
+    ],
+)
+def test_what_the_object_itself_rules_out(changes, reason):
+    paper = PaperValkey()
+    paper.objects[CLUSTER] = merged(paper.cluster, changes)
+    paper.operator = None
+    assert held(paper).reason == reason
+
+
+@pytest.mark.parametrize(("secret", "entry"), [(None, {}), ("cache-tls", {"certificates": None, "tls": False})])
+def test_a_switch_needs_allow_data_loss_and_does_lose_the_data(secret, entry):
+    paper = PaperValkey(secret=secret)
+    hold = held(paper, **entry)
+    assert (hold.reason, "allowDataLoss" in hold.fix, paper.acts) == ("DataLoss", True, [])
+    assert paper.up(**entry, allowDataLoss=True).report()["TLSConfigured"]["status"] == str(secret is None)
+    assert not paper.has_data()
+
+
+def test_a_root_swapped_inside_the_mounted_secret_starts_no_roll():
+    paper = PaperValkey()
+    paper.up(OWN)
+    paper.put_secret("cache-tls", paper.leaf("second"))
+    paper.reachable = False
+    assert held(paper, OWN).reason == "RootChange"
+
+
+@pytest.mark.parametrize(("image", "setting", "restarts"), [(RELOADING, "5", 0), (OLDER, None, 2)])
+def test_a_renewal_is_reloaded_or_else_rolled(image, setting, restarts):
+    paper = PaperValkey(image=image)
+    first = paper.up().details["serial"]
+    assert dig(paper.cluster, "spec", "config", RELOAD) == setting
+    paper.fill()
+    paper.renew()
+    serial = paper.up().details["serial"]
+    assert {f"{node.chain[0].serial_number:x}" for node in paper.nodes.values()} == {serial} != {first}
+    assert (paper.starts, paper.has_data()) == (restarts, True)
+
+
+@pytest.mark.parametrize(
+    ("image", "reloads"),
+    [
+        ("valkey/valkey:9.1.0-alpine", True),
+        ("registry.test:5000/valkey:10@sha256:00", True),
+        ("valkey/valkey:9.0.4", False),
+        ("valkey/valkey:8", False),
+        ("valkey/valkey:9", None),
+        ("valkey/valkey:latest", None),
+        ("valkey/valkey:20260101", None),
+        ("registry.test:5000/valkey@sha256:00", None),
+    ],
+)
+def test_only_a_clear_tag_tells_whether_an_image_reloads(image, reloads):
+    assert image_reloads(image) is reloads
+
+
+def test_without_a_connection_it_says_so():
+    paper = PaperValkey()
+    paper.reachable = False
+    decision = paper.up()
+    assert (decision.step.reason, decision.probed) == ("ConfiguredByStatus", False)
+    assert "no port forward" in decision.step.message
+
+
+def test_a_field_that_is_reset_is_written_once():
+    paper = PaperValkey()
+    paper.want()
+    while "ChangingSecret" not in paper.acts:
+        paper.step()
+    paper.patch({"spec": tls_fields(3, "cache-tls")})
+    assert paper.step()[-1].step.reason == "WriteNotKept"
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+def test_the_record_alone_carries_the_name_across_an_upgrade(generation):
+    paper = PaperValkey(generation)
+    assert "stop the operator" in paper.up(OWN).warnings[0]
+    paper.run_operator(None)
+    paper.install(3)
+    paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] != "Pod"}
+    paper.want(OWN)
+    step = paper.step()[-1].step
+    assert (step.reason, OLD_FIELD[generation] in step.message) == ("MigratingField", True)
+    assert paper.cluster["spec"]["networking"] == tls_fields(3, "cache-tls")["networking"]
+    assert paper.settle().step.reason == "OperatorStopped"
+
+
+def test_workloads_are_found_by_their_owners_whatever_their_names():
+    paper = PaperValkey(2)
+    paper.install(3)
+    for place, pod in [(place, obj) for place, obj in paper.objects.items() if place[0] == "Pod"]:
+        paper.objects[place] = pod | {"metadata": pod["metadata"] | {"labels": {"app": "store"}}}
+    assert held(paper, OWN).reason == "SecretNameLost"
+
+    paper.put("valkey.io/v1alpha1", "ValkeyNode", "prod", "a", _owned_by(paper.cluster))
+    spec = {"selector": {"matchLabels": {"app": "store"}}, "template": {"spec": pod["spec"]}}
+    paper.put("apps/v1", "StatefulSet", "prod", "b", _owned_by(paper.objects["ValkeyNode", "prod", "a"]), spec=spec)
+    paper.run_operator(3)
+    assert (paper.up(OWN).probed, paper.starts) == (True, 0)
+
+
+def _owned_by(owner):
+    return {"ownerReferences": [{"uid": owner["metadata"]["uid"]}]}
+
+
+def test_a_cluster_in_silent_plaintext_is_named_with_its_old_field():
+    paper = PaperValkey(1)
+    paper.patch({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:tls": {"f:certificate": {}}}}}]}})
+    paper.install(3)
+    paper.run_operator(3)
+    paper.operate(times=3)
+    hold = held(paper, OWN)
+    assert (hold.reason, OLD_FIELD[1] in hold.cause) == ("SilentlyPlaintext", True)
+
+
+def test_crds_of_two_releases_are_held():
+    paper, nodes = PaperValkey(1), ("CustomResourceDefinition", "", "valkeynodes.valkey.io")
+    paper.objects[nodes] = PaperValkey(3).objects[nodes]
+    assert held(paper, OWN).reason == "CRDMismatch"
+
+
+@pytest.mark.parametrize("reason", ["OperatorSilent", "OperatorFailed"])
+def test_a_wait_for_the_operator_ends_in_a_hold(reason):
+    paper = PaperValkey()
+    paper.operator = None
+    paper.objects[CLUSTER] = paper.cluster | {"status": {}}
+    if reason == "OperatorFailed":
+        paper._report("Failed")
+    assert held(paper, OWN).reason == reason
+
+
+def test_a_new_cluster_is_made_only_after_its_secret():
+    paper = PaperValkey()
+    paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
+    paper.nodes.clear()
+    paper.want(spec={"shards": 1, "replicas": 1, "image": RELOADING})
+    first = paper.step()[-1]
+    assert isinstance(first.step, Act)
+    assert "create ValkeyCluster prod/cache with TLS" in first.forecast
+    assert paper.settle().step.reason == "Serving"
+    assert (paper.acts, paper.starts) == (["IssuingCertificate", "Creating"], 2)
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({}, "give certificates.server"),
+        ({"certificates": OWN, "tls": False}, "cannot go with"),
+        ({"certificates": OWN, "spec": {"config": {"tls-port": "1"}}}, "spec.config.tls-port is set by the operator"),
+        ({"certificates": OWN, "spec": tls_fields(1, "own")}, "spec.tls.certificate is for certshift to write"),
+        ({"certificates": OWN, "kind": "ValkeyNode", "reload": True}, "reload cannot be on"),
+    ],
+)
+def test_mistakes_in_the_entry(entry, words):
+    with pytest.raises(ValueError, match=words):
+        ValkeySpec.model_validate({"namespace": "prod"} | entry)
