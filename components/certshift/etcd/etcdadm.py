@@ -108,7 +108,10 @@ class Etcdadm:
             return record.rollout != self.mark
         if self.ended is None or self.ended > now + _RECONCILE_TIME or (record and record.rollout == self.mark):
             return False
-        return stored.issued(authority) + (_RECONCILE_TIME if stored.rewritten else timedelta()) < self.ended
+        # A certificate that replaced the recorded one during a rollout is new, whatever its own dates suggest.
+        watched = record is not None and record.serial != "" and record.rollout == ""
+        issued = (stored.written if watched else None) or stored.issued(authority)
+        return issued + (_RECONCILE_TIME if stored.rewritten else timedelta()) < self.ended
 
     def differs_from(self, wanted: Obj) -> bool:
         return not _has(self.obj.get("spec"), wanted)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from certshift.etcd.leaving import put_back
 from certshift.etcd.planner import converge
+from certshift.etcd.record import EtcdRecord
 from certshift.planning import Done, Entry, Hold, Memory
 from certshift.probes.etcd import Answer
 from certshift_lab.stand_ins.etcd_pki import issue
@@ -51,6 +52,24 @@ def test_it_does_not_wait_for_the_ready_condition():
     cluster.report("healthy")
     assert {"type": "Ready", "status": "False"}.items() <= cluster["etcd"]["status"]["conditions"][0].items()
     assert cluster.up().step.reason == "Current"
+
+
+def test_a_renewal_during_a_watched_rollout_is_left_alone_whatever_its_lifetime():
+    cluster = PaperCluster()
+    cluster.roll_etcd("replacing")
+    cluster.up()
+    cluster.put_secret(CLIENT, issue(CA, "controller", 180, now=cluster.now).data)
+    cluster.report("healthy")
+    assert (cluster.up().step.reason, cluster.secret_writes) == ("Current", [])
+
+
+def test_the_mark_of_a_rollout_is_what_earlier_releases_recorded():
+    """With another formula, every cluster would seem to have rolled, and be renewed."""
+    cluster = PaperCluster()
+    cluster.change_etcd(etcdadmConfigSpec={"etcdadmBuiltin": True, "format": ""})
+    cluster.report("steady")
+    cluster.up()
+    assert EtcdRecord.read(cluster["plane"]).rollout == "51a9963440"
 
 
 def test_scaling_and_a_move_to_another_management_cluster_renew_nothing():
