@@ -78,6 +78,8 @@ def _later_waves(site: Site, outbound: Sequence[Move], ready: Sequence[Move]) ->
     size = site.intent.spec.wave_size
     if size is None:
         return {}
+    # Some holds show only once an app has its turn. It then gives up its place in the wave.
+    ready = [move for move in ready if not _was_held(move)]
     waiting = [move for move in ready if move.source and not move.under_way]
     if failed := next((move for move in outbound if move.stop and move.stop.reason in _WENT_BACK), None):
         hold = Hold("WaveStopped", f"{failed.entry}, in an earlier wave, had to go back", "mend that app first")
@@ -92,6 +94,11 @@ def _later_waves(site: Site, outbound: Sequence[Move], ready: Sequence[Move]) ->
     return {move.id: wait for move in waiting if move not in wave and move.namespace not in namespaces}
 
 
+def _was_held(move: Move) -> bool:
+    last = move.world.last_decision(move.entry)
+    return last is not None and isinstance(last.step, Hold) and last.step.reason != "WaveStopped"
+
+
 def _return_together(site: Site, moves: Sequence[Move], returning: Sequence[Move]) -> dict[str, Hold]:
     """An app that cannot be masked goes back in the write that withdraws its namespace, along with all sets there.
 
@@ -103,6 +110,8 @@ def _return_together(site: Site, moves: Sequence[Move], returning: Sequence[Move
         names = admitted_names(site.gateway["spec"].get("allowedListeners"), site.parent.namespace)
         if masks is None or not (masks.obstacle or masks.fence) or names is None:
             continue
+        if not masks.obstacle and move.namespace not in site.record.admitted:
+            continue  # The Gateway's owner admitted it, and a fence will do.
         neighbours = [each for each in moves if each.namespace == move.namespace and each.set]
         movable = all(each.source and not each.shared for each in neighbours)
         if not movable or len(neighbours) != len(site.topology.sets_in[site.parent, move.namespace]):

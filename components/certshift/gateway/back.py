@@ -1,7 +1,7 @@
 """From a ListenerSet, or from anywhere on the way to one, back to the Gateway."""
 
 from certshift.gateway import evidence, gates, obstacles, parents, policies, routes
-from certshift.gateway.edits import RESTORE, Ask
+from certshift.gateway.edits import HEAD_START_SECONDS, RESTORE, Ask
 from certshift.gateway.forward import switch, write_record
 from certshift.gateway.kinds import LISTENER_SET
 from certshift.gateway.masks import Masks, choose_masks
@@ -9,7 +9,7 @@ from certshift.gateway.move import Move
 from certshift.gateway.old_certificate import revive
 from certshift.gateway.writers import would_be_undone
 from certshift.kube.writes import Delete
-from certshift.planning import Act, Hold, Step
+from certshift.planning import Act, Hold, Step, Wait
 
 # The controller learns of a deleted set at once. If it stays silent it is down, and will start from the end state.
 _SILENCE_SECONDS = 5
@@ -27,10 +27,13 @@ def go_back(move: Move, *, asked: bool) -> Step | None:
         return _leave_set(move, asked)
     if move.set:
         return _drop_set(move, asked)
+    last = move.world.last_decision(move.entry)
+    # From a shared listener the set served until it was deleted, and no status shows that the controller has seen that.
+    if move.shared and last and last.step.reason == "SetDeleted" and move.waited("SetDeleted") < HEAD_START_SECONDS:
+        return Wait("SetDeleted", "a moment, for the controller to see the ListenerSet go before its routes do")
     if step := routes.detach_from_set(move):
         return step
     silent = not asked and move.waited("RoutePending") > _SILENCE_SECONDS
-    last = move.world.last_decision(move.entry)
     settling = last is not None and last.step.reason == "RoutesSettled"
     if any(map(move.masks, move.routes)) and not (silent or settling) and (unseen := gates.routes_unseen(move)):
         return unseen

@@ -4,10 +4,21 @@ from collections.abc import Sequence
 
 from certshift.gateway.apps import Plan
 from certshift.gateway.drain import finished_drains, spent_copies
-from certshift.gateway.edits import ADMIT, DRAIN, RECORD, RESTORE, SWITCH, WITHDRAW, Ask, gateway_writes
+from certshift.gateway.edits import (
+    ADMIT,
+    DRAIN,
+    HEAD_START_SECONDS,
+    RECORD,
+    RESTORE,
+    SWITCH,
+    WITHDRAW,
+    Ask,
+    gateway_writes,
+)
 from certshift.gateway.intents import AppIntent
 from certshift.gateway.move import Site
-from certshift.planning import Act, Decision
+from certshift.kube.objects import describe
+from certshift.planning import Act, Decision, Wait
 
 _LINGER_SECONDS = 20
 """An app that has been at one step for this long no longer keeps the others waiting."""
@@ -27,15 +38,30 @@ def gateway_step(site: Site, plans: Sequence[Plan], *, withdraw: bool = True) ->
         if due:
             asks = [plan.decision.step for plan in due if isinstance(plan.decision.step, Ask)]
             names = ", ".join(plan.move.entry.name for plan in due)
-            act = Act(reason, f"{doing} {names} in one write", gateway_writes(site, asks))
+            act = _write(site, reason, f"{doing} {names} in one write", asks)
             urgent = any(plan.decision.unwinding or plan.decision.finishing for plan in due)
             return Decision(entry, act, forecast=f"will be written to for {names}.", finishing=urgent)
     asks = finished_drains(site) or (_unused_namespaces(site, plans) if withdraw else [])
     if asks:
-        act = Act(asks[0].reason, "; ".join(ask.message for ask in asks), gateway_writes(site, asks))
+        act = _write(site, asks[0].reason, "; ".join(ask.message for ask in asks), asks)
         return Decision(entry, act, finishing=True)
     copies = spent_copies(site) if any(plan.move.shared for plan in plans) else None
     return Decision(entry, copies, finishing=True) if copies else None
+
+
+def _write(site: Site, reason: str, message: str, asks: Sequence[Ask]) -> Act | Wait:
+    """A listener is down until the controller has its Secret, and no status shows that it has seen an unused one."""
+    *secrets, change = gateway_writes(site, asks)
+    if secrets:
+        return Act("SecretCopied", f"made {', '.join(describe(each.obj) for each in secrets)}", secrets)
+    last = site.world.last_decision(site.intent.entry)
+    if (
+        last
+        and last.step.reason == "SecretCopied"
+        and site.world.waited(last.entry, "SecretCopied") < HEAD_START_SECONDS
+    ):
+        return Wait("SecretCopied", "a moment, for the controller to see the Secret before the Gateway names it")
+    return Act(reason, message, [change])
 
 
 def _due(site: Site, plans: Sequence[Plan], reason: str) -> list[Plan]:

@@ -19,6 +19,8 @@ RESTORE, SWITCH, ADMIT, DRAIN, RECORD, WITHDRAW = (
     "RecordUpdated",
     "NamespaceWithdrawn",
 )
+HEAD_START_SECONDS = 1
+"""The controller watches each kind apart, so a write can overtake one that was made just before it."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Ask(Wait):
 def gateway_writes(site: Site, asks: Sequence[Ask]) -> list[Write]:
     removed = {ask.remove for ask in asks}
     listeners = [listener.spec for listener in site.listeners if listener.name not in removed]
-    for origin in sorted((ask.restore for ask in asks if ask.restore), key=lambda origin: len(origin.after)):
+    # The last to leave returns first: it never saw those that left before it, but they saw it.
+    for origin in sorted((ask.restore for ask in asks if ask.restore), key=lambda each: (each.among, len(each.after))):
         listeners.insert(_place_for(origin, listeners), origin.listener)
     allowed, record = edit_admission(
         site.gateway, site.record, {ask.admit for ask in asks} - {""}, {ask.withdraw for ask in asks} - {""}

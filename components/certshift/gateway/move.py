@@ -190,6 +190,9 @@ class Move:
         if self.shared:
             hosts = self.topology.virtual_hosts(self.source)
             routes = hosts.get(most_specific(self.hostname, hosts) or "", [])
+            # Once the app's own routes have left, a catch-all is the best match there. It never served the host.
+            if self.hostname not in hosts and (saved := self._saved_origin):
+                routes = [route for route in routes if route.key in saved.parents]
         else:
             routes = self.topology.attached(self.source)
         if not self.settled:
@@ -224,6 +227,7 @@ class Move:
             listener=self.source.spec,
             shared=self.shared,
             after=() if self.shared else tuple(names[: names.index(self.source.name)]),
+            among=0 if self.shared else len(names),
             parents=parents,
             certificate=None if self.shared else self._saved_certificate(self.source),
         )

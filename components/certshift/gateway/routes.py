@@ -7,7 +7,7 @@ from certshift.gateway.masks import Masks, masked_spec, plain_rules
 from certshift.gateway.move import Move
 from certshift.gateway.records import RouteRecord
 from certshift.gateway.topology import Route
-from certshift.kube.objects import Obj, annotations_of
+from certshift.kube.objects import Obj, annotations_of, dig
 from certshift.kube.writes import Patch
 from certshift.planning import Act, Wait
 
@@ -19,7 +19,7 @@ def straddle(move: Move, masks: Masks) -> Act | Wait | None:
     if busy := _taken_by_another(move) or _wait_for_turn(move, masks):
         return busy
     patches = []
-    for route in move.routes:
+    for route in sorted(move.routes, key=_narrowness, reverse=move.set is not None):
         if mask := masks.by_route.get(route.key):
             spec = masked_spec(move, route, mask)
             record = RouteRecord(
@@ -41,9 +41,8 @@ def straddle(move: Move, masks: Masks) -> Act | Wait | None:
 
 def settle(move: Move, refs: Callable[[Move, Route], list[Obj]], where: str) -> Act | Wait | None:
     """Give each route its own hostnames and rules again, and these parents."""
-    patches = [
-        _patch(route, _plain_spec(route, refs(move, route)), None) for route in move.routes if _free(move, route)
-    ]
+    free = sorted((route for route in move.routes if _free(move, route)), key=_narrowness)
+    patches = [_patch(route, _plain_spec(route, refs(move, route)), None) for route in free]
     waiting = any(refs(move, route) != route.parents for route in move.routes if not _free(move, route))
     return _act("RoutesSettled", "left {} on " + where, patches) or (_taken_by_another(move) if waiting else None)
 
@@ -57,6 +56,16 @@ def detach_from_set(move: Move) -> Act | None:
             record = route.record.model_copy(update={"parents": route.parents, "masked_parents": kept})
             patches.append(_patch(route, {"parentRefs": kept}, record))
     return _act("RoutesDetached", "detached {} from the ListenerSet", patches)
+
+
+def _narrowness(route: Route) -> tuple[bool, int, int]:
+    """A broad route joins a listener last and leaves it first, or it would take a narrow one's requests unguarded."""
+
+    def of(match: Obj) -> tuple[bool, int, int]:
+        path = dig(match, "path", "value") or f"/{dig(match, 'method', 'service') or ''}"
+        return dig(match, "path", "type") == "Exact", len(path), len(match.get("headers") or [])
+
+    return min(of(match) for rule in plain_rules(route) or [{}] for match in rule.get("matches") or [{}])
 
 
 def _plain_spec(route: Route, refs: list[Obj]) -> Obj:
