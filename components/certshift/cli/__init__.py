@@ -11,6 +11,7 @@ from certshift.errors import CertshiftError
 EXIT_USAGE = 2
 
 app = App(name="certshift", help="Change TLS on a live Kubernetes cluster without failing a request.")
+app.command("certshift.cli.adopt:adopt", name="adopt", help="Print the stack file for a live Gateway.")
 app.command("certshift.cli.check:check", name="check", help="Judge stack files and Kubernetes manifests, offline.")
 app.command("certshift.cli.demo:demo", name="demo", help="Move live apps under load in the lab, and count failures.")
 app.command("certshift.cli.init:init", name="init", help="Write a ready Pulumi project, with the policy pack.")

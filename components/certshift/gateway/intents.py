@@ -25,17 +25,19 @@ class GatewayIntent(Intent):
     @staticmethod
     def of(key: str, spec: GatewaySpec, project: Path) -> "GatewayIntent":
         """Raises ValueError if the CA file cannot be used."""
-        if not spec.probe.ca_file:
+        ca_file, bundle = spec.probe.ca_file, spec.probe.ca_bundle
+        if not (ca_file or bundle):
             return GatewayIntent(key=key, spec=spec)
         from certshift.pki.material import read_certificates, to_pem
 
-        path = project / Path(spec.probe.ca_file).expanduser()
+        path = project / Path(ca_file or "").expanduser()
+        what = "probe.caBundle" if bundle else f"probe.caFile {path}"
         try:
-            roots = read_certificates(path.read_bytes())
+            roots = read_certificates(bundle.encode() if bundle else path.read_bytes())
         except (OSError, ValueError) as error:
-            raise ValueError(f"probe.caFile {path} cannot be read: {getattr(error, 'strerror', error)}") from None
+            raise ValueError(f"{what} cannot be read: {getattr(error, 'strerror', error)}") from None
         if not roots:
-            raise ValueError(f"probe.caFile {path} holds no PEM certificate")
+            raise ValueError(f"{what} holds no PEM certificate")
         return GatewayIntent(key=key, spec=spec, roots=to_pem(roots).decode())
 
     @property

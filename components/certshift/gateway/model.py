@@ -23,8 +23,16 @@ class GatewayProbe(Model):
     """`HOST:PORT`. The default is the address in the Gateway's status, and the listener's port."""
     ca_file: str | None = None
     """A PEM file of the roots that clients trust, relative to the project. The default is the system's roots."""
+    ca_bundle: str | None = None
+    """Those roots as PEM text, in place of `caFile`."""
     status_only: bool = False
     """Send no request, and rely on status alone. Outputs then say `probed: false`."""
+
+    @model_validator(mode="after")
+    def _one_source_of_roots(self) -> Self:
+        if self.ca_file and self.ca_bundle:
+            raise ValueError("give only one of caFile and caBundle")
+        return self
 
 
 class NewGateway(Model):

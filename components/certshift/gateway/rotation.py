@@ -51,7 +51,7 @@ def _clients_distrust(gateway: GatewayIntent, authority: Authority) -> Hold | No
     roots = read_certificates(gateway.roots.encode() or system_roots())
     if any(signed_by(authority.new_root, root) for root in roots):
         return None
-    where = gateway.spec.probe.ca_file or "the system's roots"
+    where = gateway.spec.probe.ca_file or ("probe.caBundle" if gateway.roots else "the system's roots")
     return Hold(
         "ClientsDoNotTrustRoot",
         f"The root {authority.new_root.subject.rfc4514_string()} is not in {where}, so the clients of "
