@@ -47,9 +47,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, services]
     verbs: [get, list, watch]
+  # Restarts the poolers that hold an older certificate.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   # Optional: lets probes reach pods from a workstation.
   - apiGroups: [""]
     resources: [pods/portforward]

@@ -134,7 +134,7 @@ def _alias_clash(view: View) -> Hold | None:
     first, name = min(asked, key=lambda each: (each[1] == DEFAULT_ISSUER, each[1] != serving, each[0]))
     if name != ref.name:
         cause = f"{lacks}, which stands for ClusterIssuer {name} of {first}"
-        return Hold("IssuerNameUnsupported", cause, "give both entries one issuer, or upgrade the operator")
+        return Hold("IssuerNameUnsupported", cause, _SHARE_FIX)
     return None
 
 

@@ -1,14 +1,15 @@
 """multigres-operator's kinds, and the names that it gives things."""
 
-from certshift.kube.kinds import DEPLOYMENT, POD, Kind
+from certshift.kube.kinds import Kind
 
-CLUSTER_LABELS = ("multigres.com/cluster", "app.kubernetes.io/instance")
+_CLUSTER = "multigres.com/cluster"
+CLUSTER_LABELS = (_CLUSTER, "app.kubernetes.io/instance")
 """Either names an object's cluster. The gateways have only the second."""
-_PART_OF = "app.kubernetes.io/part-of=multigres"
+SELECTORS = (_CLUSTER, "app.kubernetes.io/part-of=multigres")
+"""Each of the operator's objects matches at least one."""
+POOL_LABEL = "multigres.com/pool"
 MULTIGRES_CLUSTER = Kind("multigres.com/v1alpha1", "MultigresCluster", "multigresclusters")
 SHARD = Kind("multigres.com/v1alpha1", "Shard", "shards")
-MULTIGRES_POD = POD.labelled(_PART_OF)
-MULTIGRES_DEPLOYMENT = DEPLOYMENT.labelled(_PART_OF)
 
 DEFAULT_ISSUER = "supabase-issuer"
 PUBLIC_SECRET = "generated-certs"

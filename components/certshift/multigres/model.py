@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from certshift.kube.kinds import CRD, SECRET
+from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.schema import declares
 from certshift.kube.writes import manifest
-from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER, MULTIGRES_DEPLOYMENT, MULTIGRES_POD, SHARD
+from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER, SHARD
 from certshift.pki.authority import Authority, Loaded
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import reissue_need
@@ -118,7 +118,7 @@ class MultigresIntent(Intent):
         yield from (Need(CRD, READ), Need(CLUSTER_ISSUER, WRITE if alias else READ), reissue_need(namespace))
         yield Need(MULTIGRES_CLUSTER, (*READ, "patch") if self.spec.spec is None else WRITE, namespace)
         yield from (Need(kind, READ, namespace) for kind in (SHARD, CERTIFICATE, SECRET))
-        yield from (Need(kind, (*READ, "patch"), namespace) for kind in (MULTIGRES_POD, MULTIGRES_DEPLOYMENT))
+        yield from (Need(POD, (*READ, "patch", "delete"), namespace), Need(DEPLOYMENT, (*READ, "patch"), namespace))
         if alias:
             yield Need(CERTIFICATE, READ)
 

@@ -1,5 +1,6 @@
 """Whether every shard, pod and Deployment has taken the change."""
 
+from certshift.kube.kinds import DEPLOYMENT
 from certshift.kube.objects import Obj, condition, describe, dig
 from certshift.multigres import kinds
 from certshift.multigres.view import View
@@ -41,7 +42,7 @@ def rollout_pending(view: View) -> Wait | Hold | None:
     steps = (
         *map(_shard_pending, shards),
         *(_pod_pending(pod) for pod in view.poolers),
-        *(_deployment_pending(deployment, view) for deployment in view.children(kinds.MULTIGRES_DEPLOYMENT)),
+        *(_deployment_pending(deployment, view) for deployment in view.children(DEPLOYMENT)),
         unhealthy(view.live),
     )
     return next(filter(None, steps), None)

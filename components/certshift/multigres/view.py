@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from certshift.kube.kinds import SECRET, Kind
-from certshift.kube.objects import Obj, dig, labels_of
+from certshift.kube.kinds import POD, SECRET, Kind
+from certshift.kube.objects import Obj, dig, labels_of, name_of
 from certshift.kube.schema import declares
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
 from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.material import Material, read_material
 from certshift.planning import Act, Hold, Wait, World
-from certshift.planning.workloads import is_finished
+from certshift.planning.workloads import is_finished, mounted_secrets
 
 Pending = Act | Wait | Hold
 
@@ -79,18 +79,20 @@ class View:
         return found if isinstance(found, Material) else None
 
     def children(self, kind: Kind) -> list[Obj]:
-        listed = self.world.cluster.list(kind, self.namespace)
-        return [obj for obj in listed if self.intent.name in map(labels_of(obj).get, kinds.CLUSTER_LABELS)]
+        lists = (self.world.cluster.list(kind.labelled(selector), self.namespace) for selector in kinds.SELECTORS)
+        found = {name_of(obj): obj for listed in lists for obj in listed}
+        return [obj for obj in found.values() if self.intent.name in map(labels_of(obj).get, kinds.CLUSTER_LABELS)]
 
     @cached_property
     def pods(self) -> list[Obj]:
-        return [pod for pod in self.children(kinds.MULTIGRES_POD) if not is_finished(pod)]
+        return [pod for pod in self.children(POD) if not is_finished(pod)]
 
     @cached_property
     def poolers(self) -> list[Obj]:
-        return [pod for pod in self.pods if _runs_pooler(pod)]
+        secret = self.identity(kinds.POOLER)
+        return [pod for pod in self.pods if _runs_pooler(pod) or secret in mounted_secrets(pod)]
 
 
 def _runs_pooler(pod: Obj) -> bool:
     containers = (each for key in ("containers", "initContainers") for each in dig(pod, "spec", key) or [])
-    return any(container.get("name") == kinds.POOLER for container in containers)
+    return kinds.POOL_LABEL in labels_of(pod) or any(container.get("name") == kinds.POOLER for container in containers)

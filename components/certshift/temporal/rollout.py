@@ -71,7 +71,8 @@ def _has_its_mounts(role: str, mounted: set[str], view: View) -> bool:
     hierarchy = view.present
     if role in _TOOLS:
         return (hierarchy.client(role).secret in mounted) == hierarchy.has("frontend")
-    return all((hierarchy.server(feature).secret in mounted) == hierarchy.has(feature) for feature in _PROBED)
+    served = _PROBED if role == "frontend" else ("internode",)
+    return all((hierarchy.server(feature).secret in mounted) == hierarchy.has(feature) for feature in served)
 
 
 def _pods(role: str, view: View) -> list[Obj]:
