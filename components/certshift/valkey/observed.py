@@ -116,7 +116,7 @@ class Observed:
         """Why the rollout is not over."""
         live = self.live
         if live is None or not self.judged:
-            return "the operator has not looked at the latest change; start it if it is stopped"
+            return "the operator has not looked at the latest change"
         if fault := self._cluster_fault(live) if self.intent.is_cluster else self._node_fault(live):
             return fault
         expected = live["spec"].get("shards", 1) * (live["spec"].get("replicas", 0) + 1)

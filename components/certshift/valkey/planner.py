@@ -173,7 +173,7 @@ def _rollout(seen: Observed) -> Wait | Hold | None:
         reason, patience = "OperatorFailed", _FAILED_SECONDS
     message = f"{seen} is not settled: {seen.unsettled}"
     if patience and seen.world.waited(seen.intent.entry, reason) > patience:
-        return Hold(reason, message, "read the operator's log, then run `pulumi up` again")
+        return Hold(reason, message, "check that the operator runs and read its log, then run `pulumi up` again")
     return Wait(reason, message)
 
 

@@ -41,15 +41,15 @@ def tls_fields(generation: int, secret: str | None, kind: str = "ValkeyCluster")
 
 
 class StandInValkeyOperator(StandInOperator):
-    def __init__(self, kube: Kube, namespace: str, folder: Path, generation: int = 3, lag: float = 0) -> None:
-        """Each shard's later pods see a changed Secret `lag` seconds after the one before."""
+    def __init__(self, kube: Kube, namespace: str, folder: Path, node: str, generation: int, lag: float) -> None:
+        """Pods are on the Node `node`. Each of a shard sees a changed Secret `lag` seconds after the one before."""
         super().__init__(kube, namespace)
         self.pods: dict[str, ValkeyPod] = {}
         """By the name of their ValkeyNode."""
         self.primaries: dict[str, ValkeyPod] = {}
         """By shard, as `CLUSTER-0`."""
         self.pod_starts = 0
-        self._folder, self._lag = folder, lag
+        self._folder, self._node, self._lag = folder, node, lag
         self._applied: dict[tuple[str, str], Object] = {}
         self._operating = threading.Lock()
         self.run_generation(generation)
@@ -165,6 +165,8 @@ class StandInValkeyOperator(StandInOperator):
         return {
             "metadata": {"labels": labels, "annotations": {"valkey.io/config-hash": digest}},
             "spec": {
+                "nodeName": self._node,
+                "terminationGracePeriodSeconds": 0,
                 "containers": [{"name": "server", "image": owner["spec"].get("image", "valkey/valkey:9.0.0")}],
                 "volumes": [{"name": "tls-certs", "secret": {"secretName": secret}}] if secret else [],
             },
@@ -201,7 +203,9 @@ class StandInValkeyOperator(StandInOperator):
             return None
         ca = self.kube.secret(self.namespace, secret).get("ca.crt") if secret else None
         name = f"valkey-{cluster['metadata']['name']}.{self.namespace}.svc.cluster.local"
-        with suppress(OSError), Connection(pod.address, trusting(ca) if ca else None, name) as connection:
+        # A plaintext server takes a TLS greeting for half a command and never replies, so waiting is of no use.
+        timeout = 0.1 if ca and not pod.secret_name else 60
+        with suppress(OSError), Connection(pod.address, trusting(ca) if ca else None, name, timeout) as connection:
             return connection.call(*command)
         return None
 

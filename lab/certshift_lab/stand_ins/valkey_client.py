@@ -20,8 +20,10 @@ def trusting(ca: bytes) -> ssl.SSLContext:
 class Connection:
     """Plaintext without a context. Every failure is an OSError."""
 
-    def __init__(self, address: str, context: ssl.SSLContext | None = None, server_name: str | None = None) -> None:
-        self._socket = socket.create_connection((address, PORT), timeout=60)
+    def __init__(
+        self, address: str, context: ssl.SSLContext | None = None, server_name: str | None = None, timeout: float = 60
+    ) -> None:
+        self._socket = socket.create_connection((address, PORT), timeout)
         if context is not None:
             self._socket = context.wrap_socket(self._socket, server_hostname=server_name)
         self._replies = self._socket.makefile("rb")

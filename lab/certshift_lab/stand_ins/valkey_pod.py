@@ -40,6 +40,10 @@ class ValkeyPod:
     def files(self) -> Path:
         return self._folder / "tls"
 
+    @property
+    def log(self) -> Path:
+        return self._server.log
+
     def sync(self) -> None:
         """Start the server once its Secret exists, and keep the mounted files current."""
         data = self._kube.secret(self._namespace, self.secret_name) if self.secret_name else {}
@@ -61,7 +65,8 @@ class ValkeyPod:
 
     def _command(self, config: dict[str, str]) -> list[str | Path]:
         settings = {"port": str(PORT), "protected-mode": "no"} | config
-        settings |= {"bind": self.address, "dir": str(self._folder), "save": "", "repl-diskless-sync-delay": "0"}
+        settings |= {"bind": self.address, "bind-source-addr": self.address}
+        settings |= {"dir": str(self._folder), "save": "", "repl-diskless-sync-delay": "0"}
         if _RELOAD in settings and ":9.0" in self.template["spec"]["containers"][0]["image"]:
             # Every image runs the same 9.1 binary here, so give it a key that it knows as little as 9.0 knows this one.
             settings[f"{_RELOAD}-is-not-in-9.0"] = settings.pop(_RELOAD)
