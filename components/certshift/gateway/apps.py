@@ -113,7 +113,8 @@ def _return_together(site: Site, moves: Sequence[Move], returning: Sequence[Move
         if not masks.obstacle and move.namespace not in site.record.admitted:
             continue  # The Gateway's owner admitted it, and a fence will do.
         neighbours = [each for each in moves if each.namespace == move.namespace and each.set]
-        movable = all(each.source and not each.shared for each in neighbours)
+        # One from a shared listener returns by deleting its set, and the write waits for that.
+        movable = all(each.source and (not each.shared or each in returning) for each in neighbours)
         if not movable or len(neighbours) != len(site.topology.sets_in[site.parent, move.namespace]):
             continue
         staying = [each for each in neighbours if each.on_set and each not in returning]

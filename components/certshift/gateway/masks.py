@@ -172,7 +172,11 @@ def _shadowed(move: Move, route: Route, listener: Listener, mask: Mask) -> str:
     if mask == "widened" and (len(route.hostnames) + len(homes) > _MOST_HOSTNAMES or "*." in homes):
         return f"{route} has no room for a wildcard hostname"
     ours = {each.key for each in move.routes}
-    for vhost, routes in move.topology.virtual_hosts(listener).items():
+    vhosts = move.topology.virtual_hosts(listener)
+    if move.shared and listener.is_(move.source):
+        # On the way back the routes are not there yet, and the mask must not change as they arrive.
+        vhosts = vhosts | {move.hostname: [each for each in move.routes if move.hostname in each.hostnames]}
+    for vhost, routes in vhosts.items():
         others = [each for each in routes if each.key != route.key and not each.is_solver]
         if mask == "widened":
             # Masked along with this one, or for a host that stays where it is.

@@ -41,7 +41,7 @@ def straddle(move: Move, masks: Masks) -> Act | Wait | None:
 
 def settle(move: Move, refs: Callable[[Move, Route], list[Obj]], where: str) -> Act | Wait | None:
     """Give each route its own hostnames and rules again, and these parents."""
-    free = sorted((route for route in move.routes if _free(move, route)), key=_narrowness)
+    free = sorted((route for route in move.routes if _free(move, route)), key=_narrowness, reverse=not move.set)
     patches = [_patch(route, _plain_spec(route, refs(move, route)), None) for route in free]
     waiting = any(refs(move, route) != route.parents for route in move.routes if not _free(move, route))
     return _act("RoutesSettled", "left {} on " + where, patches) or (_taken_by_another(move) if waiting else None)
