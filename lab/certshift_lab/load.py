@@ -44,7 +44,7 @@ def fault_in(response: Response, status: int, body: str | None) -> str | None:
 
 
 class Load:
-    """Three clients per host, for as long as the `with` block lasts.
+    """Three clients per host, for as long as the `with` block lasts. They use TLS unless the port is 80.
 
     `expect` gives a host's status where it is not 200, and `bodies` the body of its 200. `pause` is each client's rest
     between requests. A load that reaches a bound stops and raises on exit, since the rest went unobserved.
@@ -148,7 +148,7 @@ class Load:
             self._ended.set_result(None)
 
     async def _drive(self, host: str, client: str, delay: float) -> None:
-        tls = self._http2 if client == MULTIPLEXED else self._http1
+        tls = None if self._port == 80 else self._http2 if client == MULTIPLEXED else self._http1
         connection: Connection | None = None
         await asyncio.sleep(delay)
         try:
