@@ -1,10 +1,11 @@
+import itertools
 import os
 import sys
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
-from certshift_lab.testing import ONLY_BOTH_VARIABLE
+from certshift_lab.testing import CLAIMS_VARIABLE, ONLY_BOTH_VARIABLE
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -36,3 +37,24 @@ def pytest_collection_modifyitems(config, items):
     if ONLY_BOTH_VARIABLE in os.environ:
         config.hook.pytest_deselected(items=[item for item in items if not item.get_closest_marker("both_gateways")])
         items[:] = [item for item in items if item.get_closest_marker("both_gateways")]
+
+
+def pytest_runtestloop(session):
+    """Labs that run side by side share the test files: each goes to the first that asks for it."""
+    claims = os.environ.pop(CLAIMS_VARIABLE, None)
+    if claims is None or session.testsfailed or session.config.option.collectonly:
+        return None
+
+    def claimed():
+        for path, items in itertools.groupby(session.items, lambda item: item.path):
+            try:
+                Path(claims, "-".join(path.parts[-3:])).touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            yield from items
+
+    for item, following in itertools.pairwise(itertools.chain(claimed(), [None])):
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        if session.shouldfail or session.shouldstop:
+            raise session.Failed(session.shouldfail or session.shouldstop)
+    return True

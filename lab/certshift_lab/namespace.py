@@ -12,7 +12,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from certshift_lab import linux, processes
 from certshift_lab.errors import LabError
@@ -42,12 +42,18 @@ def require_support() -> None:
     processes.run(wrap(processes.module("certshift_lab.network")), "start the lab")
 
 
-def run(command: processes.Command, env: Mapping[str, str] | None = None, join: int | None = None) -> int:
+def run(
+    command: processes.Command,
+    env: Mapping[str, str] | None = None,
+    join: int | None = None,
+    output: TextIO | None = None,
+) -> int:
     """Run a command on this terminal, in new namespaces or those of process `join`. Returns its exit code."""
     from certshift_lab.programs import broker  # Slow to import, and of no use to main().
 
     with broker.serving() as installer:
-        child = processes.spawn(wrap(command, join), env={**os.environ, **installer, **(env or {})})
+        variables = {**os.environ, **installer, **(env or {})}
+        child = processes.spawn(wrap(command, join), env=variables, stdout=output, stderr=output)
         if join:
             # What Ctrl-C means is for the command to say: a shell or `pulumi up` carries on after the first.
             signal.signal(signal.SIGINT, signal.SIG_IGN)

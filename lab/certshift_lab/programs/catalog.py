@@ -35,7 +35,6 @@ CATALOG = [
     _conda("actionlint", "1.7.12"),
     Program("wheelhouse", "1", "wheels", Wheelhouse()),
     *_envoy_gateway("1.9.1", "controllers"),
-    *_envoy_gateway("1.8.3", "envoy-gateway-1.8"),
     Program("cert-manager", "1.21.3", "bin/cert-manager", GoBuild("controllers", "./cert-manager")),
     Program(
         "cert-manager-crds",
@@ -43,6 +42,7 @@ CATALOG = [
         "crds.json",
         GoModuleCrds("github.com/cert-manager/cert-manager@v1.21.3", "deploy/crds"),
     ),
+    *_envoy_gateway("1.8.3", "envoy-gateway-1.8"),
     Program(
         "temporal-server", "1.30.4", "bin/temporal-server", GoBuild("temporal", "go.temporal.io/server/cmd/server")
     ),
