@@ -102,7 +102,7 @@ class Run:
     def kill(self) -> Result:
         """Send SIGKILL to pulumi and all its descendants, and wait until they are gone."""
         if self._result is None:
-            while members := _live_members_of_session(self.pid):
+            while members := live_members_of_session(self.pid):
                 for pid in members:
                     with suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)
@@ -119,7 +119,7 @@ class Run:
                     echo(line.rstrip("\n"))
 
 
-def _live_members_of_session(session: int) -> list[int]:
+def live_members_of_session(session: int) -> list[int]:
     members = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
