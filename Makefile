@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-lab lint
+.PHONY: setup demo test test-lab bench reference lint
 
 setup: .venv/.ready
 
@@ -10,6 +10,8 @@ setup: .venv/.ready
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[lab,dev]'
+	@# uv writes no bytecode, and where Python may not either, every process of a run compiles its imports again.
+	$(BIN)/python -m compileall -qq -j0 -x 'pulumi_kubernetes/|/mypy|/pip/' components lab .venv/lib || true
 	touch $@
 
 demo: setup
@@ -19,9 +21,16 @@ test: setup
 	$(BIN)/pytest tests/unit tests/api
 
 test-lab: setup
-	$(BIN)/python -m certshift_lab.testing tests/lab
+	$(BIN)/python -m certshift_lab.testing --labs 2 tests/lab --durations 10
+
+bench: setup
+	$(BIN)/python -m benchmarks
+
+reference: setup
+	$(BIN)/python -m tools.reference
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
