@@ -4,7 +4,7 @@ import hashlib
 import re
 from datetime import timedelta
 from fractions import Fraction
-from functools import cache
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import idna
@@ -21,6 +21,15 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 
+def _readable_defaults(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Pydantic would write `PT1H`, and Pulumi hands a policy its schema's defaults as settings."""
+    for name, field in model.model_fields.items():
+        if isinstance(default := field.default, timedelta):
+            whole_days = default.days and not default.seconds
+            written = f"{default.days}d" if whole_days else format_duration(default)
+            schema["properties"][field.alias or name]["default"] = written
+
+
 class Model(BaseModel):
     """Immutable, camelCase in files and snake_case in Python. An unknown key is an error."""
 
@@ -33,6 +42,7 @@ class Model(BaseModel):
         coerce_numbers_to_str=True,
         use_attribute_docstrings=True,
         defer_build=True,
+        json_schema_extra=_readable_defaults,
     )
 
     @model_validator(mode="before")
@@ -88,9 +98,11 @@ _SECONDS_PER_UNIT = {
     "d": Fraction(86400),
 }
 _DURATION_PART = re.compile(rf"([0-9]{{1,30}}(?:\.[0-9]{{0,30}})?|\.[0-9]{{1,30}})({'|'.join(_SECONDS_PER_UNIT)})")
+_LONGEST_DURATION_TEXT = 200
 _LONGEST_GO_DURATION = Fraction(2**63 - 1, 10**9)
 
 
+@lru_cache(maxsize=256)
 def parse_duration(text: str, *, days: bool = True) -> timedelta:
     """Read a Go duration. With `days`, the unit `d` is allowed too, which Kubernetes objects do not accept."""
     body = text.strip()
@@ -98,7 +110,7 @@ def parse_duration(text: str, *, days: bool = True) -> timedelta:
     body = body[1:] if body.startswith(("+", "-")) else body
     if body == "0":
         return timedelta()
-    parts = _DURATION_PART.findall(body)
+    parts = _DURATION_PART.findall(body) if len(body) <= _LONGEST_DURATION_TEXT else []
     if not parts or "".join(number + unit for number, unit in parts) != body:
         raise ValueError(f"{text!r} is not a duration; write a number with a unit, such as 30s, 10m or 2160h")
     if not days and any(unit == "d" for _, unit in parts):

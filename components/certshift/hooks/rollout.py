@@ -18,6 +18,10 @@ from certshift.planning.records import stack_label
 from certshift.rules.intents import broken_rules
 
 
+class _RefusedError(InputError, pulumi.RunError):
+    """Pulumi prints a RunError without a traceback."""
+
+
 class _Ledger(dynamic.Resource, module="certshift", name="Ledger"):
     stack: pulumi.Output[str]
     cluster: pulumi.Output[str]
@@ -185,7 +189,7 @@ def _gather(intents: list[pulumi.Input[Intent]]) -> pulumi.Input[list[Intent]]:
 
 def _distinct(intents: Sequence[Any]) -> list[Intent]:
     if problems := clashes(intents) + broken_rules(intents):
-        raise InputError(*problems)
+        raise _RefusedError(*problems)
     return list(intents)
 
 

@@ -18,6 +18,11 @@ SET = "kubernetes:gateway.networking.k8s.io/v1:ListenerSet"
 UNKNOWN = proxy.UNKNOWN_STRING_VALUE
 
 
+def with_defaults(policy, given):
+    """As the engine fills them in from the schema."""
+    return {key: each["default"] for key, each in policy.config_schema.properties.items()} | given
+
+
 def violations(*resources, stack="dev", config=None):
     found = []
     seen = [
@@ -35,7 +40,7 @@ def violations(*resources, stack="dev", config=None):
 
         whole = type(policy).__name__.startswith("Stack")
         for args in [SimpleNamespace(resources=seen)] if whole else seen:
-            args.get_config = lambda name=policy.name: (config or {}).get(name, {})
+            args.get_config = lambda policy=policy: with_defaults(policy, (config or {}).get(policy.name, {}))
             policy.validate(args, report)
     return found
 
