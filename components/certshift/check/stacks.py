@@ -1,24 +1,31 @@
 """Judging stack files, and includes that come without theirs."""
 
+import json
 from collections.abc import Iterator
+from functools import partial
+from io import BytesIO
 from pathlib import Path
 
 from certshift.check.inputs import Input
 from certshift.check.outcome import Outcome, Problem
-from certshift.files.documents import read_documents
+from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import Mistake
+from certshift.files.text import read_stream
 from certshift.rules.catalog import Setting, default_settings, judge, read_settings
 from certshift.rules.intents import bundle_of
 from certshift.stack.file import Config, project_of, stack_name
 from certshift.stack.load import Resolved, examine
-from certshift.stack.merge import Merged, add_include, merge
+from certshift.stack.merge import MAX_FILE_BYTES, Merged, add_include, merge
+
+_LARGEST_VARIABLE = 128 * 1024
 
 
 def check_stack(given: Input, folder: Path | None, settings: list[Setting] | None, outcome: Outcome) -> list[Path]:
     """Returns the files that the stack includes."""
     project, name = project_of(given.path, folder), stack_name(given.path)
-    config = Config(read_documents(given.content, given.name), project, given.name)
+    config = Config(_documents(given), project, given.name)
     resolved = examine(merge(config.values, project.folder, config.place), project.folder)
+    resolved.merged.warnings += _too_big_for_pulumi(config)
     own = given.path.with_name(f"policy.{name}.json")
     if settings is None:
         settings = read_settings(own) if own.is_file() else default_settings()
@@ -29,17 +36,35 @@ def check_stack(given: Input, folder: Path | None, settings: list[Setting] | Non
 
 def check_include(given: Input, folder: Path | None, settings: list[Setting] | None, outcome: Outcome) -> None:
     merged = Merged(whole=False)
-    for document in read_documents(given.content, given.name):
+    for document in _documents(given):
         add_include(merged, document)
     resolved = examine(merged, project_of(given.path, folder).folder)
     outcome.add(_problems(resolved, [], settings or default_settings(), ""))
     outcome.stacks += 1
 
 
+def _documents(given: Input) -> list[Document]:
+    """Read again, since a stack's limit and its plain values differ from a manifest's."""
+    return read_documents(read_stream(BytesIO(given.content), given.name, MAX_FILE_BYTES), given.name)
+
+
+def _too_big_for_pulumi(config: Config) -> Iterator[Mistake]:
+    """Pulumi hands a program its configuration in one variable, with each value as JSON text."""
+    compact = partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
+    texts = {key: value if isinstance(value, str) else compact(value) for key, value in config.all.items()}
+    size = len(f"PULUMI_CONFIG={compact(texts)}".encode(errors="replace"))
+    if size >= _LARGEST_VARIABLE:
+        cause = (
+            f"this configuration comes to {size // 1024} KiB, and on Linux Pulumi cannot pass a program over 128 KiB"
+        )
+        yield Mistake(config.place(()), (), f"{cause}; move entries into files listed under certshift:include")
+
+
 def _problems(resolved: Resolved, earlier: list[Mistake], settings: list[Setting], stack: str) -> Iterator[Problem]:
     # `pulumi up` refuses these whatever the settings say.
     refused = [*earlier, *resolved.merged.mistakes]
     yield from (Problem.of(mistake, "stack-file") for mistake in refused)
+    yield from (Problem.of(warning, "stack-file", "advisory") for warning in resolved.merged.warnings)
     already = {(mistake.rule, mistake.path) for mistake in refused}
     for finding in judge(bundle_of(resolved.intents, stack), settings):
         mistake = resolved.locate(finding)

@@ -215,11 +215,12 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> UnreadableErro
     line = error.problem_mark.line + 1
     if "nesting depth" in str(error.problem):
         return UnreadableError.at(file, line, _TOO_DEEP)
-    written = "".join(text.split("\n", line)[line - 1 : line])
+    # The parser often gives up one line after the fault.
+    near = text.split("\n", line)[max(line - 2, 0) : line]
     message = f"is not valid YAML or JSON: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         message += f", {error.context} that begins on line {error.context_mark.line + 1}"
-    hint = next((hint for pattern, hint in _HINTS if re.search(pattern, written[:1000])), None)
+    hint = next((hint for each in reversed(near) for pattern, hint in _HINTS if re.search(pattern, each[:1000])), None)
     return UnreadableError.at(file, line, f"{message}; {hint}" if hint else message)
 
 

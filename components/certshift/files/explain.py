@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from certshift.files.mistakes import KeyPath, nearest
 
+_LONGEST_SENTENCE = 600
 _WANTED = {
     "model_type": "a mapping of keys",
     "dict_type": "a mapping of keys",
@@ -51,7 +52,9 @@ def _sentence(error: Mapping[str, Any]) -> str:
         expected = error["ctx"]["expected"]
         meant = nearest(str(given), expected.split("'")[1::2]) if isinstance(given, str) else None
         return f"must be {expected}, not {describe_value(given)}" + (f"; did you mean {meant!r}?" if meant else "")
-    return str(error["msg"]).removeprefix("Value error, ").replace("Input should", "must")
+    said = str(error["msg"]).removeprefix("Value error, ").replace("Input should", "must")
+    # A validator quotes the value, which may be a whole file pasted into the wrong place.
+    return said if len(said) <= _LONGEST_SENTENCE else f"{said[:40]}...{said[-160:]}"
 
 
 def describe_value(value: object) -> str:

@@ -14,6 +14,7 @@ _KUBERNETES_WORDS = _WORDS | _spellings(True, "y", "yes", "on") | _spellings(Fal
 _NUMBER = re.compile(
     r"[-+]?(0[xX][0-9a-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|([0-9][0-9_]*(\.[0-9_]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?)"
 )
+_DATE = re.compile(r"[0-9]{4}(-[0-9]{1,2}){2}([Tt ][0-9]{1,2}(:[0-9]{1,2}){2}(\.[0-9]+)?(Z|[-+][0-9:]{5})?)?")
 _NUMBER_STARTS = frozenset("+-.0123456789")
 _LONGEST_NUMBER = 40
 
@@ -22,13 +23,17 @@ class OddNumber(str):
     """Text such as `0443`, `1.10` or `1e3`, which reading as a number would change."""
 
 
+class PlainDate(str):
+    """Text such as `2026-01-02`, which Pulumi hands a program in another spelling."""
+
+
 def stack_scalar(text: str) -> Any:
     """`no` and dates stay text, and so does a number that would not be written back the same way."""
     if text in _WORDS:
         return _WORDS[text]
     number = as_number(text)
     if number is None:
-        return text
+        return PlainDate(text) if _DATE.fullmatch(text) else text
     return number if str(number) == text else OddNumber(text)
 
 

@@ -16,6 +16,13 @@ from certshift.planning.inventory import Item
 from certshift.values import fit_name
 
 
+def _read_ca_file(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        if len(pem := stream.read(8 * 2**20 + 1)) > 8 * 2**20:
+            raise ValueError("it is larger than the limit of 8 MiB")
+    return pem
+
+
 class GatewayIntent(Intent):
     section = "gateways"
     spec: GatewaySpec
@@ -33,7 +40,7 @@ class GatewayIntent(Intent):
         path = project / Path(ca_file or "").expanduser()
         what = "probe.caBundle" if bundle else f"probe.caFile {path}"
         try:
-            roots = read_certificates(bundle.encode() if bundle else path.read_bytes())
+            roots = read_certificates(bundle.encode() if bundle else _read_ca_file(path))
         except (OSError, ValueError) as error:
             raise ValueError(f"{what} cannot be read: {getattr(error, 'strerror', error)}") from None
         if not roots:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -27,6 +27,16 @@ class ExistingIssuer(Model):
     """The issuer's name."""
     group: ObjectName = GROUP
     """The API group of an external issuer."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_kinds_in_any_case(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or (data.get("group") or GROUP) != GROUP or data.get("kind") is None:
+            return data
+        kind = {"issuer": "Issuer", "clusterissuer": "ClusterIssuer"}.get(str(data["kind"]).lower())
+        if kind is None:
+            raise ValueError(f"kind must be ClusterIssuer or Issuer, not {data['kind']!r}; an external one needs group")
+        return data | {"kind": kind}
 
 
 class IssuerSpec(Model):

@@ -8,7 +8,7 @@ from typing import Any
 
 from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import KeyPath, Mistake, Place, UnreadableError, nearest
-from certshift.files.scalars import OddNumber, as_number
+from certshift.files.scalars import OddNumber, PlainDate, as_number
 from certshift.files.text import read_bytes, shown
 from certshift.planning import Intent
 from certshift.planning.records import stack_label
@@ -195,6 +195,17 @@ def _unprefixed(mistake: Mistake) -> Mistake:
     return mistake
 
 
+def could_become(written: Any, given: Any) -> bool:
+    """Whether Pulumi may hand a program `given` for what a stack file says."""
+    if _is_encrypted(written) or isinstance(written, OddNumber | PlainDate):
+        return True
+    if isinstance(written, dict) and isinstance(given, dict):
+        return all(could_become(written.get(key), given.get(key)) for key in written.keys() | given.keys())
+    if isinstance(written, list) and isinstance(given, list):
+        return len(written) == len(given) and all(map(could_become, written, given))
+    return str("" if written is None else written).lower() == str("" if given is None else given).lower()
+
+
 def _is_encrypted(value: Any) -> bool:
     return isinstance(value, dict) and value.keys() == {"secure"}
 
@@ -203,6 +214,8 @@ def _unclear(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
     # Pulumi hands a top-level value over as it was typed.
     if isinstance(value, OddNumber) and len(path) > 1:
         yield path, f"Pulumi reads {value} as the number {as_number(value)}; quote it, or write the number plainly"
+    elif isinstance(value, PlainDate) and len(path) > 1:
+        yield path, f"Pulumi reads {value} as a time, and rewrites it; quote it"
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _unclear(item, (*path, key))

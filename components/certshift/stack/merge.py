@@ -28,6 +28,7 @@ KEYS = list(_ALIASES.values())
 class Merged:
     values: dict[str, Any] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
+    warnings: list[Mistake] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     """The includes that were read."""
     whole: bool = True
@@ -82,11 +83,18 @@ def merge(values: dict[str, Any], project: Path, locate: Locator) -> Merged:
         merged.files.append(path)
         name = shown(path)
         try:
-            documents = read_documents(read_bytes(path, name, MAX_FILE_BYTES), name)
+            content = read_bytes(path, name, MAX_FILE_BYTES)
+            documents = read_documents(content, name)
         except FileError as error:
             merged.whole = False
             merged.mistakes += error.mistakes
             continue
+        if not content.strip():
+            # A failed export leaves such a file too.
+            message = (
+                "this include is blank, so any entry that it had leaves the stack; if that is meant, add a comment"
+            )
+            merged.warnings.append(Mistake(Place(name), (), message))
         for document in documents:
             add_include(merged, document)
         _count(merged)

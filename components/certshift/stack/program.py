@@ -19,6 +19,8 @@ def run() -> None:
     except InputError as error:
         # Pulumi prints a RunError without a traceback.
         raise pulumi.RunError(f"The stack file has mistakes:\n{error}") from None
+    for warning in stack.merged.warnings:
+        pulumi.log.warn(str(warning))
     # Entries join the rollout directly: Pulumi rewrites its state for each resource, so one per app would not scale.
     rollout = Rollout("certshift", stack.model.settings())
     for intent in stack.intents:

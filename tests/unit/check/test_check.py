@@ -174,6 +174,20 @@ def test_a_stack_s_mistakes_and_findings_come_together(check):
     )
 
 
+def test_a_blank_include_is_a_warning_unless_it_has_a_comment(check):
+    code, output = check("stacks/Pulumi.dev.yaml", files=PROJECT | {"apps/lost.yaml": "", "apps/new.yaml": "# None"})
+    assert code == 0 and output.startswith("apps/lost.yaml: warning: this include is blank") and "1 warning" in output
+
+
+@pytest.mark.parametrize(
+    ("size", "code", "words"),
+    [(127, 0, "No findings"), (128, 0, "under certshift:include"), (8192, 2, "limit of 8 MiB")],
+)
+def test_a_stack_file_that_is_too_big(check, size, code, words):
+    result = check("Pulumi.a.yaml", files={"Pulumi.a.yaml": f"config:\n  other:key: {'x' * 1024 * size}\n"})
+    assert result[0] == code and words in result[1]
+
+
 def test_an_include_alone_may_refer_to_its_stack(check):
     assert check("a.yaml", files={"a.yaml": APPS})[0] == 0
     misspelt = {"a.yaml": APPS.replace("hostname", "host")}

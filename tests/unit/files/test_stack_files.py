@@ -114,6 +114,31 @@ certshift:timeout: 1m
     ]
 
 
+def test_a_date_that_pulumi_would_respell_must_be_quoted_except_in_an_include(read):
+    entry = "{existing: {name: 2026-01-02}}"
+    [found] = mistakes(read, HEAD.replace("{existing: {name: le}}", entry))
+    assert found == "3: issuers.le.existing.name: Pulumi reads 2026-01-02 as a time, and rewrites it; quote it"
+    stack = read(f"{HEAD}  certshift:include: apps/a.yaml\n", a=f"issuers:\n  b: {entry}")
+    assert stack.model.issuers["b"].existing.name == "2026-01-02"
+
+
+def test_an_issuer_s_kind(read):
+    assert read(HEAD.replace("name: le", "name: le, kind: clusterissuer")).intents == read(HEAD).intents
+    [found] = mistakes(read, HEAD.replace("name: le", "name: le, kind: Clusterisuer"))
+    assert found.startswith("3: issuers.le.existing: kind must be ClusterIssuer or Issuer, not 'Clusterisuer'")
+    assert read(HEAD.replace("name: le", "name: le, kind: StepIssuer, group: step.test")).intents
+
+
+def test_a_ca_file_has_a_size_limit_too(read, tmp_path):
+    (tmp_path / "big.pem").write_bytes(bytes(8 * 2**20 + 1))
+    assert "limit of 8 MiB" in mistakes(read, HEAD.replace("statusOnly: true", "caFile: big.pem"))[0]
+
+
+def test_a_huge_value_gets_a_short_message(read):
+    [found] = mistakes(read, f"{HEAD}  certshift:timeout: {'1s' * 100_000}\n")
+    assert "is not a duration" in found and len(found) < 300
+
+
 def test_a_reference_to_a_wrong_entry_is_no_second_mistake(read):
     assert mistakes(read, PLAIN.replace("namespace: edge, ", "")) == ["5: gateways.public.namespace: is missing"]
 
