@@ -58,11 +58,19 @@ def link(certificate: x509.Certificate, now: datetime, thresholds: Thresholds, i
         serial=f"{certificate.serial_number:x}",
         fingerprint=fingerprint(certificate),
         key=key,
+        is_ca=_is_ca(certificate),
         not_before=certificate.not_valid_before_utc,
         not_after=end,
         life_left=round(left, 4),
         severity="critical" if end <= now or left < thresholds.critical else severity,
     )
+
+
+def _is_ca(certificate: x509.Certificate) -> bool:
+    try:
+        return certificate.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
+    except (x509.ExtensionNotFound, x509.DuplicateExtension, x509.UnsupportedGeneralNameType, ValueError):
+        return False
 
 
 def time_left(end: datetime, now: datetime) -> str:

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from certshift.errors import ClusterError
 from certshift.hooks.run import Run
 from certshift.kube.cache import Cache
-from certshift.planning import Decision, Done, Entry, Hold, Intent, Settings, World
+from certshift.planning import Decision, Done, Entry, Hold, Intent, Settings, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept
 from certshift.status.causes import Issuance
 from certshift.status.judging import judge
-from certshift.status.report import ActivityStatus, EntryStatus, Finding, Status, Thresholds
+from certshift.status.report import ActivityStatus, CertificateStatus, EntryStatus, Finding, Status, Thresholds
 
 _PROBES_AT_ONCE = 32
 
@@ -60,25 +60,35 @@ def assess(
     for entry in (intent.entry for intent in world.intents):
         decision = by_entry[entry]
         step = decision.unwinding or decision.step
-        judged = (judge(each, issuance, thresholds, world) for each in kept[entry].values())
+        certificates = tuple(filter(None, (judge(each, issuance, thresholds, world) for each in kept[entry].values())))
         entries.append(
             EntryStatus(
                 section=entry.section,
                 name=entry.name,
                 state=step.state if isinstance(step, Done) else "held" if isinstance(step, Hold) else "pending",
                 reason=step.reason,
-                message=step.message,
+                message=step.message if isinstance(step, Done | Hold) else _coming(decision),
                 probed=decision.probed,
                 notes=tuple(decision.warnings),
                 activities=tuple(ActivityStatus(kind=each.kind, message=each.message) for each in activities[entry]),
-                certificates=tuple(filter(None, judged)),
-                findings=tuple(_findings(decision, activities[entry])),
+                certificates=certificates,
+                findings=tuple(_findings(decision, activities[entry], certificates)),
             )
         )
     return Status(stack=name, time=world.now.replace(microsecond=0), thresholds=thresholds, entries=tuple(entries))
 
 
-def _findings(decision: Decision, activities: Sequence[Activity]) -> list[Finding]:
+def _coming(decision: Decision) -> str:
+    """A step's own words are in the past tense, and would read as if it had been taken."""
+    if decision.forecast:
+        return f"Next `pulumi up`: {decision.forecast}"
+    step = decision.step
+    return f"Waiting: {step.message}" if isinstance(step, Wait) else f"`pulumi up` has a step to take: {step.reason}."
+
+
+def _findings(
+    decision: Decision, activities: Sequence[Activity], certificates: Sequence[CertificateStatus]
+) -> list[Finding]:
     step = decision.unwinding or decision.step
     found = [
         Finding(
@@ -88,8 +98,18 @@ def _findings(decision: Decision, activities: Sequence[Activity]) -> list[Findin
         if each.fix
     ]
     if isinstance(step, Hold):
-        found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))
+        if not _explained(step, certificates):
+            found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))
     elif not isinstance(step, Done):
-        cause = f"The cluster is not yet as the stack file says. Next: {step.message}"
-        found.append(Finding(severity="warning", reason="Pending", cause=cause, fix="run `pulumi up`"))
+        cause = f"The cluster is not yet as the stack file says. {_coming(decision).partition('. ')[0]}"
+        trail = (f"Waiting: {step.message}",) if isinstance(step, Wait) and decision.forecast else ()
+        found.append(Finding(severity="warning", reason="Pending", cause=cause, fix="run `pulumi up`", trail=trail))
     return found
+
+
+def _explained(hold: Hold, certificates: Sequence[CertificateStatus]) -> bool:
+    """Whether a certificate's finding has followed the same object to a deeper cause."""
+    kind_and_name = " ".join(hold.cause.split()[:2])
+    findings = (finding for each in certificates for finding in each.findings)
+    followed = any(f"{kind_and_name} has " in step for each in findings for step in (*each.trail, each.cause))
+    return followed and hold.reason in ("IssuerNotReady", "CertificateFailed")

@@ -129,8 +129,8 @@ def _served(kept: Kept, links: Sequence[Link], sightings: Sequence[Sighting]) ->
     other = [each for each in seen if each.fingerprint != stored and each.fingerprint not in kept.siblings]
     findings = []
     if other:
-        ends = f", which expires on {other[0].not_after:%F}" if other[0].not_after else ""
-        words = f"serves another certificate than Secret {_place(kept)} holds{ends}"
+        ends = f"; the served one expires on {other[0].not_after:%F}" if other[0].not_after else ""
+        words = f"does not serve the certificate in Secret {_place(kept)}{ends}"
         fix = "if it was renewed a moment ago, look again; otherwise have the server reload it, or check the address"
         findings.append(finding("ServedDiffers", other, words, fix))
     if down:

@@ -11,8 +11,7 @@ from certshift.status.chains import time_left
 from certshift.status.report import SEVERITIES, CertificateStatus, EntryStatus, Link, Severity, Status
 from certshift.status.table import SERVED_WORDS, summary
 
-_TICKS = {"now": 0, "1 day": 1, "1 week": 7, "1 month": 30, "3 months": 91, "1 year": 365, "5 years": 1826}
-_TICKS |= {"25 years": 9131}
+_TICKS = {"now": 0, "2 d": 2, "7 d": 7, "30 d": 30, "90 d": 90, "1 y": 365, "5 y": 1826, "25 y": 9131}
 _TIMELINE_ROWS = 25
 
 

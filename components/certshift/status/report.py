@@ -41,6 +41,7 @@ class Link(Model):
     serial: str
     fingerprint: str
     key: str
+    is_ca: bool
     not_before: datetime
     not_after: datetime
     life_left: float
@@ -72,6 +73,11 @@ class CertificateStatus(Model):
     @property
     def first_to_expire(self) -> Link | None:
         return min(self.chain, key=lambda link: link.not_after, default=None)
+
+    @property
+    def dates(self) -> Severity:
+        """The chain's verdict by its dates alone."""
+        return max((link.severity for link in self.chain), key=SEVERITIES.index, default="ok")
 
     @computed_field  # type: ignore[prop-decorator]
     @property

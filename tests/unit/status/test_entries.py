@@ -32,6 +32,7 @@ def test_a_private_ca_before_it_is_made_at_rest_and_in_a_rotation():
     pki = PaperPki()
     ca, _ = pki_entries(pki)
     assert (ca.state, ca.certificates, verdicts(ca)) == ("pending", (), [("warning", "Pending")])
+    assert ca.message.startswith("Next `pulumi up`: ")
 
     pki.settle()
     ca, cluster = pki_entries(pki)
