@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from certshift.status.report import SEVERITIES, CertificateStatus, EntryStatus, Status
 
-_HELP = {
+GAUGES = {
     "status_timestamp_seconds": "When the report was made.",
     "findings": "The number of findings.",
     "entry_info": "An entry's state and reason.",
@@ -29,8 +29,8 @@ def as_prometheus(status: Status) -> str:
         pairs = (f'{key}="{text.translate(_ESCAPES)}"' for key, text in ({"stack": status.stack} | labels).items())
         series[name][",".join(pairs)] = value
     lines = []
-    for name in filter(series.get, _HELP):
-        lines += [f"# HELP certshift_{name} {_HELP[name]}", f"# TYPE certshift_{name} gauge"]
+    for name in filter(series.get, GAUGES):
+        lines += [f"# HELP certshift_{name} {GAUGES[name]}", f"# TYPE certshift_{name} gauge"]
         lines += [f"certshift_{name}{{{labels}}} {value}" for labels, value in series[name].items()]
     return "\n".join(lines)
 

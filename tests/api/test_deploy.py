@@ -1,0 +1,57 @@
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from certshift import cli
+from certshift_lab import programs
+from certshift_lab.waiting import until
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+WORKFLOW = DEPLOY / "github/certshift.yaml"
+
+
+def actionlint(path):
+    return subprocess.run([programs.path("actionlint"), "-no-color", path], capture_output=True, text=True)
+
+
+def test_the_workflow_passes_actionlint(tmp_path):
+    result = actionlint(WORKFLOW)
+    assert result.returncode == 0, result.stdout
+    (tmp_path / "spoilt.yaml").write_text(WORKFLOW.read_text().replace("matrix.stack", "matrix.stak"))
+    assert "stak" in actionlint(tmp_path / "spoilt.yaml").stdout
+
+
+def test_the_workflow_uses_commands_that_exist():
+    assert set(re.findall(r"bin/certshift (\w+)", WORKFLOW.read_text())) == {"check", "status"} <= set(cli.app)
+
+
+def test_the_workflow_deploys_only_when_told_and_with_the_stack_s_settings(tmp_path):
+    step = yaml.safe_load(WORKFLOW.read_text())["jobs"]["pulumi"]["steps"][-1]
+
+    def run(stack, deploy):
+        env = {"PATH": os.defpath, "RUNNER_TEMP": str(tmp_path), "KUBECONFIG_TEXT": "a: $b", "STACK": stack}
+        script = 'pulumi() { echo "$@"; }\n' + step["run"]
+        return subprocess.check_output(
+            ["bash", "-e", "-c", script], cwd=DEPLOY.parent, env=env | {"DEPLOY": deploy}
+        ).decode()
+
+    assert run("staging", "false") == "preview --stack staging --non-interactive --policy-pack policies\n"
+    assert re.fullmatch(
+        r"up --yes --stack prod .* --policy-pack-config stacks/policy\.prod\.json\n", run("prod", "true")
+    )
+    kubeconfig = tmp_path / "kubeconfig"
+    assert (kubeconfig.read_text(), kubeconfig.stat().st_mode & 0o777) == ("a: $b\n", 0o600)
+
+
+def test_the_operator_s_service_account_may_review_tokens(api_server):
+    *objects, stack = yaml.safe_load_all((DEPLOY / "operator/stack.yaml").read_text())
+    api_server.kube.apply(*objects)
+    user = f"system:serviceaccount:{stack['metadata']['namespace']}:{stack['spec']['serviceAccountName']}"
+    asked = {"group": "authentication.k8s.io", "resource": "tokenreviews", "verb": "create"}
+    review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}}
+    review["spec"] = {"user": user, "resourceAttributes": asked}
+    until(lambda: api_server.kube.create(review)["status"]["allowed"], "the binding to take effect")
+    assert (DEPLOY.parent / f"stacks/Pulumi.{stack['spec']['stack']}.yaml").exists()
