@@ -45,7 +45,8 @@ def gateway_step(site: Site, plans: Sequence[Plan], *, withdraw: bool = True) ->
     if asks:
         act = _write(site, asks[0].reason, "; ".join(ask.message for ask in asks), asks)
         return Decision(entry, act, finishing=True)
-    copies = spent_copies(site) if any(plan.move.shared for plan in plans) else None
+    shared = [plan for plan in plans if plan.move.shared]
+    copies = spent_copies(site) if shared and not any(plan.approaching for plan in shared) else None
     return Decision(entry, copies, finishing=True) if copies else None
 
 

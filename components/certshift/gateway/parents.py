@@ -30,11 +30,15 @@ def on_both(move: Move, route: Route, parents: list[Obj] | None = None) -> list[
 
 
 def on_set(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
-    """A ref with no `sectionName` stays for as long as it serves something else, such as port 80."""
+    """A ref with no `sectionName` stays for as long as it serves something else, such as port 80.
+
+    One that has gone does not return: what it would reach now, the route never served.
+    """
+    present = route.parents if parents is None else parents
     return [
         ref
         for ref in on_both(move, route, parents)
-        if not names_source(move, route, ref) or _serves_elsewhere(move, route, ref)
+        if not names_source(move, route, ref) or (ref in present and _serves_elsewhere(move, route, ref))
     ]
 
 
