@@ -1,0 +1,146 @@
+"""What a move does not break today, but would later. A warning never holds the app."""
+
+import pytest
+
+from certshift_lab import manifests
+from tests.support.envoy_model import NEW, OLD
+from tests.support.layouts import WILDCARD, Layout
+
+
+@pytest.fixture
+def layout():
+    layout = Layout()
+    layout.app("first")
+    layout.app("shop")
+    del layout.config["apps"]["first"]
+    return layout
+
+
+def warnings_of(layout, name="shop", version=NEW):
+    """At preview, after which the move must still go through."""
+    stack = layout.stack(version)
+    warnings = stack.preview()[name].warnings
+    assert stack.up()["shop"]["state"] == "onListenerSet"
+    return list(warnings)
+
+
+def assert_one(warnings, words):
+    assert [words in each for each in warnings] == ([True] if words else []), warnings
+
+
+def managed_by(obj, manager, fields):
+    obj["metadata"]["managedFields"] = [{"manager": manager, "fieldsV1": {"f:spec": fields}}]
+
+
+def test_a_plain_move_has_none(layout):
+    assert warnings_of(layout) == []
+
+
+def test_helm_gets_the_change_to_commit_before_and_after_the_move(layout):
+    layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"meta.helm.sh/release-name": "shop"}
+    words = '"kind": "ListenerSet", "name": "shop.lab.test", "namespace": "shop", "sectionName": "certshift"}]'
+    assert_one(warnings_of(layout), words)
+    assert_one(layout.stack().up()["shop"]["warnings"], "Helm manages HTTPRoute shop/shop, and would detach it again")
+
+
+def test_an_overridden_writer_still_warns(layout):
+    managed_by(layout.find("HTTPRoute", "shop"), "argocd-controller", {"f:parentRefs": {}})
+    layout.config["apps"]["shop"]["ignoreOtherWriters"] = True
+    assert_one(warnings_of(layout), "Argo CD manages HTTPRoute shop/shop")
+
+
+@pytest.mark.parametrize(
+    ("manager", "listener", "words"),
+    [
+        ("night-job", "tls-shop", "The field manager 'night-job' wrote listener tls-shop"),
+        ("kubectl-client-side-apply", "tls-shop", ""),
+        ("argocd-controller", "tls-first", ""),
+    ],
+)
+def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):
+    managed_by(layout.gateway, manager, {"f:listeners": {f'k:{{"name":"{listener}"}}': {}}})
+    assert_one(warnings_of(layout), words)
+
+
+@pytest.mark.parametrize(
+    ("tag", "arguments", "warned"),
+    [
+        ("v0.21.0", ["--source=gateway-httproute"], True),
+        ("v0.21.0", ["--source=gateway-httproute", "--gateway-listener-sets=false"], True),
+        ("v0.20.0", ["--source=gateway-httproute", "--gateway-listener-sets"], True),
+        ("v0.21.0", ["--source=gateway-httproute", "--gateway-listener-sets"], False),
+        ("v0.20.0", ["--source=service"], False),
+    ],
+)
+def test_external_dns_that_would_lose_the_host(layout, tag, arguments, warned):
+    layout.deployment("dns", f"external-dns:{tag}", arguments)
+    assert_one(warnings_of(layout), "may delete the record for shop.lab.test" if warned else "")
+
+
+def test_external_dns_that_is_known_only_from_an_annotation(layout):
+    layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"external-dns.alpha.kubernetes.io/ttl": "60"}
+    assert_one(warnings_of(layout), "If external-dns publishes shop.lab.test")
+
+
+@pytest.mark.parametrize(
+    ("namespace", "routes_from", "warned"), [("gateway", "All", False), ("gateway", "Same", True), (None, "All", True)]
+)
+def test_a_solver_that_cannot_be_reached_from_the_apps_namespace(layout, namespace, routes_from, warned):
+    parent = {"name": "shared"} | ({"namespace": namespace} if namespace else {})
+    acme = {"solvers": [{"http01": {"gatewayHTTPRoute": {"parentRefs": [parent]}}}]}
+    layout.add(manifests.manifest(*manifests.CLUSTER_ISSUER, None, manifests.ISSUER, spec={"acme": acme}))
+    layout.listeners[0]["allowedRoutes"] = {"namespaces": {"from": routes_from}}
+    assert_one(warnings_of(layout), "reaches no HTTP listener from namespace shop" if warned else "")
+
+
+@pytest.mark.parametrize(
+    ("version", "tag", "words"),
+    [(OLD, "v1.8.3", "is 1.8.3, which misses"), (OLD, None, "may be 1.8.3"), (OLD, "v1.8.4", ""), (NEW, None, "")],
+)
+def test_a_controller_that_misses_renewals(layout, version, tag, words):
+    if tag:
+        layout.deployment("envoy-gateway", f"envoyproxy/gateway:{tag}", labels={"control-plane": "envoy-gateway"})
+    assert_one(warnings_of(layout, "public", version), words)
+
+
+def test_the_first_listener_on_a_port_drains_it(layout):
+    layout.listeners.reverse()
+    assert_one(warnings_of(layout), "is the first on port 443, so removing it drains every connection")
+
+
+def test_a_service_that_is_not_used(layout):
+    layout.config["apps"]["shop"]["service"] = {"name": "shop"}
+    assert_one(warnings_of(layout), "its `service` is not used")
+
+
+def test_a_new_host_with_no_route(layout):
+    layout.config["apps"]["shop"]["hostname"] = "new.lab.test"
+    assert_one(warnings_of(layout), "No route serves new.lab.test yet")
+
+
+def test_a_twin_logs_users_out_and_outlives_its_original(layout):
+    layout.deny_listener("tls-shop")["spec"]["oidc"] = {"clientSecret": {"name": "oidc"}}
+    assert_one(warnings_of(layout), "has cookies of its own, so users must log in again")
+    stack = layout.stack()
+    assert "warnings" not in stack.up()["shop"]
+    stack.cluster.delete(("SecurityPolicy", "gateway", "deny-tls-shop"))
+    assert_one(stack.up()["shop"]["warnings"], "no longer names the old listener. Its twin SecurityPolicy")
+    assert stack.cluster.model().request(443, "shop.lab.test", "shop.lab.test").status == 403
+
+
+def test_an_old_certificate_that_another_tool_keeps_is_not_retired(layout):
+    layout.find("Certificate", "shop-cert")["metadata"]["labels"] = {"kustomize.toolkit.fluxcd.io/name": "tls"}
+    layout.config["gateways"]["public"]["rollbackWindow"] = "0s"
+    stack = layout.stack()
+    assert_one(stack.up()["shop"]["warnings"], "Certificate gateway/shop-cert is no longer used but still renews. Flux")
+    assert ("Certificate", "gateway", "shop-cert") in stack.cluster.objects
+
+
+def test_preview_names_the_hosts_that_a_shared_listener_drains():
+    layout = Layout()
+    layout.shared_listener(WILDCARD)
+    layout.keep_http2()
+    for name in ("shop", "blog"):
+        layout.app(name, on="https")
+    forecast = layout.stack().preview()["shop"].forecast
+    assert "for 60s, which drains its other hosts' connections too (blog.shared.lab.test)" in forecast
