@@ -117,11 +117,17 @@ def advice(seen: Observed) -> list[str]:
     newest = layout_for(seen.intent.spec.kind, NEWEST)
     if seen.layout == newest or not (seen.record and seen.record.secrets):
         return []
-    if seen.stopped_operator:
-        return ["The Secret's name is recorded and the operator is stopped. Apply both new CRDs, then run `pulumi up`."]
     drops = seen.intent.is_cluster and seen.layout.generation == 1
-    return [
-        f"Later operators move {seen.layout} to {newest}, and an upgrade alone "
+    said = [
+        "The Secret's name is recorded and the operator is stopped. Apply both new CRDs, then run `pulumi up`."
+        if seen.stopped_operator
+        else f"Later operators move {seen.layout} to {newest}, and an upgrade alone "
         f"{'drops TLS and the data' if drops else 'freezes it'}. In order: run `pulumi up` so that the name is "
         "recorded, stop the operator, apply both new CRDs, run `pulumi up`, and only then start the new operator."
     ]
+    if seen.layout.generation == 1 and not seen.survives_restart:
+        said.append(
+            f"Even in the safe order, an upgrade from v0.4.0 or older restarts each pod once, and {seen} has no "
+            "replica and no persistence to keep its data. Add one, or back up the data, first."
+        )
+    return said

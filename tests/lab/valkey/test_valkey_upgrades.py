@@ -43,6 +43,18 @@ def test_the_safe_order_loses_nothing(open_site, crd_root, generation, restarts)
     assert site.operator.pod_starts == 2 + restarts
 
 
+@both_crds
+def test_a_standalone_node_is_carried_across_too(open_site, crd_root):
+    site, stack = open_site(2, crd_root)
+    entry = {"kind": "ValkeyNode", "spec": {}}
+    assert stack.up(**entry)["field"] == OLD_FIELD[1]
+    site.fill("cache")
+    upgrade_alone(site)
+    report = stack.up(**entry)
+    assert (outcome(report), report["field"]) == (SERVING, "spec.tls.certificates.server.secretName")
+    assert (site.key_counts("cache"), site.operator.pod_starts) == ([KEYS], 1)
+
+
 def test_an_upgrade_alone_from_the_first_generation_loses_tls_and_the_data_and_is_recognised(open_site):
     site, stack = open_site(1)
     site.add_cluster("cache", "cache-tls")

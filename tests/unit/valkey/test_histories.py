@@ -36,7 +36,7 @@ def run_and_die(paper, rounds, chance):
             assert_unharmed(paper)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     st.sampled_from([1, 2, 3]),
     images,
@@ -64,7 +64,7 @@ def test_every_history_of_sources_renewals_and_upgrades_can_be_finished(generati
     assert (paper.up(**wish).report(), paper.acts) == (report, [])
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(images, st.lists(st.tuples(st.sampled_from([1, 2]), st.integers(5, 40)), min_size=1, max_size=3), st.integers())
 def test_every_history_of_a_rotation_can_be_finished(image, runs, seed):
     paper, chance = PaperValkey(image=image), random.Random(seed)

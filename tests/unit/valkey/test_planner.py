@@ -178,6 +178,12 @@ def test_the_record_alone_carries_the_name_across_an_upgrade(generation):
     assert paper.settle().step.reason == "OperatorStopped"
 
 
+@pytest.mark.parametrize(("generation", "replicas", "warned"), [(1, 0, True), (1, 1, False), (2, 0, False)])
+def test_it_warns_when_even_the_safe_order_would_empty_the_cluster(generation, replicas, warned):
+    warnings = PaperValkey(generation, replicas=replicas).up(OWN).warnings
+    assert any("restarts each pod once" in warning for warning in warnings) == warned
+
+
 def test_workloads_are_found_by_their_owners_whatever_their_names():
     paper = PaperValkey(2)
     paper.install(3)
