@@ -3,6 +3,7 @@
 import pytest
 
 from certshift_lab import manifests, one_step_swap, seed
+from certshift_lab.demos import rotation as demo
 from certshift_lab.grpc_cluster import GrpcCluster
 from certshift_lab.load import Load
 from certshift_lab.manifests import CERT_MANAGER_NAMESPACE, CERTIFICATE
@@ -58,6 +59,10 @@ def test_a_rotation_fails_no_call_and_the_old_root_is_refused_afterwards(stack):
     assert stack.keys() == {"root-2", "intermediate-2-1"}
     assert cluster.forwarder.forwarded > 0
     assert not stack.preview(generation=2).pending
+
+
+def test_the_demo_fails_no_call_where_its_control_does(lab, tmp_path):
+    assert demo.run(lab, tmp_path) == []
 
 
 def test_control_a_one_step_swap_fails_calls(stack):

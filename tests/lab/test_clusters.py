@@ -8,11 +8,13 @@ import pytest
 
 from certshift import ClientResolver, ClientUnavailableError, ClusterTarget
 from certshift.hooks.run import CannotRemoveError
+from certshift.planning import WRITE
 from certshift.probes.cert_manager import CertManagerAnswers
 from certshift_lab.grpc_cluster import GrpcCluster
-from certshift_lab.manifests import CERT_MANAGER_NAMESPACE, CERTIFICATE, CLUSTER_ISSUER
+from certshift_lab.manifests import CERT_MANAGER_NAMESPACE, CERTIFICATE, CLUSTER_ISSUER, manifest
 from certshift_lab.waiting import until
 from tests.support import runs
+from tests.support.rbac import RBAC, binding
 
 DATABASE = ("clusters.lab.test/v1", "Database")
 TEXT_MAP = {"type": "object", "additionalProperties": {"type": "string"}}
@@ -41,7 +43,11 @@ RESOURCE = {"apiVersion": DATABASE[0], "kind": DATABASE[1]}
 
 @pytest.fixture(scope="module", autouse=True)
 def database_crd(lab):
+    """The shipped role cannot know the operator's kind, so its user adds that."""
     lab.kube.install_crds(CRD)
+    rule = {"apiGroups": [CRD["spec"]["group"]], "resources": ["databases"], "verbs": list(WRITE)}
+    role = manifest(f"{RBAC}/v1", "ClusterRole", None, "databases", rules=[rule])
+    lab.kube.apply(role, binding("databases", "clusters+issuers"), binding("databases", "clusters"))
 
 
 @pytest.fixture

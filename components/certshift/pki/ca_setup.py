@@ -112,10 +112,12 @@ def _cert_manager_silent(ca: Ca) -> Wait | Hold | None:
         return None
     probe = CertManagerAnswers(ca.objects.namespace)
     results = ca.world.results(probe)
-    if results and not results[-1]:
-        return None
-    message = f"cert-manager does not answer yet: {results[-1]}" if results else "checking that cert-manager answers"
-    return Wait("CertManagerPending", message, [probe])
+    if not results:
+        # A wait is announced once for each reason, and the cause below must be heard.
+        return Wait("CheckingCertManager", "checking that cert-manager answers", [probe])
+    if results[-1]:
+        return Wait("CertManagerPending", f"cert-manager does not answer yet: {results[-1]}", [probe])
+    return None
 
 
 def _make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:
@@ -128,7 +130,8 @@ def _make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:
     assert live is not None
     ready = condition(live, "Ready")
     if ready is None:
-        return Wait("CertManagerPending", f"cert-manager has not judged {describe(live)}; is its controller running?")
+        doubt = "; is its controller running?" if ca.world.waited(ca.intent.entry, "CertManagerPending") > 5 else ""
+        return Wait("CertManagerPending", f"cert-manager has not judged {describe(live)} yet{doubt}")
     if ready.true:
         return None
     # The Secret is there, so at first this only means that cert-manager's cache is behind.

@@ -12,11 +12,11 @@ from certshift_lab.operator_sites import Files
 from certshift_lab.pulumi_cli import Project
 
 
-def deploy(project: Project, config: Object) -> int:
+def deploy(project: Project, config: Object, *flags: str) -> int:
     shown = {"config": {f"certshift:{key}": value for key, value in config.items()}}
     print(textwrap.indent(yaml.safe_dump(shown, sort_keys=False, default_flow_style=None, width=120), "   "))
     project.configure(config)
-    return project.up(check=False).code
+    return project.up(*flags, check=False).code
 
 
 def has_key_in_state(project: Project, secrets: Iterable[Files]) -> bool:

@@ -10,6 +10,7 @@ from certshift_lab.kube import ApiError, Object
 from certshift_lab.lab import Lab
 from certshift_lab.manifests import CERT_MANAGER_NAMESPACE
 from certshift_lab.pulumi_cli import Project
+from certshift_lab.pulumi_echo import PulumiEcho
 
 PROGRAMS = ("pulumi",)
 RELOAD_DELAYS = (0, 2)
@@ -18,13 +19,13 @@ _PHASES = {"WideningTrust": "widen trust", "MovingLeaves": "move the leaves", "N
 
 def run(lab: Lab, folder: Path) -> list[str]:
     with (
-        GrpcCluster(lab, "orders", "prod") as orders,
-        GrpcCluster(lab, "control", "control") as control,
-        Project(lab, folder, echo=_show_pulumi) as project,
+        GrpcCluster(lab, "orders") as orders,
+        GrpcCluster(lab, "control") as control,
+        Project(lab, folder, echo=PulumiEcho()) as project,
     ):
         print("\n1. Make a private CA, and certificates for two clusters.\n")
         project.configure(_config(orders, control, 1))
-        project.up()
+        project.up("--suppress-outputs")
         for cluster in (orders, control):
             cluster.start(*RELOAD_DELAYS)
         print(f"\nEach cluster has two real gRPC servers; one gets changed files {RELOAD_DELAYS[1]} s late.")
@@ -36,7 +37,7 @@ def run(lab: Lab, folder: Path) -> list[str]:
         with orders.load(orders.resolver()) as load:
             events = [(load.now(), "pulumi up")]
             threading.Thread(target=_note_phases, args=[lab, load, events], daemon=True).start()
-            code = project.up(check=False).code
+            code = project.up("--suppress-outputs", check=False).code
             events.append((load.now(), "done"))
         issuer = project.outputs()["issuers"]["internal"]
         still_accepted = any(orders.accepts(old_client, server) for server in orders.servers)
@@ -63,7 +64,10 @@ def run(lab: Lab, folder: Path) -> list[str]:
 
 def _config(orders: GrpcCluster, control: GrpcCluster, generation: int) -> Object:
     return {
-        "issuers": {"internal": {"privateCA": {"generation": generation}}, "other": {"privateCA": {"generation": 1}}},
+        "issuers": {
+            "internal": {"privateCA": {"name": orders.namespace, "generation": generation}},
+            "other": {"privateCA": {"name": control.namespace}},
+        },
         "clusters": {"orders": orders.entry("internal"), "control": control.entry("other")},
     }
 
@@ -73,9 +77,3 @@ def _note_phases(lab: Lab, load: GrpcLoad, events: list[tuple[float, str]]) -> N
         for change in lab.kube.watch("v1", "Event", CERT_MANAGER_NAMESPACE):
             if label := _PHASES.get(change["object"].get("reason")):
                 events.append((load.now(), label))
-
-
-def _show_pulumi(line: str) -> None:
-    # Without a terminal, pulumi prints a line of dots whenever it has nothing to say.
-    if not line.startswith("@ "):
-        print(f"   {line}".rstrip())

@@ -40,7 +40,7 @@ def _config(site: ValkeySite, generation: int) -> Object:
 
 def _upgrade(site: ValkeySite, project: Project) -> list[str]:
     print("\n1. Under the oldest operator, certshift makes `cache`. The cluster `control` has TLS without certshift.\n")
-    if code := deploy(project, _config(site, 1)):
+    if code := deploy(project, _config(site, 1), "--suppress-outputs"):
         return [f"pulumi up ended with code {code}"]
     site.fill("cache")
     site.add_cluster("control", "control-tls")
@@ -48,7 +48,7 @@ def _upgrade(site: ValkeySite, project: Project) -> list[str]:
     print(f"\n2. Both hold {KEYS} keys. Stop the operator, apply the newest CRDs, and run `pulumi up`.\n")
     site.operator.run_generation(None)
     site.install_crds(3)
-    if code := project.up(check=False).code:
+    if code := project.up("--suppress-outputs", check=False).code:
         return [f"pulumi up ended with code {code}"]
 
     print("\n3. Start the newest operator.\n")
@@ -74,7 +74,7 @@ def _rotate(site: ValkeySite, project: Project) -> list[str]:
     print(f"   again, and one pod gets changed files {LAG_SECONDS} s late.\n")
     old_root = trusting(bundle())
     with ValkeyLoad(site, "cache", bundle) as load:
-        code = deploy(project, _config(site, 2))
+        code = deploy(project, _config(site, 2), "--suppress-outputs")
     issuer, complete = project.outputs()["issuers"]["internal"], load.replica_has_every_write()
     still_served = any(site.answers("cache", pod, old_root) for pod in site.pods("cache"))
 

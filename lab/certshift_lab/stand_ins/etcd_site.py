@@ -48,7 +48,7 @@ class EtcdSite:
         self.kube.create(self.manifest((self.machine_kind[0], "Cluster"), self.name, {"controlPlaneRef": plane}))
         files = {"caFile": "/etc/etcd/ca.crt", "certFile": "/etc/etcd/client.crt", "keyFile": "/etc/etcd/client.key"}
         template = {"infrastructureRef": self.infrastructure("DockerMachineTemplate")}
-        spec = {
+        spec: Object = {
             "version": "v1.34.3",
             "kubeadmConfigSpec": {"clusterConfiguration": {"etcd": {"external": files | {"endpoints": [endpoint]}}}},
             "machineTemplate": template if self.version == "v1beta1" else {"spec": template},
