@@ -41,8 +41,7 @@ class Ask(Wait):
 def gateway_writes(site: Site, asks: Sequence[Ask]) -> list[Write]:
     removed = {ask.remove for ask in asks}
     listeners = [listener.spec for listener in site.listeners if listener.name not in removed]
-    # The last to leave returns first: it never saw those that left before it, but they saw it.
-    for origin in sorted((ask.restore for ask in asks if ask.restore), key=lambda each: (each.among, len(each.after))):
+    for origin in sorted((ask.restore for ask in asks if ask.restore), key=lambda origin: len(origin.after)):
         listeners.insert(_place_for(origin, listeners), origin.listener)
     allowed, record = edit_admission(
         site.gateway, site.record, {ask.admit for ask in asks} - {""}, {ask.withdraw for ask in asks} - {""}

@@ -53,6 +53,18 @@ class Site:
     def record(self) -> GatewayRecord:
         return GatewayRecord.read(self.gateway) or GatewayRecord()
 
+    @cached_property
+    def first_order(self) -> list[str]:
+        """The names of the listeners, with those that have left in their old places."""
+        names = [listener.name for listener in self.listeners]
+        records = [*map(SetRecord.read, self.topology.sets[self.parent]), *self.record.plaintext.values()]
+        origins = (record.origin for record in records if record and record.origin)
+        for origin in sorted(origins, key=lambda origin: len(origin.after)):
+            if origin.listener["name"] not in names:
+                earlier = (index for index, name in enumerate(names) if name in origin.after)
+                names.insert(max(earlier, default=-1) + 1, origin.listener["name"])
+        return names
+
 
 class Move:
     def __init__(self, app: AppIntent, site: Site) -> None:
@@ -222,12 +234,11 @@ class Move:
         for route in self.routes:
             if refs := [ref for ref in route.parents if self.source.named_by(ref, route.namespace)]:
                 parents[route.key] = refs
-        names = [listener.name for listener in self.site.listeners]
+        names = self.site.first_order
         return Origin(
             listener=self.source.spec,
             shared=self.shared,
             after=() if self.shared else tuple(names[: names.index(self.source.name)]),
-            among=0 if self.shared else len(names),
             parents=parents,
             certificate=None if self.shared else self._saved_certificate(self.source),
         )

@@ -29,9 +29,7 @@ class Origin(Model):
     shared: bool = False
     """The listener has a wildcard or no hostname, and stays on the Gateway."""
     after: tuple[str, ...] = ()
-    """The listeners that stood before it."""
-    among: int = 0
-    """How many listeners the Gateway had, which tells in what order they left."""
+    """The listeners that stood before it, counting those that had left and may return."""
     parents: dict[str, list[Json]] = Field(default_factory=dict)
     """By route, the `parentRefs` that led to it."""
     certificate: Json | None = None

@@ -46,7 +46,7 @@ objects:
   metadata:
     name: shared
     namespace: gateway
-    annotations: {certshift.io/gateway: '{"version":1,"admitted":["draining","issued","provided"],"allowedListeners":{"namespaces":{"from":"Same"}},"drains":{"https":{"certificateRefs":[{"group":"","kind":"Secret","name":"https-tls"}],"hostnames":["draining.shared.lab.test"]}},"plaintext":{"test/plain/plain.lab.test":{"origin":{"listener":{"name":"tls-plain","hostname":"plain.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"plain-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":false,"after":["http","https","tls-issued","tls-provided"],"among":5,"parents":{"HTTPRoute
+    annotations: {certshift.io/gateway: '{"version":1,"admitted":["draining","issued","provided"],"allowedListeners":{"namespaces":{"from":"Same"}},"drains":{"https":{"certificateRefs":[{"group":"","kind":"Secret","name":"https-tls"}],"hostnames":["draining.shared.lab.test"]}},"plaintext":{"test/plain/plain.lab.test":{"origin":{"listener":{"name":"tls-plain","hostname":"plain.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"plain-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":false,"after":["http","https","tls-issued","tls-provided"],"parents":{"HTTPRoute
         plain/plain":[{"group":"gateway.networking.k8s.io","kind":"Gateway","namespace":"gateway","name":"shared","sectionName":"tls-plain"}]},"certificate":{"apiVersion":"cert-manager.io/v1","kind":"Certificate","metadata":{"name":"plain-cert","namespace":"gateway"},"spec":{"secretName":"plain-tls","dnsNames":["plain.lab.test"],"privateKey":{"algorithm":"ECDSA","size":256},"issuerRef":{"group":"cert-manager.io","kind":"ClusterIssuer","name":"lab-ca"}}}},"parents":{"HTTPRoute
         plain/plain":[{"group":"gateway.networking.k8s.io","kind":"Gateway","namespace":"gateway","name":"shared","sectionName":"tls-plain"}]}}},"declaredListeners":[]}'}
   spec:
@@ -166,7 +166,7 @@ objects:
     name: provided.lab.test
     namespace: provided
     labels: {app.kubernetes.io/managed-by: certshift, certshift.io/stack: test, certshift.io/app: 2f9e35787a}
-    annotations: {cert-manager.io/ignore-tls-listeners: certshift, certshift.io/move: '{"version":1,"origin":{"listener":{"name":"tls-provided","hostname":"provided.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"provided-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":false,"after":["http","https","tls-issued"],"among":5,"parents":{"HTTPRoute
+    annotations: {cert-manager.io/ignore-tls-listeners: certshift, certshift.io/move: '{"version":1,"origin":{"listener":{"name":"tls-provided","hostname":"provided.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"provided-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":false,"after":["http","https","tls-issued"],"parents":{"HTTPRoute
         provided/provided":[{"group":"gateway.networking.k8s.io","kind":"Gateway","namespace":"gateway","name":"shared","sectionName":"tls-provided"}]},"certificate":{"apiVersion":"cert-manager.io/v1","kind":"Certificate","metadata":{"name":"provided-cert","namespace":"gateway"},"spec":{"secretName":"provided-tls","dnsNames":["provided.lab.test"],"privateKey":{"algorithm":"ECDSA","size":256},"issuerRef":{"group":"cert-manager.io","kind":"ClusterIssuer","name":"lab-ca"}}}},"movedAt":"2026-12-25T09:12:15.200212Z","probed":true}'}
   spec:
     parentRef: {group: gateway.networking.k8s.io, kind: Gateway, namespace: gateway, name: shared}
@@ -187,7 +187,7 @@ objects:
     name: issued.lab.test
     namespace: issued
     labels: {app.kubernetes.io/managed-by: certshift, certshift.io/stack: test, certshift.io/app: f5608b2706}
-    annotations: {cert-manager.io/ignore-tls-listeners: certshift, certshift.io/move: '{"version":1,"origin":{"listener":{"name":"tls-issued","hostname":"issued.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"issued-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":false,"after":["http","https"],"among":5,"parents":{"HTTPRoute
+    annotations: {cert-manager.io/ignore-tls-listeners: certshift, certshift.io/move: '{"version":1,"origin":{"listener":{"name":"tls-issued","hostname":"issued.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"issued-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":false,"after":["http","https"],"parents":{"HTTPRoute
         issued/issued":[{"group":"gateway.networking.k8s.io","kind":"Gateway","namespace":"gateway","name":"shared","sectionName":"tls-issued"}]},"certificate":{"apiVersion":"cert-manager.io/v1","kind":"Certificate","metadata":{"name":"issued-cert","namespace":"gateway"},"spec":{"secretName":"issued-tls","dnsNames":["issued.lab.test"],"privateKey":{"algorithm":"ECDSA","size":256},"issuerRef":{"group":"cert-manager.io","kind":"ClusterIssuer","name":"lab-ca"}}}},"movedAt":"2026-12-25T09:12:15.200212Z","probed":true}'}
   spec:
     parentRef: {group: gateway.networking.k8s.io, kind: Gateway, namespace: gateway, name: shared}
@@ -222,7 +222,7 @@ objects:
     name: draining.shared.lab.test
     namespace: draining
     labels: {app.kubernetes.io/managed-by: certshift, certshift.io/stack: test, certshift.io/app: 910e0b2740}
-    annotations: {cert-manager.io/ignore-tls-listeners: certshift, certshift.io/move: '{"version":1,"origin":{"listener":{"name":"https","hostname":"*.shared.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"https-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":true,"after":[],"among":0,"parents":{"HTTPRoute
+    annotations: {cert-manager.io/ignore-tls-listeners: certshift, certshift.io/move: '{"version":1,"origin":{"listener":{"name":"https","hostname":"*.shared.lab.test","protocol":"HTTPS","port":443,"tls":{"mode":"Terminate","certificateRefs":[{"group":"","kind":"Secret","name":"https-tls"}]},"allowedRoutes":{"namespaces":{"from":"All"}}},"shared":true,"after":[],"parents":{"HTTPRoute
         draining/draining":[{"group":"gateway.networking.k8s.io","kind":"Gateway","namespace":"gateway","name":"shared","sectionName":"https"}]}},"baseline":[{"hostname":"draining.shared.lab.test","path":"/","status":200,"alpn":"h2","trusted":true}],"probed":false}'}
   spec:
     parentRef: {group: gateway.networking.k8s.io, kind: Gateway, namespace: gateway, name: shared}
