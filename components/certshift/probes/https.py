@@ -4,8 +4,10 @@ import hashlib
 import http.client
 import socket
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -106,6 +108,11 @@ def _context(roots: str, *, verify: bool) -> ssl.SSLContext:
 
 @lru_cache(maxsize=1)
 def system_roots() -> bytes:
-    """The PEM of the roots that a probe trusts by default, as far as they are in one file."""
-    found = _context("", verify=True).get_ca_certs(binary_form=True)
-    return "".join(map(ssl.DER_cert_to_PEM_cert, found)).encode()
+    """The PEM of the roots that a probe trusts by default."""
+    context = ssl.create_default_context()
+    # OpenSSL reads a folder of roots only on demand, and some systems, such as Ubuntu 22.04, have nothing else.
+    if not context.get_ca_certs() and (folder := ssl.get_default_verify_paths().capath):
+        for file in Path(folder).glob("*.[0-9]"):
+            with suppress(OSError):
+                context.load_verify_locations(file)
+    return "".join(map(ssl.DER_cert_to_PEM_cert, context.get_ca_certs(binary_form=True))).encode()
