@@ -9,7 +9,8 @@ class Stack:
     def __init__(self, site, section, entry, **config):
         self.site, self.section = site, section
         self.entry = {"namespace": site.namespace, **entry}
-        self.config = {section: {site.name: self.entry}, **config}
+        # The product's default: the lab's cert-manager needs seconds of CPU for each RSA 4096 key.
+        self.config = {"timeout": "10m", section: {site.name: self.entry}, **config}
         self.deployed = None
         self.writes = []
         self.said = []
