@@ -14,16 +14,20 @@ from tests.support import rbac
 from tests.support.scene import Scene, outcomes
 
 
-def adopt(site, project, *arguments):
-    """As a user who may only read."""
+def reader(site):
+    """The kubeconfig of a user who may only read."""
     rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}
     role = manifests.manifest(f"{rbac.RBAC}/v1", "ClusterRole", None, "reader", rules=[rule])
     site.kube.apply(role, rbac.binding("reader", "reader"))
     spec = {"user": "reader", "resourceAttributes": {"resource": "secrets", "verb": "list"}}
     review = {"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "metadata": {}, "spec": spec}
     until(lambda: site.kube.create(review)["status"]["allowed"], "the binding to count")
+    return site.lab.kubeconfig_for("reader")
+
+
+def adopt(site, project, kubeconfig, *arguments):
     command = [Path(sys.executable).with_name("certshift"), "adopt", "--gateway", f"{site.namespace}/{site.name}"]
-    environment = os.environ | {"KUBECONFIG": str(site.lab.kubeconfig_for("reader"))}
+    environment = os.environ | {"KUBECONFIG": str(kubeconfig)}
     done = subprocess.run(
         [*command, *arguments], cwd=project.directory, env=environment, capture_output=True, text=True
     )
@@ -77,7 +81,7 @@ def test_the_printed_file_moves_every_app_that_it_does_not_mark_as_held(site, pr
     site.wait_until_served(*hosts)
     start = Scene(site).snapshot()
 
-    done = adopt(site, project)
+    done = adopt(site, project, reader(site))
     assert Scene(site).snapshot() == start
     assert done.stderr == "Found 5 apps; 2 will be held (1 OtherWriter, 1 Http2WouldBeLost).\n"
     assert done.stdout.count("# Will be held (") == 2
@@ -93,13 +97,14 @@ def test_the_printed_file_moves_every_app_that_it_does_not_mark_as_held(site, pr
     # Each kept its certificate, which takes the right issuer and key type: the annotation's is RSA.
     assert len({(sample.host, sample.serial) for sample in load.timeline if sample.serial}) == len(hosts) + 1
 
-    again = adopt(site, project)
+    again = adopt(site, project, reader(site))
     assert yaml.safe_load(again.stdout) == yaml.safe_load(done.stdout)
 
 
 def test_the_includes_of_out_go_through_too(site, project):
     (app,) = site.add_apps("shop")
-    done = adopt(site, project, "--out", "apps/lab", "--ca-file", site.lab.ca_file, "--stack", project.stack)
+    user = rbac.grant(site.lab, "adopter", ["issuers", "gateways", "apps"])
+    done = adopt(site, project, user, "--out", "apps/lab", "--ca-file", site.lab.ca_file, "--stack", project.stack)
     config = yaml.safe_load(done.stdout)["config"]
     assert config["certshift:include"] == [f"apps/lab/{each.namespace}.yaml" for each in (site.bystander, app)]
     assert "certshift:apps" not in config
