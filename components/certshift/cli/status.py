@@ -63,6 +63,8 @@ def status(
 
     thresholds = thresholds_of(warn_below, critical_below)
     read = read_stack(file, project)
+    if not read.configured:
+        raise InputError(f"{file}: has no `certshift:` key under `config`; give a stack file, such as Pulumi.prod.yaml")
     # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
     read = replace(read, name=stack.rpartition("/")[2]) if stack else read
     for key, given in (("kubeconfig", kubeconfig), ("context", context)):

@@ -51,6 +51,8 @@ class Stack:
     """The `kubernetes:` keys that only Pulumi can read. A command must not guess the cluster without them."""
     place: Locator
     includes: list[Path]
+    configured: bool
+    """Whether it has any `certshift:` key, even an empty one."""
 
     @property
     def label(self) -> str:
@@ -106,6 +108,7 @@ def read_stack(path: Path, folder: Path | None = None) -> Stack:
         tuple(key for key in _CLUSTER_KEYS if _is_encrypted(config.all.get(key))),
         resolved.merged.place,
         resolved.merged.files,
+        bool(config.values),
     )
 
 

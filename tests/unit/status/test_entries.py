@@ -2,7 +2,7 @@
 
 import pytest
 
-from certshift.cli.status import thresholds_of
+from certshift.cli.status import status, thresholds_of
 from certshift.cluster import planner as clusters
 from certshift.errors import InputError
 from certshift.etcd import planner as etcd
@@ -104,3 +104,16 @@ def test_a_threshold_that_is_given_moves_the_other_s_default_out_of_its_way(give
 def test_wrong_thresholds(given, message):
     with pytest.raises(InputError, match=message):
         thresholds_of(*given)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("apiVersion: v1\nkind: Secret\n", "has no `certshift:` key"),
+        ("config: {certshift:timeout: 1m, kubernetes:context: {secure: x}}", "is encrypted.*give --context"),
+    ],
+)
+def test_a_file_that_names_no_stack_or_hides_its_cluster_is_never_reported_as_sound(tmp_path, text, message):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        status(tmp_path / "a.yaml")
