@@ -32,8 +32,8 @@ class Site:
     """Fenced and widened routes would shadow each other, so one form is in use at a time."""
     masking: dict[str, str] = field(default_factory=dict)
     """By route, the app whose turn it is to mask it."""
-    certified: dict[Listener, list[str]] = field(default_factory=dict)
-    """By listener, the names in its certificates, as far as they have been read."""
+    certified: dict[tuple[str, str], list[Listener]] = field(default_factory=dict)
+    """Listeners by the names in their certificates, once an app has asked."""
     leaving: int = 0
     returning: int = 0
 

@@ -16,14 +16,11 @@ def http2_would_be_lost(move: Move) -> Hold | None:
         return None
     new = _names(move, [move.app.secret]) if move.app.issuer is None else [move.hostname]
     old = _names(move, move.old.secrets) if move.old else []
-    # Another app's set has a certificate for its own host, so only the Gateway's and the shared listeners can overlap.
-    for other in dict.fromkeys([*move.site.listeners, *move.site.shared_listeners]):
+    for other in _overlapping(move, new):
         if other.port != move.port or other.parent == move.set_parent or other.is_(move.old):
             continue
-        names = move.site.certified.get(other)
-        if names is None:
-            names = move.site.certified[other] = _names(move, other.secrets)
-        if not _overlap(new, names) or _overlap(old, names) or _is_http1_already(move, other, names):
+        names = _names(move, other.secrets)
+        if _overlap(old, names) or _is_http1_already(move, other, names):
             continue
         if not (_sets_alpn(move, other) and _sets_alpn(move, move.source)):
             return Hold(
@@ -33,6 +30,22 @@ def http2_would_be_lost(move: Move) -> Hold | None:
                 "set allowHttp1 on the app, or set tls.alpnProtocols in a ClientTrafficPolicy for the Gateway",
             )
     return None
+
+
+def _overlapping(move: Move, names: Sequence[str]) -> list[Listener]:
+    """Another app's set has a certificate for its own host, so only the Gateway's and the shared listeners count."""
+    site, index = move.site, move.site.certified
+    if not index:
+        for listener in dict.fromkeys([*site.listeners, *site.shared_listeners]):
+            for name in _names(move, listener.secrets):
+                index.setdefault(("is", name), []).append(listener)
+                index.setdefault(("under", _wildcard(name)), []).append(listener)
+    keys = (key for name in names for key in (("is", name), ("is", _wildcard(name)), ("under", name)))
+    return list(dict.fromkeys(listener for key in keys for listener in index.get(key, ())))
+
+
+def _wildcard(name: str) -> str:
+    return f"*.{name.partition('.')[2]}"
 
 
 def _is_http1_already(move: Move, other: Listener, names: Sequence[str]) -> bool:

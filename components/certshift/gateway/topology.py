@@ -45,11 +45,11 @@ class Listener:
     gateway: Parent
     spec: Obj
 
-    @property
+    @cached_property
     def name(self) -> str:
         return str(self.spec["name"])
 
-    @property
+    @cached_property
     def port(self) -> int:
         return int(self.spec["port"])
 
@@ -57,7 +57,7 @@ class Listener:
     def protocol(self) -> str:
         return str(self.spec["protocol"])
 
-    @property
+    @cached_property
     def hostname(self) -> str:
         return self.spec.get("hostname") or ANY_HOST
 
@@ -75,8 +75,8 @@ class Listener:
 
     def named_by(self, ref: Obj, namespace: str) -> bool:
         return (
-            Parent.named_by(ref, namespace) == self.parent
-            and ref.get("sectionName", self.name) == self.name
+            ref.get("sectionName", self.name) == self.name
+            and Parent.named_by(ref, namespace) == self.parent
             and ref.get("port", self.port) == self.port
         )
 
@@ -246,9 +246,13 @@ class Topology:
         }
 
     def reached_by(self, route: Route, ref: Obj) -> list[Listener]:
-        listeners = self.listeners.get(Parent.named_by(ref, route.namespace), [])
-        section = ref.get("sectionName")
-        return [each for each in listeners if section in (None, each.name) and ref.get("port") in (None, each.port)]
+        parent, section = Parent.named_by(ref, route.namespace), ref.get("sectionName")
+        listeners = self.listeners.get(parent, []) if section is None else self._sections.get((parent, section), [])
+        return [each for each in listeners if ref.get("port") in (None, each.port)]
+
+    @cached_property
+    def _sections(self) -> dict[tuple[Parent, str], list[Listener]]:
+        return {(parent, each.name): [each] for parent, listeners in self.listeners.items() for each in listeners}
 
 
 def most_specific(hostname: str, patterns: Iterable[str]) -> str | None:
