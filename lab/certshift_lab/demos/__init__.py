@@ -5,6 +5,7 @@ lab's own) and `run(lab, folder) -> list[str]`, which prints its story and retur
 """
 
 import importlib
+import os
 import pkgutil
 import shutil
 import sys
@@ -39,6 +40,7 @@ def play(name: str, envoy_gateway_version: str) -> int:
     programs.find("envoy-gateway", envoy_gateway_version)
     namespace.require_support()
     install_programs(envoy_gateway_version, *scenario.PROGRAMS)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Else gRPC logs each handshake that is meant to fail.
     folder = Path(tempfile.mkdtemp(prefix="certshift-demo-"))
     code = 0
     try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -50,7 +51,7 @@ class StandInPods:
         self.failed_mounts: set[tuple[str, str]] = set()
         """Each pod that ever waited, with the Secret that it waited for."""
         self.started: list[str] = []
-        self.clock = lambda: datetime.now(UTC)
+        self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
         kube.apply(manifest("v1", "ServiceAccount", namespace, "default"))
 
     def present(self) -> list[Object]:

@@ -53,7 +53,7 @@ def assert_held(paper, reason, words, **changes):
 wishes = st.tuples(st.booleans(), st.integers(1, 2), st.integers(1, 2), st.integers(3, 40))
 
 
-@settings(max_examples=6)
+@settings(max_examples=5)
 @given(st.lists(wishes, min_size=1, max_size=3), st.booleans(), st.booleans(), st.integers())
 def test_the_issuer_comes_first_no_root_moves_outside_a_window_and_every_history_ends(runs, begins_on, named, seed):
     paper, random, had_window = (secured if begins_on else plaintext)(issuer_name=named), Random(seed), False

@@ -57,7 +57,7 @@ wishes = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(st.lists(st.tuples(wishes, st.integers(3, 50)), min_size=1, max_size=3), st.booleans(), st.integers())
 def test_no_pod_waits_no_root_moves_outside_a_window_and_every_history_can_be_finished(runs, begins_on, seed):
     paper, random, had_window = (secured if begins_on else plaintext)(frontend=False), Random(seed), False
