@@ -8,6 +8,7 @@ from certshift.gateway.masks import Masks, masked_spec
 from certshift.gateway.move import MOST_LISTENERS, Move
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import describe, dig, labels_of
+from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Hold
 from certshift.planning.records import is_ours, name_taken
 
@@ -34,6 +35,12 @@ def names_taken(move: Move) -> Hold | None:
             return name_taken(found, move.world.stack) or Hold(
                 "NameTaken", f"{describe(found)} serves this host on another Gateway", "take that app out first"
             )
+    # The Certificate comes first, so it decides between two apps that start at once.
+    certificate = move.cluster.get(CERTIFICATE, move.namespace, move.app.issued_name) if move.app.issuer else None
+    if certificate and labels_of(certificate).get(APP_LABEL, move.id) != move.id:
+        return Hold(
+            "NameTaken", f"{describe(certificate)} is for this host on another Gateway", "take that app out first"
+        )
     return None
 
 

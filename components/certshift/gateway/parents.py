@@ -1,5 +1,6 @@
 """A route's `parentRefs` at each end of a move, and in between."""
 
+from certshift.gateway.kinds import LISTENER_SET
 from certshift.gateway.move import Move
 from certshift.gateway.topology import Parent, Route
 from certshift.kube.objects import Obj
@@ -43,6 +44,9 @@ def on_set(move: Move, route: Route, parents: list[Obj] | None = None) -> list[O
 
 
 def on_gateway(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
+    if move.set is None and move.cluster.get(LISTENER_SET, move.namespace, move.app.name) and not move.masks(route):
+        # The set of that name is another app's, on another Gateway or of another stack, and so are the refs to it.
+        return route.parents if parents is None else parents
     return [ref for ref in on_both(move, route, parents) if not names_set(move, route, ref)]
 
 
