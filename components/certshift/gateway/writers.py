@@ -23,18 +23,19 @@ _MARKS = {
 _HARMLESS = ("certshift", "kubectl", "helm", "before-first-apply")
 
 
-def _managers(obj: Obj, *path: str) -> list[str]:
+def _managers(obj: Obj, *path: str, applying: bool = True) -> list[str]:
     entries = obj["metadata"].get("managedFields") or []
+    entries = [each for each in entries if applying or each.get("operation") != "Apply"]
     return sorted({each["manager"] for each in entries if dig(each.get("fieldsV1"), "f:spec", *path) is not None})
 
 
-def keeper_of(obj: Obj, *path: str) -> str | None:
+def keeper_of(obj: Obj, *path: str, applying: bool = True) -> str | None:
     """Who would put the object's spec, or the field at this `managedFields` path, back as it was."""
     if owner := controller_of(obj):
         return f"the controller of {owner['kind']} {owner['name']}"
     marks = labels_of(obj) | annotations_of(obj)
     paused = {"Flux"} if marks.get("kustomize.toolkit.fluxcd.io/reconcile") == "disabled" else set()
-    of_field = {_RECONCILERS[name] for name in _managers(obj, *path) if name in _RECONCILERS}
+    of_field = {_RECONCILERS[name] for name in _managers(obj, *path, applying=applying) if name in _RECONCILERS}
     of_object = {_RECONCILERS[name] for name in _managers(obj) if name in _RECONCILERS}
     # A tool that applies the object but not this listener leaves the listener alone.
     marked = {tool for mark, tool in _MARKS.items() if mark in marks} - of_object
@@ -45,12 +46,20 @@ def _listener_path(move: Move) -> tuple[str, str]:
     return "f:listeners", "k:" + json.dumps({"name": move.source.name if move.source else ""}, separators=(",", ":"))
 
 
+def _keeper_of_listener(move: Move) -> str | None:
+    """With the listener gone, a writer that only takes the admission back takes the host down too."""
+    gateway = move.site.gateway
+    return keeper_of(gateway, *_listener_path(move)) or (
+        None if move.admitted else keeper_of(gateway, "f:allowedListeners")
+    )
+
+
 def would_be_undone(move: Move, *, back: bool = False) -> Hold | None:
     if move.app.spec.ignore_other_writers or move.site.intent.spec.ignore_other_writers or move.source is None:
         return None
     keepers, changes = [], []
-    # Once the listener is gone nobody owns it, and a tool that applies the whole list would drop it again.
-    if keeper := keeper_of(move.site.gateway, *(_listener_path(move)[:1] if back else _listener_path(move))):
+    # A tool that writes the whole list would drop a restored listener again. Server-side apply leaves it there.
+    if keeper := keeper_of(move.site.gateway, "f:listeners", applying=False) if back else _keeper_of_listener(move):
         keepers.append(f"{keeper} writes {move.site.parent}")
     if back:
         changes.append(f"in {move.site.parent}, add the listener {_json(move.source.spec)}")
