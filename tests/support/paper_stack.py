@@ -100,13 +100,16 @@ class PaperStack:
     def _execute(self, config, die_after):
         run, intents, dropped = self._run(config)
         self.writes, self.timed_out, self._die_after = [], False, die_after
-        self.deployed, self.started = intents + dropped, self.cluster.now
+        self.deployed = intents + dropped
         self.reports = run.execute()
         self.deployed = intents
         return self.reports
 
 
 class _PaperRun(Run):
+    def _clock(self):
+        return self._cache.cluster.now.timestamp()
+
     def _loop(self, planners):
         return _PaperLoop(self._cache, self._world, planners)
 
@@ -123,7 +126,7 @@ class _PaperLoop(Loop):
     def run(self, deadline, narrator, cancelled):
         stack, cluster, idle = self._cache, self._cache.cluster, 0
         for _ in range(_MOST_ROUNDS):
-            overdue = (cluster.now - stack.started - self._world.settings.timeout).total_seconds()
+            overdue = cluster.now.timestamp() - deadline
             stack.timed_out |= overdue > 0
             before = {entry: decision.step for entry, decision in self._memory.decisions.items()}
             decisions = [self._limit(decision, overdue) for decision in self._decide()]

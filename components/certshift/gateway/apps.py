@@ -9,6 +9,7 @@ from certshift.gateway.advice import app_warnings
 from certshift.gateway.edits import Ask
 from certshift.gateway.masks import choose_masks
 from certshift.gateway.move import Move, Site
+from certshift.gateway.patience import awaits_issuer
 from certshift.planning import Decision, Done, Hold, Step, Wait
 
 _WENT_BACK = (evidence.WORSE, "OldListenerBroken", "UnresolvedRefs", "NotProgrammed", "PolicyRefused", "NotAnswering")
@@ -78,8 +79,8 @@ def _later_waves(site: Site, outbound: Sequence[Move], ready: Sequence[Move]) ->
     size = site.intent.spec.wave_size
     if size is None:
         return {}
-    # Some holds show only once an app has its turn. It then gives up its place in the wave.
-    ready = [move for move in ready if not _was_held(move)]
+    # Some holds and long waits show only once an app has its turn. It then gives up its place in the wave.
+    ready = [move for move in ready if not (_was_held(move) or awaits_issuer(move))]
     waiting = [move for move in ready if move.source and not move.under_way]
     if failed := next((move for move in outbound if move.stop and move.stop.reason in _WENT_BACK), None):
         hold = Hold("WaveStopped", f"{failed.entry}, in an earlier wave, had to go back", "mend that app first")

@@ -17,11 +17,10 @@ from certshift.gateway.edits import (
 )
 from certshift.gateway.intents import AppIntent
 from certshift.gateway.move import Site
+from certshift.gateway.patience import lingers, misses_admission
 from certshift.kube.objects import describe
 from certshift.planning import Act, Decision, Wait
 
-_LINGER_SECONDS = 20
-"""An app that has been at one step for this long no longer keeps the others waiting."""
 _DOING = {
     RESTORE: "restored the listeners of",
     ADMIT: "admitted the namespaces of",
@@ -86,13 +85,15 @@ def _neighbours_allow(site: Site, plan: Plan, others: Sequence[Plan]) -> bool:
     if ask.withdraw:
         return not any(other.move.on_set for other in nearby)
     return not any(
-        (other.move.set and other.move.old) or (other.approaching and other.move.together) for other in nearby
+        (other.move.set and other.move.old)
+        or (other.approaching and other.move.together and not misses_admission(other.move, other.decision.step.reason))
+        for other in nearby
     )
 
 
 def _worth_waiting_for(plan: Plan, reason: str) -> bool:
     move, step = plan.move, plan.decision.step
-    if not plan.approaching or isinstance(step, Ask) or move.waited(step.reason) > _LINGER_SECONDS:
+    if not plan.approaching or isinstance(step, Ask) or lingers(move, step.reason):
         return False
     return {
         ADMIT: not move.admitted and not move.together,
@@ -108,6 +109,6 @@ def _unused_namespaces(site: Site, plans: Sequence[Plan]) -> list[Ask]:
     busy |= {app.spec.namespace for app in site.world.wanted(AppIntent) if app.identity not in planned}
     ours = {plan.move.namespace for plan in plans} & set(site.record.admitted)
     unused = [namespace for namespace in sorted(ours - busy) if not site.topology.sets_in[site.parent, namespace]]
-    if any(plan.decision.pending and plan.move.waited(plan.decision.step.reason) < _LINGER_SECONDS for plan in plans):
+    if any(plan.decision.pending and not lingers(plan.move, plan.decision.step.reason) for plan in plans):
         return []
     return [Ask(WITHDRAW, f"withdrew namespace {namespace}", withdraw=namespace) for namespace in unused]

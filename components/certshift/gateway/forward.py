@@ -8,6 +8,7 @@ from certshift.gateway.masks import Masks, choose_masks
 from certshift.gateway.move import Move
 from certshift.gateway.old_certificate import retire, retirement_time
 from certshift.gateway.overlap import http2_would_be_lost
+from certshift.gateway.patience import is_being_issued
 from certshift.gateway.records import SetRecord
 from certshift.gateway.secrets import prepare_secret, source_obstacle
 from certshift.gateway.tidy import unused_secret
@@ -80,7 +81,8 @@ def _mend_conflict(move: Move, masks: Masks) -> Step | None:
 
 def _unhealthy(move: Move) -> Step | None:
     """Only an app that serves is moved, so that a fault after the switch can be laid to the switch."""
-    if move.under_way:
+    # Others' writes to the Gateway must not interrupt the wait for a certificate, by whose length they go on.
+    if move.under_way or is_being_issued(move):
         return None
     return gates.source_not_serving(move) or gates.routes_not_accepted(move, move.source)
 

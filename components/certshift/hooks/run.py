@@ -15,6 +15,8 @@ from certshift.planning import Decision, Hold, Intent, Planner, Report, Settings
 
 Reports = dict[str, dict[str, Report]]
 """By section, then by name."""
+_REMOVAL_SECONDS = 45
+"""What deleting gets at least. A wait of another entry may have used up the time, and that must not fail the run."""
 
 
 class CannotRemoveError(CertshiftError):
@@ -60,7 +62,7 @@ class Run:
         return [*self._loop(self._put_back).forecast(), *self._loop(self._remove).forecast()]
 
     def execute(self, narrator: Narrator | None = None, cancelled: Callable[[], bool] = lambda: False) -> Reports:
-        deadline = time.monotonic() + self._world.settings.timeout.total_seconds()
+        deadline = self._clock() + self._world.settings.timeout.total_seconds()
 
         def phase(planners: Sequence[Planner]) -> list[Decision]:
             return self._loop(planners).run(deadline, narrator or Narrator(), cancelled)
@@ -69,6 +71,7 @@ class Run:
         _fail_on_holds(phase(self._put_back))
         decisions = phase(self._converge)
         if any(decision.pending for decision in self._loop(self._remove).forecast()):
+            deadline = max(deadline, self._clock() + _REMOVAL_SECONDS)
             _fail_on_holds(phase(self._remove))
             # What was removed may have stood in the way, such as the old claim on a host.
             if any(decision.step.reason in ("HostClaimed", "NameTaken") for decision in decisions):
@@ -76,6 +79,9 @@ class Run:
         else:
             _fail_on_holds(self._loop(self._remove).forecast())
         return reports_of(decisions)
+
+    def _clock(self) -> float:
+        return time.monotonic()
 
     def _loop(self, planners: Sequence[Planner]) -> Loop:
         return Loop(self._cache, self._world, planners)
