@@ -32,7 +32,7 @@ class LedgerProvider(dynamic.ResourceProvider):
 
     def diff(self, id_: str, olds: Props, news: Props) -> dynamic.DiffResult:
         # `dropped` shrinking is no change: the run that finished those entries must be followed by a clean preview.
-        return _diff(olds, news, (*_SHARED, "manifests"), lambda: False)
+        return _diff(olds, news, (*_SHARED, "stackName", "manifests"), lambda: False)
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("ledger", props)

@@ -41,6 +41,7 @@ class Rollout(pulumi.ComponentResource):
 
     reports: pulumi.Output[dict[str, dict[str, Report]]]
     """What became of each entry, by section and name."""
+    _follows_stack_file = False
 
     def __init__(
         self,
@@ -77,6 +78,7 @@ class Rollout(pulumi.ComponentResource):
             shared
             | {
                 "stack": stack_label(pulumi.get_project(), pulumi.get_stack()),
+                "stackName": pulumi.get_stack() if self._follows_stack_file else "",
                 "manifests": judged.apply(_manifests),
                 "cluster": None,
                 "dropped": None,
@@ -98,7 +100,7 @@ class Rollout(pulumi.ComponentResource):
         if root not in _defaults:
             from certshift.stack.config import settings_from_config
 
-            _defaults[root] = Rollout("certshift", settings_from_config())
+            _defaults[root] = StackRollout("certshift", settings_from_config())
         return _defaults[root]
 
     def add(self, intent: pulumi.Input[Intent], opts: pulumi.ResourceOptions | None = None) -> None:
@@ -150,6 +152,12 @@ class Rollout(pulumi.ComponentResource):
         entries = ((f"{section}.{name}", report) for section in reports for name, report in reports[section].items())
         if failed := [entry for entry, report in entries if self._fails(report)]:
             raise pulumi.RunError(f"The run fails because of the hold on {', '.join(failed)}.")
+
+
+class StackRollout(Rollout):
+    """One whose settings are the stack file's, so that a destroy may read them there again."""
+
+    _follows_stack_file = True
 
 
 _defaults: WeakKeyDictionary[pulumi.Resource, Rollout] = WeakKeyDictionary()

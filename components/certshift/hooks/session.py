@@ -70,7 +70,7 @@ class Session:
         claimed = {identity for where, identity in _claimed if where == cluster}
         with self._cache() as cache:
             leaving = self._unfinished(cache, props, props.get("dropped", {})) | props.get("entries", {})
-            run = _run(cache, props, {}, _without(leaving, claimed))
+            run = _run(cache, props | {"settings": _settings_now(props)}, {}, _without(leaving, claimed))
             run.check()
             run.execute(Narrator(), cancel.cancelled)
 
@@ -104,6 +104,15 @@ class Session:
 
 def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
     return Run(cache, props["stack"], Settings.model_validate_json(props["settings"]), decode(entries), decode(dropped))
+
+
+def _settings_now(props: Props) -> str:
+    """The stored settings, with `allowDelete` as the stack file has it now."""
+    from certshift.stack.destroying import allowed_deletes
+
+    allowed = allowed_deletes(props["stackName"]) if props.get("stackName") else None
+    settings = Settings.model_validate_json(props["settings"])
+    return settings.model_copy(update={} if allowed is None else {"allow_delete": allowed}).model_dump_json()
 
 
 def _without(entries: Entries, identities: Collection[str]) -> Entries:

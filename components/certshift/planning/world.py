@@ -130,5 +130,5 @@ class World:
             "DeleteNotAllowed",
             f"This would delete {what}, which has no way back",
             f"put the entry back in the stack, or list {entry} in certshift:allowDelete "
-            "(`pulumi destroy` reads that list as it was at the last `pulumi up`)",
+            "(if `pulumi destroy` does not see that edit, run `pulumi up` first)",
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pulumi
 
 from certshift.errors import InputError
-from certshift.hooks.rollout import Rollout
+from certshift.hooks.rollout import StackRollout
 from certshift.hooks.subjects import SECTIONS
 from certshift.stack.config import resolve_config
 
@@ -22,7 +22,7 @@ def run() -> None:
     for warning in stack.merged.warnings:
         pulumi.log.warn(str(warning))
     # Entries join the rollout directly: Pulumi rewrites its state for each resource, so one per app would not scale.
-    rollout = Rollout("certshift", stack.model.settings())
+    rollout = StackRollout("certshift", stack.model.settings())
     for intent in stack.intents:
         rollout.add(intent)
     for section in SECTIONS:

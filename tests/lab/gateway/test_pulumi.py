@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from certshift_lab.manifests import LISTENER_SET
 from certshift_lab.seed import stack_config
 from certshift_lab.waiting import until
 from tests.support.scene import Scene, all_in, outcomes
@@ -101,3 +102,20 @@ def test_ctrl_c_ends_a_wait(site, project, lab):
     assert "Stopped on request" in run.output
     project.up()
     all_in(project.outputs()["apps"], "onListenerSet")
+
+
+def test_destroy_reads_allow_delete_from_the_file_that_it_is_given(site, project):
+    (app,) = site.add_apps("app")
+    scene = Scene(site, [app])
+    scene.apps["app"] |= {"hostname": "new.lab.test", "service": {"name": "new"}}
+    project.configure(scene.config | {"allowDelete": ["app"]})
+    project.up()
+    (project.directory / "allowing.yaml").write_text(project.stack_file.read_text())
+    project.configure(scene.config)
+    refused = project.destroy(check=False)
+    assert refused.code != 0
+    assert "apps.app cannot leave the stack (DeleteNotAllowed)" in refused.output
+    assert "Traceback" not in refused.output
+    assert site.kube.list(*LISTENER_SET, app.namespace)
+    project.destroy("--config-file", "allowing.yaml")
+    assert not site.kube.list(*LISTENER_SET, app.namespace)
