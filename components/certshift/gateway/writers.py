@@ -64,8 +64,7 @@ def would_be_undone(move: Move, *, back: bool = False) -> Hold | None:
     if back:
         changes.append(f"in {move.site.parent}, add the listener {_json(move.source.spec)}")
     else:
-        remove = "" if move.shared else f"remove the listener {move.source.name} and "
-        changes.append(f"in {move.site.parent}, {remove}have allowedListeners select the namespace {move.namespace}")
+        changes.append(_gateway_change(move))
     for route in move.routes:
         refs = parents.on_gateway(move, route) if back else parents.on_set(move, route)
         if refs != route.parents and (keeper := keeper_of(route.obj)):
@@ -98,9 +97,16 @@ def writer_warnings(move: Move) -> Iterator[str]:
     if move.old:
         found = {(name, str(move.old)) for name in _managers(move.site.gateway, *_listener_path(move))}
         found |= {(name, str(route)) for route in move.routes for name in _managers(route.obj, "f:parentRefs")}
+        if any(name.startswith("helm") for name in _managers(move.site.gateway, *_listener_path(move))):
+            yield f"Helm manages {move.old}, and would put it back. Commit this at its source: {_gateway_change(move)}."
         for name, what in sorted(found):
             if name not in _RECONCILERS and not name.startswith(_HARMLESS):
                 yield f"The field manager {name!r} wrote {what}. If it still runs, it may undo the move."
+
+
+def _gateway_change(move: Move) -> str:
+    remove = f"remove the listener {move.source.name} and " if move.source and not move.shared else ""
+    return f"in {move.site.parent}, {remove}have allowedListeners select the namespace {move.namespace}"
 
 
 def _route_change(route: Route, refs: list[Obj]) -> str:

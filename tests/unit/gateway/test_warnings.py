@@ -55,6 +55,7 @@ def test_an_overridden_writer_still_warns(layout):
         ("night-job", "tls-shop", "The field manager 'night-job' wrote listener tls-shop"),
         ("kubectl-client-side-apply", "tls-shop", ""),
         ("argocd-controller", "tls-first", ""),
+        ("helm", "tls-shop", "Commit this at its source: in Gateway gateway/shared, remove the listener tls-shop"),
     ],
 )
 def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):
