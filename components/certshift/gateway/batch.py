@@ -106,7 +106,8 @@ def _worth_waiting_for(plan: Plan, reason: str) -> bool:
 def _unused_namespaces(site: Site, plans: Sequence[Plan]) -> list[Ask]:
     planned = {plan.move.app.identity for plan in plans}
     busy = {plan.move.namespace for plan in plans if plan.decision.pending}
-    busy |= {app.spec.namespace for app in site.world.wanted(AppIntent) if app.identity not in planned}
+    here = (app for app in site.world.wanted(AppIntent) if app.gateway == site.intent.identity)
+    busy |= {app.spec.namespace for app in here if app.identity not in planned}
     ours = {plan.move.namespace for plan in plans} & set(site.record.admitted)
     unused = [namespace for namespace in sorted(ours - busy) if not site.topology.sets_in[site.parent, namespace]]
     if any(plan.decision.pending and not lingers(plan.move, plan.decision.step.reason) for plan in plans):

@@ -1,6 +1,6 @@
 """What will happen to an app, in plain words."""
 
-from certshift.gateway import policies
+from certshift.gateway import obstacles, policies
 from certshift.gateway.drain import drain_seconds
 from certshift.gateway.evidence import neighbours, probes_wanted
 from certshift.gateway.move import Move
@@ -12,6 +12,8 @@ from certshift.values import format_duration
 def moving(move: Move) -> str:
     if move.settled:
         return ""
+    if leaving := obstacles.predecessor_leaving(move):
+        return f"will move {move.hostname} to {move.set_parent}. {leaving.message}."
     if move.source is None:
         service = f", and a route to Service {move.app.spec.service.name}" if move.app.spec.service else ""
         return f"will be served at https://{move.hostname} by a new {move.set_parent}{service}. {_certificate(move)}"

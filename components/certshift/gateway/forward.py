@@ -24,6 +24,7 @@ def obstacle(move: Move, known: set[str]) -> Wait | Hold | None:
         obstacles.namespace_missing(move)
         or obstacles.owner_missing(move)
         or obstacles.listener_ambiguous(move)
+        or obstacles.predecessor_leaving(move)
         or obstacles.host_claimed(move)
         or obstacles.names_taken(move)
         or obstacles.controller_too_old(move)

@@ -2,6 +2,7 @@
 
 from certshift.gateway import parents
 from certshift.gateway.admission import admitted_names
+from certshift.gateway.intents import AppIntent
 from certshift.gateway.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.manifests import APP_LABEL
 from certshift.gateway.masks import Masks, masked_spec
@@ -9,7 +10,7 @@ from certshift.gateway.move import MOST_LISTENERS, Move
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import describe, dig, labels_of
 from certshift.pki.kinds import CERTIFICATE
-from certshift.planning import Hold
+from certshift.planning import Hold, Wait
 from certshift.planning.records import is_ours, name_taken
 
 
@@ -49,6 +50,16 @@ def listener_ambiguous(move: Move) -> Hold | None:
         return None
     ports = ", ".join(str(listener.port) for listener in move.candidates)
     return Hold("AmbiguousListener", f"{move.hostname} has HTTPS listeners on ports {ports}", "give the app a port")
+
+
+def predecessor_leaving(move: Move) -> Wait | None:
+    """After an edit of the app's namespace. Only a preview sees this: going back comes first."""
+    for app in move.world.dropped(AppIntent) if move.set is None else ():
+        if app.spec.hostname == move.hostname and app.gateway == move.app.gateway:
+            earlier = Move(app, move.site)
+            if earlier.on_set and earlier.source and earlier.port == move.port:
+                return Wait("GoingBack", f"{earlier.set_parent} hands {move.hostname} back to the Gateway first")
+    return None
 
 
 def host_claimed(move: Move) -> Hold | None:

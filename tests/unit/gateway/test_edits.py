@@ -1,0 +1,41 @@
+"""Edits of a stack file whose apps have moved, meant or not."""
+
+import pytest
+
+from tests.support.journeys import specs
+from tests.support.layouts import Layout
+from tests.support.scene import outcomes
+from tests.support.traffic import Traffic
+
+
+def moved():
+    layout = Layout()
+    layout.app("shop")
+    layout.namespace("other")
+    stack = layout.stack(lag=1)
+    start = specs(stack.cluster)
+    Traffic(layout, stack.cluster)
+    stack.up()
+    stack.cluster.settle()
+    return stack, start
+
+
+def test_preview_of_a_new_namespace_says_what_up_does():
+    stack, _ = moved()
+    stack.apps["shop"]["namespace"] = "other"
+    foreseen = stack.preview()["shop"]
+    assert foreseen.pending
+    assert "will move shop.lab.test to ListenerSet other/shop.lab.test" in foreseen.forecast
+    assert stack.up()["shop"]["listenerSet"] == "other/shop.lab.test"
+
+
+@pytest.mark.parametrize(
+    ("section", "key", "field", "reason"),
+    [("gateways", "public", "name", "GatewayNotFound"), ("apps", "shop", "namespace", "NamespaceNotFound")],
+)
+def test_a_typo_fails_no_request_and_leaves_the_gateway_as_it_first_was(section, key, field, reason):
+    stack, start = moved()
+    stack.config[section][key][field] = "typo"
+    assert outcomes(stack.up()) == {"shop": reason}
+    stack.cluster.settle()
+    assert specs(stack.cluster) == start
