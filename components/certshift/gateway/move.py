@@ -154,9 +154,14 @@ class Move:
         if shared is None or shared.parent != self.site.parent:
             return None
         hosts = self.topology.virtual_hosts(shared)
-        # A catch-all route does not make a host with a service of its own an existing app.
+        # A catch-all route does not make a host with a service or a route of its own an existing app.
         host = most_specific(self.hostname, hosts)
-        return shared if host == self.hostname or (host and not self.app.spec.service) else None
+        return shared if host == self.hostname or (host and not self._has_own_route(shared)) else None
+
+    def _has_own_route(self, shared: Listener) -> bool:
+        spec = manifests.set_listener(self.app, self.port, {"namespaces": {"from": "All"}})
+        waiting = self.topology.attached(Listener(self.set_parent, self.site.parent, spec))
+        return self.app.spec.service is not None or not set(waiting) <= set(self.topology.attached(shared))
 
     def covering(self, protocol: str, port: int | None) -> Listener | None:
         """The wildcard or hostless listener that gets the host's requests when no listener names it."""

@@ -124,3 +124,16 @@ def test_only_a_writer_of_the_whole_list_keeps_a_listener_from_returning(operati
     all_in(stack.up(), "onListenerSet")
     stack.attach("gateway")
     assert outcomes(stack.up()) == {"shop": outcome}
+
+
+def test_a_set_that_someone_deleted_is_made_again_and_its_routes_stay_guarded():
+    layout = Layout()
+    layout.shared_listener()
+    layout.route(layout.home, "landing", [], [layout.ref("https")])
+    layout.deny_listener(layout.app("shop").listener)
+    stack = layout.stack()
+    stack.up()
+    stack.cluster.delete(("ListenerSet", "shop", HOST))
+    stack.cluster.settle()
+    all_in(stack.up(), "onListenerSet")
+    assert stack.cluster.model().request(443, HOST, HOST).status == 403
