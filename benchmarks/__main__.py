@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import check, move, scale
 from benchmarks.measure import Row
-from certshift_lab import namespace, processes
+from certshift_lab import namespace
 from certshift_lab.errors import LabError
 from certshift_lab.lab import running
 
@@ -19,7 +19,7 @@ def main(names: list[str]) -> int:
         raise LabError(f"choose from {', '.join(NAMES)}")
     if not namespace.is_inside():
         namespace.require_support()
-        return namespace.run(processes.module("benchmarks", *names))
+        return namespace.run([sys.executable, "-m", "benchmarks", *names])
     rows: list[Row] = []
     for name in names or NAMES:
         print(f"Measuring {name}", flush=True)

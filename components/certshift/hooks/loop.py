@@ -18,6 +18,8 @@ from certshift.planning import Act, Decision, Hold, Memory, Planner, Probe, Wait
 
 _WORKERS = 8
 _TICK_SECONDS = 0.1
+_REST_PER_WORK = 5
+"""Each change would otherwise start a round. Resting gathers them, and leaves a small machine to the controllers."""
 _GRACE_SECONDS = 45
 """How long an entry may take, past the deadline, to reach a state that is fit to be left."""
 _PREVIEW_PROBE_ROUNDS = 4
@@ -55,7 +57,7 @@ class Loop:
         try:
             while not cancelled():
                 self._cache.changed.clear()
-                started = time.monotonic()
+                started, work_before = time.monotonic(), time.thread_time()
                 try:
                     decisions = [self._limit(decision, started - deadline) for decision in self._decide()]
                 except UnavailableError as error:
@@ -64,15 +66,15 @@ class Loop:
                     narrator.say(f"waiting: {error}")
                     time.sleep(_TICK_SECONDS)
                     continue
-                planning_took = time.monotonic() - started
+                rested = time.monotonic() + min((time.thread_time() - work_before) * _REST_PER_WORK, 1)
                 narrator.follow(decisions)
                 if not any(decision.pending for decision in decisions):
                     return decisions
                 self._cache.follow()
                 self._start_probes(probers, decisions)
-                if not self._act(writers, decisions, narrator, cancelled):
-                    # Resting as long as planning took leaves the controllers their share of a small machine.
-                    time.sleep(min(max(planning_took, 0.01), 1))
+                wrote = self._act(writers, decisions, narrator, cancelled)
+                time.sleep(max(rested - time.monotonic(), 0))
+                if not wrote:
                     self._cache.changed.wait(_TICK_SECONDS)
             raise CancelledError
         finally:
