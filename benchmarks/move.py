@@ -33,14 +33,14 @@ for each in json.loads(Path("objects.json").read_text()):
 def rows(lab: Lab, folder: Path) -> Iterator[Row]:
     raw, kept, issued = [], [], []
     for turn in range(MOVES):
-        with Site(lab) as site:
+        with Site(lab, manager="kubectl") as site:
             apps = site.add_apps(*NAMES)
             with site.load(*apps) as load:
                 raw.append(raw_move(site, apps))
             require_unharmed(load)
         _wait_until_quiet(lab)
         for seconds, name in ((issued, "issued"), (kept, "kept")):
-            with Site(lab) as site, Project(lab, folder / f"{name}-{turn}") as project:
+            with Site(lab, manager="kubectl") as site, Project(lab, folder / f"{name}-{turn}") as project:
                 apps = site.add_apps(*NAMES)
                 seconds.append(_move(site, apps, project, issue=name == "issued"))
                 if name == "kept" and turn == MOVES - 1:

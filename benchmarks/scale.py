@@ -25,7 +25,7 @@ def rows(lab: Lab, folder: Path) -> Iterator[Row]:
 
 
 def _costs(lab: Lab, folder: Path, count: int) -> dict[str, Cost]:
-    with Site(lab) as site, Project(lab, folder) as project:
+    with Site(lab, manager="kubectl") as site, Project(lab, folder) as project:
         old = site.add_apps(*(f"old-{number}" for number in range(count // 10)))
         new = [site.name_app(f"new-{number}") for number in range(count - len(old))]
         config: dict[str, Any] = stack_config(site, [*old, *new])
