@@ -21,14 +21,13 @@ from certshift.pki.issuers import issuer_not_ready
 from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import follow_signer, issued_leaf
 from certshift.pki.material import Material, chain_fault, read_certificates, serving_material, to_pem
-from certshift.planning import Act, Entry, Hold, Wait, World
+from certshift.planning import Act, Entry, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken, owned_labels
 from certshift.planning.targets import Target
 from certshift.values import short_hash
 
 CLUSTER_LABEL = "certshift.io/cluster"
 FILES_ANNOTATION = "certshift.io/tls-files"
-Pending = Act | Wait | Hold
 
 
 @dataclass(frozen=True)

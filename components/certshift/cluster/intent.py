@@ -15,7 +15,7 @@ from certshift.pki.issuers import issuer_needs
 from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
-from certshift.planning import READ, WRITE, Act, Hold, Intent, Need, Wait, World
+from certshift.planning import READ, WRITE, Intent, Need, Pending, World
 from certshift.planning.inventory import Item
 from certshift.values import DnsLabel, fit_name
 
@@ -110,7 +110,7 @@ class ClusterIntent(Intent):
     def issuer_refs(self) -> Iterable[IssuerRef]:
         return (self.issuer,)
 
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+    def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
         from certshift.cluster.rotation import rotation_step
 
         return rotation_step(self, authority, world)

@@ -10,7 +10,7 @@ from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import Obj, describe, labels_of
 from certshift.kube.writes import Delete
 from certshift.pki.kinds import CERTIFICATE
-from certshift.planning import Act, Decision, Done, Hold, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Step, Wait, World
 from certshift.planning.records import is_ours
 from certshift.probes.grpc_verdict import Verdict
 
@@ -79,7 +79,7 @@ def _forecast(cluster: Cluster) -> str:
     return ", then ".join(steps) + "."
 
 
-def _remove(cluster: Cluster) -> Act | Wait | Hold | Done:
+def _remove(cluster: Cluster) -> Step:
     intent, world = cluster.intent, cluster.world
     live = cluster.target.live(world) if cluster.target else None
     if live and not is_ours(live, world.stack):

@@ -11,7 +11,7 @@ from certshift.kube.objects import describe, dig
 from certshift.kube.writes import Patch
 from certshift.pki.authority import Authority, Loaded
 from certshift.pki.lifetimes import in_words
-from certshift.planning import Act, Hold, Wait, World
+from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import Record
 
 
@@ -23,7 +23,7 @@ class FilesRecord(Record):
     since: datetime
 
 
-def rotation_step(intent: ClusterIntent, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+def rotation_step(intent: ClusterIntent, authority: Authority, world: World) -> Loaded | Pending:
     cluster, spec = Cluster(intent, world), intent.spec
     identity = establish(cluster)
     if isinstance(identity, Act):

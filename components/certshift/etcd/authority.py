@@ -9,7 +9,12 @@ from cryptography import x509
 from certshift.etcd.find import Found
 from certshift.etcd.rules import unreadable_key
 from certshift.kube.objects import Obj, describe, secret_value
-from certshift.pki.material import Material, chain_fault, read_certificates, read_material, signed_by
+from certshift.pki.material import (
+    chain_fault,
+    material_in,
+    signed_by,
+    stored_certificates,
+)
 from certshift.planning import Hold
 
 
@@ -33,13 +38,6 @@ class Authority:
         return direct or chain_fault(leaf, chain, self.certificates, min(now, leaf.not_valid_after_utc)) is None
 
 
-def _certificates(secret: Obj | None) -> tuple[x509.Certificate, ...]:
-    try:
-        return read_certificates(secret_value(secret, "tls.crt")) if secret else ()
-    except ValueError:
-        return ()
-
-
 def read_authority(found: Found, now: datetime) -> Authority | Hold:
     intent = found.intent
     secret = found.managed_ca or found.trusted_ca
@@ -50,13 +48,13 @@ def read_authority(found: Found, now: datetime) -> Authority | Hold:
             f"Secret {intent.spec.namespace}/{name}, which holds etcd's CA, does not exist",
             "restore it from a backup or from /etc/etcd/pki on a member; certshift never makes a new etcd CA",
         )
-    if not (certificates := _certificates(secret)):
+    if not (certificates := stored_certificates(secret)):
         return Hold(
             "CAInvalid", f"{describe(secret)} has no readable certificate in tls.crt", "restore etcd's CA in it"
         )
-    material = read_material(secret)
-    signer = material.leaf if isinstance(material, Material) else None
-    authority = Authority(secret, certificates, signer, _certificates(found.trusted_ca) or certificates)
+    material = material_in(secret)
+    signer = material.leaf if material else None
+    authority = Authority(secret, certificates, signer, stored_certificates(found.trusted_ca) or certificates)
     return _rotated(authority, found, now) or _expired(authority, now) or authority
 
 

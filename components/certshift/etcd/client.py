@@ -9,11 +9,12 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from certshift.etcd.authority import Authority
 from certshift.etcd.find import Found
 from certshift.kube.objects import Obj, dig, secret_value
-from certshift.pki.material import Material, read_material
+from certshift.pki.material import Material, allows, material_in, read_material
 from certshift.probes.etcd import ClientPair
 
 _CONTROLLER_LIFETIME = timedelta(days=365)
 _BACKDATING = timedelta(hours=2)
+_CLIENT_USAGES = (ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE)
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ class Stored:
 
 
 def read_stored(found: Found) -> Stored | None:
-    material = read_material(found.client_secret) if found.client_secret else None
-    return Stored(found.client_secret, material) if found.client_secret and isinstance(material, Material) else None
+    material = material_in(found.client_secret)
+    return Stored(found.client_secret, material) if found.client_secret and material else None
 
 
 def unusable(found: Found, authority: Authority, now: datetime) -> Due | None:
@@ -87,7 +88,7 @@ def unusable(found: Found, authority: Authority, now: datetime) -> Due | None:
         return Due("Expired", f"{what} expired on {leaf.not_valid_after_utc:%F}")
     if leaf.not_valid_before_utc > now + _BACKDATING:
         return Due("Invalid", f"{what} is not valid until {leaf.not_valid_before_utc:%F}")
-    return None if _is_for_clients(leaf) else Due("Invalid", f"{what} is not for client authentication")
+    return None if allows(leaf, *_CLIENT_USAGES) else Due("Invalid", f"{what} is not for client authentication")
 
 
 def expiring(found: Found, stored: Stored, authority: Authority, window: timedelta, now: datetime) -> Due | None:
@@ -96,13 +97,3 @@ def expiring(found: Found, stored: Stored, authority: Authority, window: timedel
     if ends - now > window or authority.expires <= ends:
         return None
     return Due("Expiring", f"the certificate in {found.secret_name} expires on {ends:%F}", usable=True)
-
-
-def _is_for_clients(leaf: x509.Certificate) -> bool:
-    try:
-        usages = leaf.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
-    except x509.ExtensionNotFound:
-        return True
-    except (ValueError, x509.DuplicateExtension):
-        return False
-    return ExtendedKeyUsageOID.CLIENT_AUTH in usages or ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE in usages

@@ -7,18 +7,15 @@ from certshift.etcd.model import EtcdIntent
 from certshift.kube.objects import describe, dig
 from certshift.kube.writes import ensure
 from certshift.pki import authority as private_ca
-from certshift.pki.issuers import find_issuer, issuer_not_ready, signing_certificates
+from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.pki.kinds import CERTIFICATE, GROUP
 from certshift.pki.leaves import follow_signer, issued_leaf, reissue
-from certshift.pki.material import read_certificates
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Act, Hold, Wait, World
+from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken, owned_labels
 
 
-def renew(
-    due: Due | None, found: Found, authority: Authority, stored: Stored | None, world: World
-) -> Act | Wait | Hold | None:
+def renew(due: Due | None, found: Found, authority: Authority, stored: Stored | None, world: World) -> Pending | None:
     if found.intent.issuer and (step := _declare(found.intent.issuer, found, authority, stored, world)):
         return step
     certificate = found.certificate
@@ -43,9 +40,7 @@ def renew(
     return reissue(certificate, due.cause, world)
 
 
-def _declare(
-    ref: IssuerRef, found: Found, authority: Authority, stored: Stored | None, world: World
-) -> Act | Wait | Hold | None:
+def _declare(ref: IssuerRef, found: Found, authority: Authority, stored: Stored | None, world: World) -> Pending | None:
     intent = found.intent
     live = found.certificate or world.cluster.get(CERTIFICATE, intent.spec.namespace, intent.client_secret)
     if taken := name_taken(live, world.stack):
@@ -66,11 +61,7 @@ def _declare(
 
 def _signs_under(ref: IssuerRef, found: Found, authority: Authority, world: World) -> bool | None:
     """None for an issuer whose signer is not on the cluster."""
-    issuer = find_issuer(ref, found.intent.spec.namespace, world)
-    try:
-        signers = read_certificates(signing_certificates(issuer, world)) if issuer else ()
-    except ValueError:
-        return None
+    signers = signers_of(ref, found.intent.spec.namespace, world)
     if not signers:
         return None
     same_key = any(signers[0].public_key() == ca.public_key() for ca in authority.certificates)
@@ -85,7 +76,7 @@ def _wrong_issuer(ref: IssuerRef, authority: Authority) -> Hold:
     )
 
 
-def rotation_step(intent: EtcdIntent, ca: private_ca.Authority, world: World) -> private_ca.Loaded | Act | Wait | Hold:
+def rotation_step(intent: EtcdIntent, ca: private_ca.Authority, world: World) -> private_ca.Loaded | Pending:
     """A new intermediate under the same root is followed. Neither etcd's trust nor the control plane's can widen."""
     refusal = Hold(
         "CARotationRefused",

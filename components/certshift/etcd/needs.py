@@ -8,6 +8,7 @@ from certshift.etcd.model import EtcdIntent
 from certshift.kube.kinds import EVENT, SECRET
 from certshift.pki.issuers import issuer_needs
 from certshift.pki.kinds import CERTIFICATE
+from certshift.pki.leaves import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 
 
@@ -26,7 +27,7 @@ def needs(intent: EtcdIntent, world: World) -> Iterator[Need]:
         yield Need(ETCDADM_CLUSTER, ("patch",), namespace)
     if intent.issuer:
         yield Need(CERTIFICATE, WRITE, namespace)
-        yield Need(CERTIFICATE, ("patch",), namespace, "status")
+        yield reissue_need(namespace)
         yield from issuer_needs(intent.issuer, namespace, world)
     else:
         yield Need(SECRET, ("create", "patch"), namespace)

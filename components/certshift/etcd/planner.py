@@ -16,9 +16,8 @@ from certshift.etcd.proof import prove
 from certshift.etcd.situation import Situation
 from certshift.kube.objects import describe
 from certshift.kube.writes import Patch
-from certshift.planning import Act, Decision, Hold, Wait, World
+from certshift.planning import Act, Decision, Hold, Pending, Wait, World
 
-Pending = Act | Wait | Hold
 _UNPAUSE_SECONDS = 30
 """AWS's Cluster controller lifts its own pause soon after certshift's is gone."""
 

@@ -12,7 +12,7 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import describe, encode_data, name_of
 from certshift.kube.writes import Create, Patch, Write, manifest
 from certshift.pki.material import fingerprint
-from certshift.planning import Act, Hold, Wait, World
+from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.probes.etcd import ClientPair, NewClientPair
 
 _ATTEMPTS = 3
@@ -41,7 +41,7 @@ def signed_in_this_run(found: Found, authority: Authority, stored: Stored, world
     return authority.signer is not None and stored.pair in world.results(signing_task(found, authority, stored))
 
 
-def renew(due: Due, found: Found, authority: Authority, stored: Stored | None, world: World) -> Act | Wait | Hold:
+def renew(due: Due, found: Found, authority: Authority, stored: Stored | None, world: World) -> Pending:
     task = signing_task(found, authority, stored)
     results = world.results(task)
     pair = next((result for result in results if isinstance(result, ClientPair)), None)

@@ -10,13 +10,12 @@ from certshift.kube.objects import Obj, annotations_of, describe, dig, merge_pat
 from certshift.kube.writes import Create, Patch, manifest
 from certshift.multigres.kinds import DEFAULT_ISSUER, PUBLIC_SECRET
 from certshift.multigres.model import LEAF_LIFE, MultigresIntent
-from certshift.multigres.view import Pending, View, has_internal_tls
+from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consumers import certificates_of
-from certshift.pki.issuers import issuer_not_ready, signing_certificates
+from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.pki.kinds import CLUSTER_ISSUER
-from certshift.pki.material import read_certificates
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Act, Hold, Wait, World
+from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import is_ours, owned_labels
 
 ALIAS_OF = "certshift.io/alias-of"
@@ -29,12 +28,7 @@ def find_alias(world: World) -> Obj | None:
 
 
 def signing_chain(view: View) -> tuple[x509.Certificate, ...]:
-    """From the signer to the root. Empty where the CA is not on the cluster, or may not be read."""
-    source = _source(view)
-    try:
-        return read_certificates(signing_certificates(source, view.world)) if source else ()
-    except ValueError:
-        return ()
+    return signers_of(view.intent.issuer, view.namespace, view.world) if view.intent.issuer else ()
 
 
 def issuer_step(view: View) -> Pending | None:

@@ -15,7 +15,7 @@ from certshift.pki.authority import Authority, Loaded
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
-from certshift.planning import READ, WRITE, Act, Hold, Intent, Need, Wait, World
+from certshift.planning import READ, WRITE, Intent, Need, Pending, World
 from certshift.planning.inventory import Item
 from certshift.planning.targets import Target, name_from_key
 from certshift.probes.reach import ProbeSettings
@@ -129,7 +129,7 @@ class MultigresIntent(Intent):
     def issuer_refs(self) -> Iterable[IssuerRef]:
         return [self.issuer] if self.issuer else []
 
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+    def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
         from certshift.multigres.consumer import rotation_step
 
         return rotation_step(self, authority, world)

@@ -8,10 +8,10 @@ from certshift.multigres import calls, checks, issuer, kinds, rollout
 from certshift.multigres.certificates import certificates_step
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.restarts import restart_step
-from certshift.multigres.view import Pending, View, has_internal_tls
+from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consumers import certificates_of
 from certshift.pki.kinds import CLUSTER_ISSUER
-from certshift.planning import Act, Decision, Done, Hold, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
 from certshift.planning.records import is_ours
 
 

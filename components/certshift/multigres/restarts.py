@@ -6,9 +6,9 @@ from certshift.kube.writes import Delete, Patch, Write
 from certshift.multigres import kinds
 from certshift.multigres.calls import pod_probe
 from certshift.multigres.issuer import window_hold
-from certshift.multigres.view import Pending, View
+from certshift.multigres.view import View
 from certshift.pki.material import Material, chain_fault
-from certshift.planning import Act, Hold, Wait
+from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.workloads import mounted_secrets, pods_of, started_at
 from certshift.probes.reach import is_ready
 from certshift.values import short_hash

@@ -9,11 +9,9 @@ from certshift.kube.schema import declares
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
 from certshift.pki.kinds import CERTIFICATE
-from certshift.pki.material import Material, read_material
-from certshift.planning import Act, Hold, Wait, World
+from certshift.pki.material import Material, material_in
+from certshift.planning import World
 from certshift.planning.workloads import is_finished, mounted_secrets
-
-Pending = Act | Wait | Hold
 
 
 def has_internal_tls(cluster: Obj | None) -> bool:
@@ -74,9 +72,7 @@ class View:
         return self.world.cluster.get(SECRET, self.namespace, name)
 
     def material(self, secret_name: str) -> Material | None:
-        secret = self.secret(secret_name)
-        found = read_material(secret) if secret else None
-        return found if isinstance(found, Material) else None
+        return material_in(self.secret(secret_name))
 
     def children(self, kind: Kind) -> list[Obj]:
         lists = (self.world.cluster.list(kind.labelled(selector), self.namespace) for selector in kinds.SELECTORS)

@@ -11,9 +11,9 @@ from certshift.kube.objects import Obj, dig, is_true, secret_value
 from certshift.pki.ca_model import CaRecord, Phase
 from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects, root_key
 from certshift.pki.kinds import CLUSTER_ISSUER
-from certshift.pki.material import fingerprint, read_certificates, signed_by
+from certshift.pki.material import certificates_in, fingerprint, read_certificates, signed_by
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Act, Hold, Wait, World
+from certshift.planning import Pending, World
 from certshift.values import short_hash
 
 
@@ -75,7 +75,7 @@ class Consumer(Protocol):
 
     def issuer_refs(self) -> Iterable[IssuerRef]: ...
 
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+    def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
         """Pure. The issuer's planner asks in each round of a rotation, and makes the writes and probes it is given."""
 
 
@@ -84,10 +84,7 @@ def ca_objects(name: str, world: World) -> CaObjects:
 
 
 def first_certificate(pem: bytes) -> x509.Certificate | None:
-    try:
-        return next(iter(read_certificates(pem)), None)
-    except ValueError:
-        return None
+    return next(iter(certificates_in(pem)), None)
 
 
 def stored_certificate(secret: Obj | None) -> x509.Certificate | None:

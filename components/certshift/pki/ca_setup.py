@@ -15,11 +15,9 @@ from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.pki.leaves import issued_leaf, reissue
 from certshift.pki.material import signed_by, to_pem
 from certshift.pki.model import IssuerIntent
-from certshift.planning import Act, Hold, Wait, World
+from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken
 from certshift.probes.cert_manager import CertManagerAnswers
-
-Pending = Act | Wait | Hold
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from certshift.etcd.rules import CA_SECRET_SUFFIX
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
 from certshift.pki.authority import Authority, Consumer, Loaded, stored_certificate
-from certshift.pki.ca_setup import Ca, Pending
+from certshift.pki.ca_setup import Ca
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import follow_signer
-from certshift.planning import Act, Entry, Hold, Wait, World
+from certshift.planning import Act, Entry, Hold, Pending, Wait, World
+from certshift.planning.steps import together
 
 
 def certificates_of(name: str, world: World) -> list[Obj]:
@@ -80,10 +81,8 @@ def _unless_held(answer: Loaded | Pending, entry: Entry, world: World) -> Loaded
 
 def _combine(steps: list[tuple[str, Pending]], authority: Authority) -> Pending:
     """One step for all. Those that can go on do so before a hold is reported."""
-    acts = [step for _, step in steps if isinstance(step, Act)]
-    if acts:
-        more = f", and {len(acts) - 1} more" if len(acts) > 1 else ""
-        return Act(acts[0].reason, acts[0].message + more, [write for act in acts for write in act.writes])
+    if act := together(step for _, step in steps if isinstance(step, Act)):
+        return act
     waits = [(who, step) for who, step in steps if isinstance(step, Wait)]
     if waits:
         (who, first), more = waits[0], f" (and {len(waits) - 1} more)" if len(waits) > 1 else ""

@@ -1,8 +1,11 @@
 """Whether an issuer can sign, and with what."""
 
+from cryptography import x509
+
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Condition, Obj, condition, describe, dig, namespace_of, secret_value
 from certshift.pki.kinds import CLUSTER_ISSUER, GROUP, ISSUER
+from certshift.pki.material import certificates_in
 from certshift.pki.sources import IssuerRef
 from certshift.planning import READ, Entry, Hold, Need, Wait, World
 
@@ -49,6 +52,12 @@ def signing_certificates(issuer: Obj, world: World) -> bytes:
         world.cluster.get(SECRET, namespace, name) if name and world.cluster.can_list(SECRET, namespace, name) else None
     )
     return secret_value(secret, "tls.crt") + b"\n" + secret_value(secret, "ca.crt") if secret else b""
+
+
+def signers_of(ref: IssuerRef, namespace: str, world: World) -> tuple[x509.Certificate, ...]:
+    """From the signer to the root. Empty where the CA is not on the cluster, or may not be read."""
+    issuer = find_issuer(ref, namespace, world)
+    return certificates_in(signing_certificates(issuer, world)) if issuer else ()
 
 
 def _ready(issuer: Obj) -> Condition | None:

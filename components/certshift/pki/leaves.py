@@ -8,7 +8,7 @@ from certshift.kube.writes import Patch
 from certshift.pki.authority import Authority, stored_certificate
 from certshift.pki.certificates import certificate_not_ready
 from certshift.pki.kinds import CERTIFICATE
-from certshift.planning import Act, Entry, Hold, Need, Wait, World
+from certshift.planning import Act, Entry, Hold, Need, Pending, Wait, World
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -43,7 +43,7 @@ def issued_leaf(certificate: Obj, entry: Entry, world: World) -> x509.Certificat
     return leaf
 
 
-def follow_signer(certificate: Obj, authority: Authority, entry: Entry, world: World) -> Act | Wait | Hold | None:
+def follow_signer(certificate: Obj, authority: Authority, entry: Entry, world: World) -> Pending | None:
     """The next step towards a leaf that the CA's present signer signed, or None if the Secret holds one."""
     leaf = issued_leaf(certificate, entry, world)
     if isinstance(leaf, Wait | Hold):

@@ -50,6 +50,18 @@ def read_certificates(pem: bytes) -> tuple[x509.Certificate, ...]:
     return found
 
 
+def certificates_in(pem: bytes) -> tuple[x509.Certificate, ...]:
+    """Like `read_certificates`, where damaged text is as good as none."""
+    try:
+        return read_certificates(pem)
+    except ValueError:
+        return ()
+
+
+def stored_certificates(secret: Obj | None, key: str = "tls.crt") -> tuple[x509.Certificate, ...]:
+    return certificates_in(secret_value(secret, key)) if secret else ()
+
+
 def read_key(pem: bytes) -> PrivateKeyTypes:
     """The one private key in the text: PKCS#1, SEC 1 or PKCS#8. Raises ValueError, which never quotes it."""
     blocks = _blocks(pem, b"PRIVATE KEY")
@@ -81,6 +93,17 @@ def dns_names(certificate: x509.Certificate) -> tuple[str, ...]:
 def covers(names: Iterable[str], hostname: str) -> bool:
     """As a TLS client matches: a wildcard stands for exactly one label."""
     return any(name in (hostname, f"*.{hostname.partition('.')[2]}") for name in names)
+
+
+def allows(certificate: x509.Certificate, *usages: x509.ObjectIdentifier) -> bool:
+    """Whether it has one of these extended usages. A certificate that lists none may be used for anything."""
+    try:
+        listed = certificate.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
+    except x509.ExtensionNotFound:
+        return True
+    except (ValueError, x509.DuplicateExtension):
+        return False
+    return any(usage in listed for usage in usages)
 
 
 def key_type(certificate: x509.Certificate) -> tuple[str, int | None]:
@@ -117,6 +140,12 @@ def read_material(secret: Obj) -> Material | Hold:
     if isinstance(found, Material):
         return found
     return Hold(found[0], f"{describe(secret)} cannot be used: {found[1]}", "store a certificate and its key in it")
+
+
+def material_in(secret: Obj | None) -> Material | None:
+    """Like `read_material`, where the cause does not matter."""
+    found = read_material(secret) if secret else None
+    return found if isinstance(found, Material) else None
 
 
 @lru_cache(maxsize=4096)

@@ -12,6 +12,7 @@ from certshift.pki.ca_model import PrivateCA
 from certshift.pki.ca_objects import CaObjects
 from certshift.pki.issuers import issuer_needs
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
+from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerRef
 from certshift.planning import READ, WRITE, Intent, Need, Settings, World
 from certshift.planning.inventory import Item
@@ -92,7 +93,7 @@ class IssuerIntent(Intent):
             Need(CLUSTER_ISSUER, WRITE),
             Need(CERTIFICATE, READ),
             Need(CERTIFICATE, WRITE, namespace),
-            Need(CERTIFICATE, ("patch",), namespace, subresource="status"),
+            reissue_need(namespace),
             Need(ISSUER, WRITE, namespace),
             Need(CONFIG_MAP, WRITE, namespace),
             Need(SECRET, (*READ, "delete"), namespace),

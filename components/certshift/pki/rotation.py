@@ -8,7 +8,6 @@ from certshift.pki.ca_model import CaRecord, Generation, Phase
 from certshift.pki.ca_removal import remove_leftovers
 from certshift.pki.ca_setup import (
     Ca,
-    Pending,
     make_cluster_issuer,
     make_generation,
     make_witness,
@@ -19,7 +18,7 @@ from certshift.pki.ca_setup import (
 from certshift.pki.consumers import ask_consumers
 from certshift.pki.kinds import CLUSTER_ISSUER
 from certshift.pki.material import fingerprint
-from certshift.planning import Decision, Done, Hold, Wait
+from certshift.planning import Decision, Done, Hold, Pending, Wait
 
 _PHASES: tuple[Phase, ...] = ("widen", "move", "narrow")
 _DOING = {

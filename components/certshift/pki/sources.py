@@ -13,7 +13,6 @@ from certshift.values import DnsLabel, Duration, Model, ObjectName
 
 _KEY_SIZES = {"ECDSA": (256, 384, 521), "RSA": (2048, 3072, 4096, 8192), "Ed25519": ()}
 _ALGORITHMS = {name.lower(): name for name in _KEY_SIZES}
-CERT_MANAGER_DEFAULT_DURATION = timedelta(days=90)
 
 
 class IssuerRef(Model):

@@ -1,7 +1,7 @@
 """What planners are made of. A planner is a pure function from a `World` to decisions."""
 
 from certshift.planning.intent import READ, WRITE, Intent, Need, Planner, Settings, Subject
-from certshift.planning.steps import Act, Decision, Done, Entry, Hold, Probe, Report, Step, Wait
+from certshift.planning.steps import Act, Decision, Done, Entry, Hold, Pending, Probe, Report, Step, Wait
 from certshift.planning.world import Memory, Snapshot, World
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Intent",
     "Memory",
     "Need",
+    "Pending",
     "Planner",
     "Probe",
     "Report",

@@ -72,10 +72,12 @@ class Done:
     state: str = "ready"
 
 
-Step = Act | Wait | Hold | Done
+Pending = Act | Wait | Hold
+"""What stands between an entry and `Done`."""
+Step = Pending | Done
 
 
-def together(steps: Iterable[Act | Wait | Hold | None]) -> Act | Wait | Hold | None:
+def together(steps: Iterable[Pending | None]) -> Pending | None:
     """One step for several that are independent: the first hold, or else every write, or else the first wait."""
     found = [step for step in steps if step]
     acts = [step for step in found if isinstance(step, Act)]

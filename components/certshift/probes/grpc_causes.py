@@ -5,7 +5,7 @@ from datetime import datetime
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from certshift.pki.material import chain_fault, covers, dns_names
+from certshift.pki.material import allows, chain_fault, covers, dns_names
 from certshift.probes.grpc_channel import Credentials, expiry_fault
 
 CLIENT_REFUSED = ("NoClientCertificate", "ClientExpired", "ClientWrongUsage", "ClientUntrusted", "ClientRefused")
@@ -23,13 +23,13 @@ def refusal_cause(
         return "ServerUntrusted", f"the server's certificate is from {_issuer(served)}, which the client does not trust"
     if not covers(names := dns_names(leaf), server_name):
         return "WrongName", f"the server's certificate is for {', '.join(names) or 'no DNS name'}, not {server_name}"
-    if not _allows(leaf, ExtendedKeyUsageOID.SERVER_AUTH):
+    if not allows(leaf, ExtendedKeyUsageOID.SERVER_AUTH):
         return "ServerWrongUsage", "the server's certificate lacks the usage `server auth`"
     if client is None:
         return "NoClientCertificate", "the server demands a client certificate"
     if fault := expiry_fault(client.chain, now):
         return "ClientExpired", f"the client certificate {fault}"
-    if not _allows(client.leaf, ExtendedKeyUsageOID.CLIENT_AUTH):
+    if not allows(client.leaf, ExtendedKeyUsageOID.CLIENT_AUTH):
         return "ClientWrongUsage", "the client certificate lacks the usage `client auth`"
     own_roots = [root for root in credentials.roots if not chain_fault(leaf, served[1:], [root], now)]
     if chain_fault(client.leaf, client.chain, own_roots, now):
@@ -42,10 +42,3 @@ def refusal_cause(
 
 def _issuer(chain: tuple[x509.Certificate, ...]) -> str:
     return chain[-1].issuer.rfc4514_string() or "a CA with no name"
-
-
-def _allows(certificate: x509.Certificate, usage: x509.ObjectIdentifier) -> bool:
-    try:
-        return usage in certificate.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
-    except x509.ExtensionNotFound:
-        return True

@@ -9,6 +9,7 @@ from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
 from certshift.pki.kinds import CERTIFICATE, ISSUER
+from certshift.pki.leaves import reissue_need
 from certshift.planning import READ, WRITE, Intent, Need, World
 from certshift.planning.inventory import Item
 from certshift.planning.targets import Target, name_from_key
@@ -149,7 +150,7 @@ class TemporalIntent(Intent):
         yield Need(CRD, READ)
         yield Need(TEMPORAL_CLUSTER, (*READ, "patch") if self.spec.spec is None else WRITE, namespace)
         yield from (Need(kind, WRITE, namespace) for kind in (CERTIFICATE, ISSUER, SECRET))
-        yield Need(CERTIFICATE, ("patch",), namespace, subresource="status")
+        yield reissue_need(namespace)
         yield from (Need(kind, READ, namespace) for kind in (TEMPORAL_DEPLOYMENT, TEMPORAL_POD, TEMPORAL_CLIENT))
         for home in self.clients.values():
             yield from (Need(TEMPORAL_CLIENT, WRITE, home), Need(SECRET, READ, home))

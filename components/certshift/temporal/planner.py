@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from certshift.kube.objects import condition, dig
-from certshift.planning import Act, Decision, Done, Hold, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
 from certshift.temporal import clients, rollout, rotation, rules, seeding
 from certshift.temporal.model import TemporalIntent
-from certshift.temporal.view import Pending, View
+from certshift.temporal.view import View
 
 _ROOT_NOTICE = timedelta(days=365)
 

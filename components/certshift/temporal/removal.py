@@ -6,13 +6,13 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.writes import Delete
 from certshift.pki.kinds import CERTIFICATE
-from certshift.planning import Act, Decision, Done, World
+from certshift.planning import Act, Decision, Done, Pending, World
 from certshift.planning.records import is_ours
 from certshift.temporal import clients, seeding
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS
 from certshift.temporal.kinds import TEMPORAL_CLUSTER
 from certshift.temporal.model import TemporalIntent
-from certshift.temporal.view import Pending, View
+from certshift.temporal.view import View
 
 
 def remove(world: World) -> Iterator[Decision]:

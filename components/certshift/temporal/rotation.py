@@ -10,13 +10,13 @@ from certshift.kube.writes import Patch
 from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import issued_leaf, reissue
 from certshift.pki.material import Material, chain_fault, fingerprint
-from certshift.planning import Act, Hold, Wait
+from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.steps import together
 from certshift.temporal import rules
 from certshift.temporal.hierarchy import Member
 from certshift.temporal.kinds import TEMPORAL_CLUSTER
 from certshift.temporal.record import RESTART_ANNOTATION, CaRecord
-from certshift.temporal.view import Pending, View
+from certshift.temporal.view import View
 from certshift.values import parse_duration
 
 

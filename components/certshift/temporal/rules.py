@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from certshift.pki.lifetimes import SHORTEST_DURATION, SHORTEST_RENEW_BEFORE
 from certshift.values import format_duration, parse_duration
 
 ROOT = "rootCACertificate"
@@ -24,8 +25,6 @@ DEFAULT_DURATIONS = {
 }
 DEFAULT_REFRESH_INTERVAL = timedelta(hours=1)
 _FEATURE_OF_LEAF = {INTERNODE: "internode", FRONTEND: "frontend", CLIENTS: "frontend"}
-_SHORTEST_DURATION = timedelta(hours=1)
-_SHORTEST_RENEW_BEFORE = timedelta(minutes=5)
 
 Mtls = Mapping[str, Any]
 
@@ -138,7 +137,7 @@ def _unreadable(mtls: Mtls) -> Iterator[Fault]:
 def _out_of_range(mtls: Mtls) -> Iterator[Fault]:
     lives = lifetimes(mtls)
     for tier, life in lives.items():
-        if life < _SHORTEST_DURATION:
+        if life < SHORTEST_DURATION:
             cause = f"{tier} is {_short(life)}, and cert-manager issues nothing shorter than 1h"
             yield Fault("DurationTooShort", f"certificatesDuration.{tier}", cause, "make it at least 1h")
     for parent, child in _generations(lives):
@@ -146,7 +145,7 @@ def _out_of_range(mtls: Mtls) -> Iterator[Fault]:
             cause = f"{child} ({_short(lives[child])}) outlives {parent} ({_short(lives[parent])}), which signs it"
             yield Fault("ChildOutlivesParent", f"certificatesDuration.{child}", cause, f"make it shorter than {parent}")
     renew_before, shortest = _read(mtls, "renewBefore"), min(lives, key=lives.__getitem__)
-    if renew_before is not None and renew_before < _SHORTEST_RENEW_BEFORE:
+    if renew_before is not None and renew_before < SHORTEST_RENEW_BEFORE:
         cause = f"renewBefore is {_short(renew_before)}, and the operator takes nothing shorter than 5m"
         yield Fault("RenewBeforeTooShort", "renewBefore", cause, "raise it, or leave it out")
     elif renew_before is not None and renew_before >= lives[shortest]:

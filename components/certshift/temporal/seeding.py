@@ -14,13 +14,13 @@ from certshift.kube.writes import Create, Delete, Patch, ensure, manifest
 from certshift.pki.kinds import CERTIFICATE, ISSUER
 from certshift.pki.leaves import issued_leaf, reissue
 from certshift.pki.material import chain_fault, key_type, read_material, signed_by
-from certshift.planning import Act, Hold, Wait
+from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.records import is_ours, name_taken, owned_labels
 from certshift.planning.steps import together
 from certshift.temporal import rules
 from certshift.temporal.hierarchy import Member
 from certshift.temporal.record import CaRecord
-from certshift.temporal.view import Pending, View
+from certshift.temporal.view import View
 from certshift.values import format_duration
 
 STAGING_LABEL = "certshift.io/temporal-staging"

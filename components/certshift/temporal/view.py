@@ -6,12 +6,10 @@ from functools import cached_property
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, dig
 from certshift.pki.kinds import CERTIFICATE
-from certshift.pki.material import Material, read_material
-from certshift.planning import Act, Hold, Wait, World
+from certshift.pki.material import Material, material_in
+from certshift.planning import World
 from certshift.temporal.hierarchy import Hierarchy, Member
 from certshift.temporal.model import TemporalIntent
-
-Pending = Act | Wait | Hold
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,4 @@ class View:
         return self.world.cluster.get(CERTIFICATE, self.namespace, name)
 
     def material(self, member: Member) -> Material | None:
-        secret = self.secret(member.secret)
-        found = read_material(secret) if secret else None
-        return found if isinstance(found, Material) else None
+        return material_in(self.secret(member.secret))

@@ -7,8 +7,8 @@ from datetime import datetime
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from certshift.kube.objects import Obj, describe, encode_data, name_of, namespace_of, secret_value
-from certshift.pki.material import chain_fault, read_certificates, serving_material, to_pem
+from certshift.kube.objects import Obj, describe, encode_data, name_of, namespace_of
+from certshift.pki.material import allows, chain_fault, read_certificates, serving_material, stored_certificates, to_pem
 from certshift.planning import Hold
 from certshift.valkey.record import Loadout
 
@@ -31,7 +31,7 @@ class Contents:
 
     @property
     def composed(self) -> bool:
-        return set(self.roots) != set(stored(self.secret, "ca.crt"))
+        return set(self.roots) != set(stored_certificates(self.secret, "ca.crt"))
 
     def data(self) -> dict[str, str]:
         pair = {key: self.secret["data"][key] for key in ("tls.crt", "tls.key")} if self.chain else {}
@@ -41,16 +41,9 @@ class Contents:
 Slots = Mapping[str, Contents]
 
 
-def stored(secret: Obj | None, key: str) -> Certificates:
-    try:
-        return read_certificates(secret_value(secret, key)) if secret else ()
-    except ValueError:
-        return ()
-
-
 def read_contents(slot: str, secret: Obj, names: Sequence[str], now: datetime) -> Contents | Hold:
     if slot == "serverCA":
-        return Contents(secret, (), stored(secret, "ca.crt"))
+        return Contents(secret, (), stored_certificates(secret, "ca.crt"))
     material = serving_material(secret, names, now)
     return material if isinstance(material, Hold) else Contents(secret, material.chain, material.ca)
 
@@ -87,7 +80,7 @@ def unusable(slots: Slots, now: datetime) -> Hold | None:
             return Hold("SecretUntrusted", cause, "store its root in ca.crt, and any intermediate in tls.crt")
         if slot == "server" and "outbound" not in slots:
             needed.append("client auth")
-        if missing := [usage for usage in needed if not _allows(contents.chain[0], usage)]:
+        if missing := [usage for usage in needed if not allows(contents.chain[0], _USAGES[usage])]:
             cause = f"The certificate in {what} lacks the usage `{missing[0]}`, without which no cluster forms"
             return Hold("SecretWrongUsage", cause, f"issue it with {' and '.join(needed)}")
     return None
@@ -113,10 +106,3 @@ def distrust(running: Loadout, coming: Loadout, now: datetime) -> str | None:
 def leads_to(chain: Certificates, roots: Iterable[x509.Certificate]) -> bool:
     """Whether the chain is under one of the roots, expired or not."""
     return bool(chain) and not chain_fault(chain[0], chain, tuple(roots), max(c.not_valid_before_utc for c in chain))
-
-
-def _allows(leaf: x509.Certificate, usage: str) -> bool:
-    try:
-        return _USAGES[usage] in leaf.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
-    except x509.ExtensionNotFound:
-        return True

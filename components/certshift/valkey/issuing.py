@@ -7,19 +7,17 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, contains, dig, labels_of, owner_reference
 from certshift.kube.writes import ensure
 from certshift.pki.authority import Authority, read_authority
-from certshift.pki.issuers import find_issuer, issuer_not_ready, signing_certificates
+from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import follow_signer, issued_leaf, reissue
-from certshift.pki.material import read_certificates
-from certshift.planning import Act, Hold, Wait
+from certshift.pki.material import stored_certificates
+from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.records import STACK_LABEL, name_taken
-from certshift.valkey.contents import Certificates, Contents, leads_to, read_contents, stored
+from certshift.valkey.contents import Contents, leads_to, read_contents
 from certshift.valkey.evidence import handshakes, probe_needed, probes_each_pod
 from certshift.valkey.kinds import MADE_FOR_LABEL
 from certshift.valkey.observed import Observed
 from certshift.valkey.reloading import reloads_now
-
-Pending = Act | Wait | Hold
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def _follow(seen: Observed, certificate: Obj, secret: Obj, authority: Authority)
         return None  # A reissue would swap the root under the nodes. They move to a copy first.
     if step := follow_signer(certificate, authority, seen.intent.entry, seen.world):
         return step
-    if not overlapping(authority) and len(stored(secret, "ca.crt")) > 1:
+    if not overlapping(authority) and len(stored_certificates(secret, "ca.crt")) > 1:
         return reissue(certificate, "its Secret still trusts the other root", seen.world)
     return None
 
@@ -117,10 +115,10 @@ def _certificate_name(seen: Observed, slot: str, authority: Authority | None) ->
     """One of two names, so that what another CA issues can be judged before any node loads it."""
     cluster, namespace, issuer = seen.world.cluster, seen.intent.namespace, seen.intent.issuers[slot]
     first = seen.intent.certificate_name(slot)
-    roots = authority.roots if authority else _signing_roots(seen, slot)
+    roots = authority.roots if authority else signers_of(issuer, namespace, seen.world)
 
     def is_current(name: str) -> bool:
-        chain = stored(cluster.get(SECRET, namespace, name), "tls.crt")
+        chain = stored_certificates(cluster.get(SECRET, namespace, name), "tls.crt")
         reference = dig(cluster.get(CERTIFICATE, namespace, name), "spec", "issuerRef")
         same_root = leads_to(chain, roots) if roots and chain else True
         # Without a Certificate only the root can show that the Secret is this issuer's.
@@ -129,14 +127,6 @@ def _certificate_name(seen: Observed, slot: str, authority: Authority | None) ->
     names = sorted((first, f"{first}-b"), key=lambda name: (name not in seen.names.values(), name not in seen.in_use))
     found = _first(name for name in names if is_current(name)) or _first(n for n in names if n not in seen.in_use)
     return found or Wait("RollingOut", f"{seen} is still changing from one certificate to another")
-
-
-def _signing_roots(seen: Observed, slot: str) -> Certificates:
-    issuer = find_issuer(seen.intent.issuers[slot], seen.intent.namespace, seen.world)
-    try:
-        return read_certificates(signing_certificates(issuer, seen.world)) if issuer else ()
-    except ValueError:
-        return ()
 
 
 def _first(names: Iterable[str]) -> str | None:

@@ -7,10 +7,10 @@ from datetime import datetime
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, encode_data
 from certshift.kube.writes import Create, Patch, Write, manifest
-from certshift.pki.material import signed_by, to_pem
-from certshift.planning import Act, Hold, Wait
+from certshift.pki.material import signed_by, stored_certificates, to_pem
+from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.records import name_taken
-from certshift.valkey.contents import Contents, Slots, distrust, loadout_of, read_contents, stored
+from certshift.valkey.contents import Contents, Slots, distrust, loadout_of, read_contents
 from certshift.valkey.evidence import accepted, handshakes, probe_needed
 from certshift.valkey.observed import Observed
 from certshift.values import short_hash
@@ -77,7 +77,7 @@ def started_before(seen: Observed, moment: datetime) -> bool:
 
 
 def on_a_bridge(seen: Observed) -> bool:
-    return len(stored(seen.server_secret, "ca.crt")) > 1
+    return len(stored_certificates(seen.server_secret, "ca.crt")) > 1
 
 
 def bridged(seen: Observed, slots: Slots) -> Slots:
@@ -93,14 +93,14 @@ def bridged(seen: Observed, slots: Slots) -> Slots:
     return next((stop for stop in stops if not distrust(running, loadout_of(stop), seen.world.now)), slots)
 
 
-def fill_in_place(seen: Observed, name: str, goal: Contents) -> Act | Wait | Hold | None:
+def fill_in_place(seen: Observed, name: str, goal: Contents) -> Pending | None:
     """The next write to the Secret that the nodes mount and reload. A leaf goes in only once all of them accept it."""
     secret = seen.world.cluster.get(SECRET, seen.intent.namespace, name)
     if secret is None:
         return Act("RestoringSecret", f"Writing Secret {name} again", [Create(SECRET, _restored(seen, name, goal))])
-    chain = stored(secret, "tls.crt")
+    chain = stored_certificates(secret, "tls.crt")
     same_signer = bool(chain) and len(goal.chain) > 1 and signed_by(chain[0], goal.chain[1])
-    if stored(secret, "ca.crt") != goal.roots:
+    if stored_certificates(secret, "ca.crt") != goal.roots:
         data = goal.data() if same_signer else encode_data({"ca.crt": to_pem(goal.roots)})
         return Act(
             "WideningTrust", f"Putting both roots in {describe(secret)}", [Patch(SECRET, secret, {"data": data})]

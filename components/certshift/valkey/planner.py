@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from certshift.kube.objects import condition, dig
 from certshift.pki.authority import Loaded, read_authority
-from certshift.planning import Act, Decision, Done, Hold, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
 from certshift.valkey import reports, rules, upgrade
 from certshift.valkey.contents import Slots, loadout_of, unusable
 from certshift.valkey.evidence import probe_needed, probes_each_pod, serving, trust_loaded
 from certshift.valkey.fields import installed_layout, installed_slots
-from certshift.valkey.issuing import Feed, Pending, feed_for
+from certshift.valkey.issuing import Feed, feed_for
 from certshift.valkey.leftovers import delete_unused
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts

@@ -1,8 +1,9 @@
 """Whether a roll keeps the data. The operator fails over only nodes that it can reach, and restarts the rest empty."""
 
 from certshift.kube.kinds import SECRET
+from certshift.pki.material import stored_certificates
 from certshift.planning import Hold, Wait
-from certshift.valkey.contents import Slots, distrust, loadout_of, stored
+from certshift.valkey.contents import Slots, distrust, loadout_of
 from certshift.valkey.evidence import handshakes, probes_each_pod
 from certshift.valkey.mounting import started_before
 from certshift.valkey.observed import Observed
@@ -66,8 +67,8 @@ def _running(seen: Observed) -> list[Loadout] | None:
             continue
         names = seen.names | {"server": name}
         secrets = {slot: seen.world.cluster.get(SECRET, seen.intent.namespace, each) for slot, each in names.items()}
-        chains = [stored(secrets[slot], "tls.crt") for slot in ("server", "outbound") if slot in secrets]
-        roots = stored(secrets.get("serverCA", secrets["server"]), "ca.crt")
+        chains = [stored_certificates(secrets[slot], "tls.crt") for slot in ("server", "outbound") if slot in secrets]
+        roots = stored_certificates(secrets.get("serverCA", secrets["server"]), "ca.crt")
         if not (all(chains) and roots):
             return None
         if not (reloads_now(seen) or seen.rolling) and started_before(seen, chains[0][0].not_valid_before_utc):

@@ -5,8 +5,8 @@ import json
 from certshift.kube.kinds import CONFIG_MAP, CRD, SECRET
 from certshift.kube.objects import annotations_of, describe, dig
 from certshift.kube.schema import schema_of
+from certshift.pki.material import stored_certificates
 from certshift.planning import Act, Hold, Wait
-from certshift.valkey.contents import stored
 from certshift.valkey.fields import LAYOUTS, NEWEST, Layout, installed_layout, layout_for, once_written
 from certshift.valkey.kinds import VALKEY_NODE
 from certshift.valkey.observed import Observed
@@ -37,7 +37,7 @@ def recover(seen: Observed) -> Act | Hold | None:
         return Hold("SecretNameLost", cause, f"write the name at {seen.layout}, or {ACCEPT}")
     state = "is frozen" if seen.has_tls_block else "is about to restart empty and in plaintext"
     trust = names.get("serverCA", names["server"])
-    if not stored(seen.world.cluster.get(SECRET, seen.intent.namespace, trust), "ca.crt"):
+    if not stored_certificates(seen.world.cluster.get(SECRET, seen.intent.namespace, trust), "ca.crt"):
         if seen.intent.spec.allow_data_loss:
             return None
         cause = f"{seen} {state}: {lost}. Its Secret {trust} is gone or has no ca.crt"
