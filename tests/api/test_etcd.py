@@ -10,7 +10,8 @@ from certshift.hooks.run import CannotRemoveError
 from certshift.kube.client import Client
 from certshift.kube.config import Target
 from certshift.planning import Done
-from certshift.probes.etcd import ClientPair, EtcdHealth
+from certshift.probes.etcd import EtcdHealth
+from certshift.probes.etcd_signing import ClientPair
 from certshift_lab import crds
 from certshift_lab.stand_ins.etcd_pki import SERVER, issue, make_ca
 from certshift_lab.stand_ins.etcd_servers import EtcdMembers

@@ -9,7 +9,8 @@ from certshift.kube.objects import encode_data, secret_value
 from certshift.kube.writes import Create
 from certshift.pki.material import read_material
 from certshift.planning import Act, Memory, Snapshot, Wait, World
-from certshift.probes.etcd import Answer, NewClientPair
+from certshift.probes.etcd import Answer
+from certshift.probes.etcd_signing import NewClientPair
 from certshift.stack.load import build_stack
 from certshift_lab.stand_ins.etcd_pki import issue, key_named, make_ca
 
@@ -31,7 +32,7 @@ def client_data(days_left, ca=CA):
 def reuse_one_key(monkeypatch):
     """Making an RSA key would be most of these tests' time."""
     key = key_named("new")
-    monkeypatch.setattr("certshift.probes.etcd._new_key", lambda: key)
+    monkeypatch.setattr("certshift.probes.etcd_signing._new_key", lambda: key)
 
 
 def merged(old, patch):

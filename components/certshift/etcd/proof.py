@@ -8,7 +8,8 @@ from certshift.etcd.model import endpoint_address
 from certshift.kube.objects import describe
 from certshift.pki.material import to_pem
 from certshift.planning import Hold, Wait, World
-from certshift.probes.etcd import ClientPair, EtcdHealth
+from certshift.probes.etcd import EtcdHealth
+from certshift.probes.etcd_signing import ClientPair
 
 
 def prove(pair: ClientPair, what: str, found: Found, authority: Authority, world: World) -> Wait | Hold | bool:

@@ -12,7 +12,6 @@ from certshift.kube.kinds import SECRET
 from certshift.probes.grpc_causes import CLIENT_REFUSED, refusal_cause
 from certshift.probes.grpc_channel import Credentials, GrpcClient, read_credentials
 from certshift.probes.grpc_greeting import greet
-from certshift.probes.grpc_greeting import served_chain as served_chain
 from certshift.probes.reach import Endpoint, Reached, Unreachable, reach
 
 if TYPE_CHECKING:

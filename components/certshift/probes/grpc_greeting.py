@@ -1,16 +1,14 @@
 """The start of a TLS connection, without gRPC, which hides the served chain and logs each refusal to stderr."""
 
-import secrets
 import socket
 import ssl
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from cryptography import x509
-from cryptography.hazmat.primitives import serialization
 
-from certshift.pki.material import read_certificates, read_key
+from certshift.pki.material import read_certificates
+from certshift.probes.client_key import present
 from certshift.probes.grpc_channel import Credentials
 from certshift.probes.reach import CONNECT_SECONDS, Reached
 
@@ -46,16 +44,7 @@ def _connect(place: Reached, server_name: str, credentials: Credentials) -> Iter
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols(["h2"])
     if credentials.identity:
-        # Python loads a key only from a file, so that file is encrypted under a password that is never stored.
-        password = secrets.token_hex(32).encode()
-        locked = read_key(credentials.key).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.BestAvailableEncryption(password),
-        )
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(credentials.chain + locked)
-            context.load_cert_chain(file.name, password=password)
+        present(context, credentials.chain, credentials.key)
     with (
         socket.create_connection((place.host, place.port), CONNECT_SECONDS) as plain,
         context.wrap_socket(plain, server_hostname=server_name, do_handshake_on_connect=False) as secured,

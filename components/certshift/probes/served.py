@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from certshift.pki.material import fingerprint
-from certshift.probes.grpc_call import served_chain
+from certshift.probes.grpc_greeting import served_chain
 from certshift.probes.https import HttpsProbe
 from certshift.probes.reach import Endpoint, Reached, Unreachable, reach
 

@@ -1,23 +1,20 @@
 """One PING on a new TLS connection. Only a reply counts: under TLS 1.3 a refused client still ends its handshake."""
 
-import secrets
 import socket
 import ssl
-import tempfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from cryptography import x509
-from cryptography.hazmat.primitives import serialization
 
 from certshift.errors import ClusterError
 from certshift.kube.kinds import SECRET
-from certshift.pki.material import read_key, to_pem
-from certshift.probes.grpc_call import served_chain
+from certshift.pki.material import to_pem
+from certshift.probes.client_key import present
 from certshift.probes.grpc_causes import refusal_cause
 from certshift.probes.grpc_channel import Credentials, read_credentials
+from certshift.probes.grpc_greeting import served_chain
 from certshift.probes.reach import CONNECT_SECONDS, Endpoint, Reached, Unreachable, reach
 
 if TYPE_CHECKING:
@@ -96,15 +93,5 @@ def _context(credentials: Credentials) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=to_pem(credentials.roots).decode())
     if credentials.identity:
-        # `ssl` reads keys only from files, so the file gets one under a password that never leaves memory.
-        password = secrets.token_hex(32).encode()
-        locked = read_key(credentials.key).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.BestAvailableEncryption(password),
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder) / "client.pem"
-            file.write_bytes(to_pem(credentials.identity.chain) + locked)
-            context.load_cert_chain(file, password=password)
+        present(context, credentials.chain, credentials.key)
     return context
