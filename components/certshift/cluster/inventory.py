@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from certshift.cluster.identity import Cluster
 from certshift.cluster.intent import ClusterIntent
-from certshift.cluster.servers import _endpoints, server_pods
+from certshift.cluster.servers import server_endpoints, server_pods
 from certshift.planning import World
 from certshift.planning.inventory import Item, Kept
 from certshift.probes.served import ServedAt
@@ -14,7 +14,7 @@ def inventory(world: World) -> Iterator[Item]:
     for intent in world.wanted(ClusterIntent):
         entry, namespace, name = intent.entry, intent.spec.namespace, intent.server_name
         cluster = Cluster(intent, world)
-        found = _endpoints(cluster, server_pods(cluster))
+        found = server_endpoints(cluster, server_pods(cluster))
         servers = [ServedAt(endpoint, name) for endpoint, _ in found] if isinstance(found, list) else []
         unseen = "probe.statusOnly is set" if intent.spec.probe.status_only else "no ready server was found"
         yield Kept(

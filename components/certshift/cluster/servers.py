@@ -34,7 +34,7 @@ def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold
         return wait
     if spec.probe.status_only:
         return Verdict(False, "probe.statusOnly is set")
-    endpoints = _endpoints(cluster, pods)
+    endpoints = server_endpoints(cluster, pods)
     if not isinstance(endpoints, list):
         return endpoints
     secret = (spec.namespace, intent.client_secret)
@@ -78,7 +78,7 @@ def _rolling(cluster: Cluster, identity: Identity, pods: list[Obj]) -> Wait | No
     return None
 
 
-def _endpoints(cluster: Cluster, pods: list[Obj]) -> list[tuple[Endpoint, str]] | Verdict | Wait:
+def server_endpoints(cluster: Cluster, pods: list[Obj]) -> list[tuple[Endpoint, str]] | Verdict | Wait:
     """Each with the UID of its pod."""
     spec, service = cluster.intent.spec, _service(cluster)
     if spec.probe.address:

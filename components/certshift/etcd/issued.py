@@ -1,15 +1,13 @@
 """Renewal by cert-manager, for an external etcd that etcdadm does not manage."""
 
-from certshift.etcd.authority import Authority, read_authority
+from certshift.etcd.authority import Authority
 from certshift.etcd.client import Due, Stored
-from certshift.etcd.find import Found, find
-from certshift.etcd.model import EtcdIntent
+from certshift.etcd.find import Found
 from certshift.kube.objects import describe, dig
 from certshift.kube.writes import ensure
-from certshift.pki import authority as private_ca
 from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.pki.kinds import CERTIFICATE, GROUP
-from certshift.pki.leaves import follow_signer, issued_leaf, reissue
+from certshift.pki.leaves import issued_leaf, reissue
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken, owned_labels
@@ -74,24 +72,3 @@ def _wrong_issuer(ref: IssuerRef, authority: Authority) -> Hold:
         f"{ref} does not sign under etcd's CA in {describe(authority.secret)}",
         "use an issuer that does; a KubeadmControlPlane cannot follow a change of etcd's CA",
     )
-
-
-def rotation_step(intent: EtcdIntent, ca: private_ca.Authority, world: World) -> private_ca.Loaded | Pending:
-    """A new intermediate under the same root is followed. Neither etcd's trust nor the control plane's can widen."""
-    refusal = Hold(
-        "CARotationRefused",
-        f"The etcd of the Cluster {intent.identity} trusts the present CA alone, and Cluster API cannot change that",
-        "set the generation back, and give etcd a CA of its own",
-    )
-    if ca.root_changes and ca.phase == "widen":
-        return refusal
-    found = find(intent, world)
-    if isinstance(found, Hold):
-        return found
-    authority = read_authority(found, world.now)
-    if isinstance(authority, Hold):
-        return authority
-    if not authority.vouches_for([ca.signer], world.now):
-        return refusal
-    step = follow_signer(found.certificate, ca, intent.entry, world) if found.certificate else None
-    return step or private_ca.Loaded(probed=False)

@@ -160,7 +160,7 @@ class EtcdIntent(Intent):
         return [self.issuer] if self.issuer else []
 
     def rotation_step(self, authority: "Authority", world: World) -> "Loaded | Act | Wait | Hold":
-        from certshift.etcd.issued import rotation_step
+        from certshift.etcd.rotation import rotation_step
 
         return rotation_step(self, authority, world)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
-from certshift.etcd import issued, signing, words
+from certshift.etcd import issued, reports, signing
 from certshift.etcd.authority import cannot_sign, read_authority, unreadable_for_etcdadm
 from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.etcdadm import Etcdadm
@@ -39,7 +39,7 @@ def _while_paused(decision: Decision, plane: ControlPlane, world: World) -> Deci
     if stop and decision.pending and (refused or not decision.finishing):
         step = stop
     if isinstance(step, Hold):
-        step = words.left_paused(step, plane)
+        step = reports.left_paused(step, plane)
     return replace(decision, step=step, critical=True, details={**decision.details, "paused": True})
 
 
@@ -47,18 +47,18 @@ def _decide(found: Found, world: World) -> Decision:
     entry = found.intent.entry
     authority = misfit(found, world) or read_authority(found, world.now)
     if isinstance(authority, Wait | Hold):
-        return Decision(entry, authority, details=words.identity(found))
+        return Decision(entry, authority, details=reports.identity(found))
     now = Situation(found, authority, world)
-    base = Decision(entry, words.done(now, False), details=words.details(now), warnings=words.warnings(now))
+    base = Decision(entry, reports.done(now, False), details=reports.details(now), warnings=reports.warnings(now))
 
     def pending(step: Pending, *, finishing: bool = False) -> Decision:
         # Once the members are healthy, running out of time must not be what leaves the control plane paused.
         finishing = finishing and now.plane is not None and now.plane.pause is not None
-        return replace(base, step=step, forecast=words.forecast(now), finishing=finishing)
+        return replace(base, step=step, forecast=reports.forecast(now), finishing=finishing)
 
     if found.eks_anywhere:
         if now.due and not (now.under_way and now.due.usable):
-            return pending(words.only_observed(now.due))
+            return pending(reports.only_observed(now.due))
     elif step := (None if now.by_cert_manager else cannot_sign(authority, found)) or _follow_rollout(now):
         return pending(step)
     elif step := _renew(now):
@@ -69,7 +69,7 @@ def _decide(found: Found, world: World) -> Decision:
         return pending(probed, finishing=True)
     if not found.eks_anywhere and (step := _release(now) or _start_later(now) or _follow_roll(now)):
         return replace(pending(step, finishing=True), probed=probed)
-    return replace(base, step=words.done(now, probed), probed=probed)
+    return replace(base, step=reports.done(now, probed), probed=probed)
 
 
 def _follow_rollout(now: Situation) -> Pending | None:
@@ -97,7 +97,7 @@ def _follow_rollout(now: Situation) -> Pending | None:
         return None
     if etcdadm.stuck:
         return Hold("RolloutStuck", f"{etcdadm} can go no further: {etcdadm.stuck}", "delete its failed Machine")
-    return _controller_paused(now, etcdadm) or Wait("EtcdRollingOut", words.awaiting_members(now, etcdadm))
+    return _controller_paused(now, etcdadm) or Wait("EtcdRollingOut", reports.awaiting_members(now, etcdadm))
 
 
 def _controller_paused(now: Situation, etcdadm: Etcdadm) -> Hold | None:

@@ -130,6 +130,6 @@ class MultigresIntent(Intent):
         return [self.issuer] if self.issuer else []
 
     def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
-        from certshift.multigres.consumer import rotation_step
+        from certshift.multigres.rotation import rotation_step
 
         return rotation_step(self, authority, world)

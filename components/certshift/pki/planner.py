@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from certshift.pki import ca_removal, rotation
+from certshift.pki import removal, rotation
 from certshift.pki.ca_setup import Ca
 from certshift.pki.issuers import issuer_kind, issuer_not_ready
 from certshift.pki.model import IssuerIntent
@@ -24,4 +24,4 @@ def converge(world: World) -> Iterator[Decision]:
 def remove(world: World) -> Iterator[Decision]:
     for intent in world.dropped(IssuerIntent):
         if intent.spec.private_ca:
-            yield Decision(intent.entry, ca_removal.remove(Ca(intent, world)))
+            yield Decision(intent.entry, removal.remove(Ca(intent, world)))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from certshift.kube.objects import dig
 from certshift.pki.authority import Loaded, read_authority
 from certshift.pki.ca_model import CaRecord, Generation, Phase
-from certshift.pki.ca_removal import remove_leftovers
 from certshift.pki.ca_setup import (
     Ca,
     make_cluster_issuer,
@@ -18,6 +17,7 @@ from certshift.pki.ca_setup import (
 from certshift.pki.consumers import ask_consumers
 from certshift.pki.kinds import CLUSTER_ISSUER
 from certshift.pki.material import fingerprint
+from certshift.pki.removal import remove_leftovers
 from certshift.planning import Decision, Done, Hold, Pending, Wait
 
 _PHASES: tuple[Phase, ...] = ("widen", "move", "narrow")

@@ -8,7 +8,7 @@ from certshift.planning.inventory import Item, Kept
 from certshift.probes.served import ServedAt
 from certshift.temporal.kinds import TEMPORAL_CLIENT
 from certshift.temporal.model import TemporalIntent
-from certshift.temporal.rollout import _endpoints
+from certshift.temporal.rollout import server_endpoints
 from certshift.temporal.view import View
 
 
@@ -19,7 +19,7 @@ def inventory(world: World) -> Iterator[Item]:
         probed = hierarchy.features[-1:] if intent.spec.probe.address else hierarchy.features
         servers = {
             hierarchy.server(feature).secret: [
-                ServedAt(endpoint, hierarchy.server_name(feature)) for endpoint in _endpoints(feature, view)
+                ServedAt(endpoint, hierarchy.server_name(feature)) for endpoint in server_endpoints(feature, view)
             ]
             for feature in probed
         }

@@ -56,7 +56,7 @@ def verify(view: View) -> Verdict | Wait:
     for feature in hierarchy.features[-1:] if settings.address else hierarchy.features:
         name, secret = hierarchy.server_name(feature), (view.namespace, hierarchy.server(feature).secret)
         method = SYSTEM_INFO if feature == "frontend" else HEALTH_CHECK
-        endpoints = _endpoints(feature, view)
+        endpoints = server_endpoints(feature, view)
         if not endpoints:
             verdicts.append(Verdict(False, f"no ready {_PROBED[feature][0]} pod was found"))
         for endpoint in endpoints:
@@ -81,7 +81,7 @@ def _pods(role: str, view: View) -> list[Obj]:
     return [pod for pod in pods if wanted.items() <= labels_of(pod).items()]
 
 
-def _endpoints(feature: str, view: View) -> list[Endpoint]:
+def server_endpoints(feature: str, view: View) -> list[Endpoint]:
     settings = view.intent.spec.probe
     ports = {role: dig(view.present.spec, "services", role, "port") or _PORTS[role] for role in _PROBED[feature]}
     if settings.address:

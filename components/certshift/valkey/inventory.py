@@ -9,7 +9,7 @@ from certshift.probes.reach import Endpoint
 from certshift.probes.served import ServedAt
 from certshift.valkey.kinds import PORT
 from certshift.valkey.model import ValkeyIntent
-from certshift.valkey.planner import observe
+from certshift.valkey.observed import observe
 
 
 def inventory(world: World) -> Iterator[Item]:

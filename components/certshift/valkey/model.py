@@ -209,6 +209,6 @@ class ValkeyIntent(Intent):
         return self.issuers.values()
 
     def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
-        from certshift.valkey.planner import rotation_step
+        from certshift.valkey.rotation import rotation_step
 
         return rotation_step(self, world)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from certshift.kube.kinds import DEPLOYMENT, POD, SECRET, STATEFUL_SET
 from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of, selects
-from certshift.planning import World
+from certshift.planning import Hold, World
 from certshift.probes.reach import is_ready
-from certshift.valkey.fields import Layout
+from certshift.valkey.fields import Layout, installed_layout
 from certshift.valkey.kinds import CLUSTER_LABEL, INSTANCE_LABEL, NODE_POD, OPERATOR, TLS_VOLUME, VALKEY_NODE
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.record import TlsRecord
@@ -166,3 +166,11 @@ class Observed:
             return bool(workload.fullmatch(name_of(obj)))
 
         return [obj for obj in objects if belongs(obj)] if self.live else []
+
+
+def observe(intent: ValkeyIntent, world: World) -> Observed | Hold:
+    layout = installed_layout(intent.spec.kind, intent.target.schema(world))
+    if layout is None:
+        cause = f"The installed CRD {intent.kind.resource} has none of the TLS fields that certshift knows"
+        return Hold("CRDUnknown", cause, "upgrade certshift")
+    return Observed(intent, world, layout)

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from certshift.kube.objects import condition, dig
-from certshift.pki.authority import Loaded, read_authority
+from certshift.pki.authority import read_authority
 from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
 from certshift.valkey import reports, rules, upgrade
 from certshift.valkey.contents import Slots, loadout_of, unusable
 from certshift.valkey.evidence import probe_needed, probes_each_pod, serving, trust_loaded
-from certshift.valkey.fields import installed_layout, installed_slots
+from certshift.valkey.fields import installed_slots
 from certshift.valkey.issuing import Feed, feed_for
 from certshift.valkey.leftovers import delete_unused
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts
-from certshift.valkey.observed import Observed
+from certshift.valkey.observed import Observed, observe
 from certshift.valkey.reloading import Reloading, configured, plan_reloading, reloads_now
 from certshift.valkey.safety import roll_hold, switch_hold
 from certshift.valkey.writing import not_kept, spec_is_due, write_tls
@@ -34,23 +34,6 @@ class _Finished:
 def converge(world: World) -> Iterator[Decision]:
     for intent in world.wanted(ValkeyIntent):
         yield decide(intent, world)
-
-
-def rotation_step(intent: ValkeyIntent, world: World) -> Loaded | Wait | Hold:
-    """`decide` converges on the CA's present phase, so its being done is the answer."""
-    decision = decide(intent, world)
-    step = decision.step
-    if isinstance(step, Done):
-        return Loaded(decision.probed)
-    return Wait(step.reason, step.message) if isinstance(step, Act | Wait) else step
-
-
-def observe(intent: ValkeyIntent, world: World) -> Observed | Hold:
-    layout = installed_layout(intent.spec.kind, intent.target.schema(world))
-    if layout is None:
-        cause = f"The installed CRD {intent.kind.resource} has none of the TLS fields that certshift knows"
-        return Hold("CRDUnknown", cause, "upgrade certshift")
-    return Observed(intent, world, layout)
 
 
 def decide(intent: ValkeyIntent, world: World) -> Decision:

@@ -10,8 +10,7 @@ from certshift.planning.records import STACK_LABEL, is_ours
 from certshift.valkey.kinds import MADE_SECRET
 from certshift.valkey.leftovers import delete_unused, made
 from certshift.valkey.model import ValkeyIntent
-from certshift.valkey.observed import Observed
-from certshift.valkey.planner import observe
+from certshift.valkey.observed import Observed, observe
 from certshift.valkey.record import TlsRecord
 
 _NO_STACK = {"labels": {STACK_LABEL: None}}

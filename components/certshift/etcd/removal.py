@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from certshift.etcd import words
+from certshift.etcd import reports
 from certshift.etcd.authority import Authority, read_authority
 from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.find import Found, find
@@ -33,7 +33,7 @@ def _release(found: Found, world: World) -> Step:
         return Done("Released", "certshift has nothing on the control plane.")
     if plane.own_annotations and not _is_safe_to_release(found, world):
         cause = "The etcd rollout or its renewal is unfinished, and new machines would get the old certificate"
-        return words.left_paused(Hold("PauseLeftBehind", cause, "put the entry back in the stack"), plane)
+        return reports.left_paused(Hold("PauseLeftBehind", cause, "put the entry back in the stack"), plane)
     return Act("Releasing", f"take certshift's annotations off {plane}", [plane.release(None)])
 
 
