@@ -23,7 +23,7 @@ from certshift.pki.leaves import follow_signer, issued_leaf
 from certshift.pki.material import Material, chain_fault, read_certificates, serving_material, to_pem
 from certshift.planning import Act, Entry, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken, owned_labels
-from certshift.planning.targets import Target
+from certshift.planning.targets import Target, overlay
 from certshift.values import short_hash
 
 CLUSTER_LABEL = "certshift.io/cluster"
@@ -196,13 +196,7 @@ def _fields(cluster: Cluster, files: str) -> Obj:
     restart: Obj = {FILES_ANNOTATION: files}
     for key in reversed(resource.pod_annotations.split(".")[1:]):
         restart = {key: restart}
-    return _overlay(resource.tls, restart)
-
-
-def _overlay(base: Obj, more: Obj) -> Obj:
-    """Unlike a merge patch, this keeps the nulls that ask for a field's removal."""
-    both = {key: _overlay(base[key], item) for key, item in more.items() if isinstance(base.get(key), dict)}
-    return base | more | both
+    return overlay(resource.tls, restart)
 
 
 def _configure(cluster: Cluster, identity: Identity) -> Pending | None:

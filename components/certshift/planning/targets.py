@@ -55,7 +55,7 @@ class Target:
             return Hold("OwnedByController", cause, "set TLS on that object instead")
         if self.spec is not None and (taken := name_taken(live, world.stack)):
             return Hold(taken.reason, taken.cause, f"leave out spec to change only its TLS fields, or {taken.fix}")
-        if unknown := list(unknown_fields(self.schema(world), {"spec": (self.spec or {}) | tls})):
+        if unknown := list(unknown_fields(self.schema(world), {"spec": overlay(self.spec or {}, tls)})):
             cause = f"The installed CRD {self.kind.resource} has no {', '.join(unknown)}"
             return Hold("FieldNotSupported", cause, "correct the field, or upgrade the operator and its CRDs")
         return None
@@ -86,7 +86,7 @@ class Target:
             return Hold("WriteNotKept", cause, "find the webhook or the sync tool that resets them")
         if _holds(live.get("spec"), tls):
             reason, message = "UpdateCluster", f"update the spec of {self}"
-        patch = {"spec": changes | tls, "metadata": record if changes else {}}
+        patch = {"spec": overlay(changes, tls), "metadata": record if changes else {}}
         act, last = Act(reason, message, [Patch(self.kind, live, patch)]), world.last_decision(self.entry)
         # The same write to the same version changed nothing, so rest for a round before the next try.
         return Wait(reason, f"{self} has not taken the change") if last and last.step == act else act
@@ -112,6 +112,12 @@ def merged(value: Any, patch: Any) -> Any:
     return {key: item for key, item in old.items() if key not in patch} | {
         key: merged(old.get(key), item) for key, item in patch.items() if item is not None
     }
+
+
+def overlay(base: Obj, more: Obj) -> Obj:
+    """Two merge patches as one. Unlike `merged`, this keeps the nulls that ask for a field's removal."""
+    nested = (key for key, item in more.items() if isinstance(item, dict) and isinstance(base.get(key), dict))
+    return base | more | {key: overlay(base[key], more[key]) for key in nested}
 
 
 def _holds(live: Any, wanted: Any) -> bool:
