@@ -4,6 +4,7 @@ from certshift.etcd.rules import CA_SECRET_SUFFIX
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
 from certshift.pki.authority import Authority, Consumer, Loaded, stored_certificate
+from certshift.pki.ca_model import CaRecord
 from certshift.pki.ca_setup import Ca
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import follow_signer
@@ -34,17 +35,35 @@ def ask_consumers(ca: Ca, authority: Authority) -> Loaded | Pending:
     # This stack's label is not enough: an entry that has left the stack leaves its certificates in use.
     covered = {_place(obj) for intent, _ in answers for obj in intent.manifests() if obj["kind"] == CERTIFICATE.name}
     covered |= {place for answer in loaded for place in answer.certificates}
-    others = [found for found in certificates_of(name, world) if _place(found) not in covered]
-    if step := _etcdadm_refusal(others, authority, world) or _follow_others(ca, authority, others):
+    signers = _issuers_sharing_a_key(ca)
+    others = [found for each in signers for found in certificates_of(each, world) if _place(found) not in covered]
+    if step := _etcdadm_refusal(others, authority, world) or _follow_others(ca, authority, others, signers):
         return step
     return Loaded(bool(loaded) and not others and all(answer.probed for answer in loaded))
 
 
-def _follow_others(ca: Ca, authority: Authority, others: list[Obj]) -> Pending | None:
+def _issuers_sharing_a_key(ca: Ca) -> dict[str, str]:
+    """The CA's ClusterIssuer and any other with one of its intermediates, such as an alias, each with that Secret."""
+    record = CaRecord.read(ca.trust)
+    keys = [ca.objects.intermediate_name(generation) for generation in (record.generations if record else ())]
+    found = {name_of(each): dig(each, "spec", "ca", "secretName") for each in ca.world.cluster.list(CLUSTER_ISSUER)}
+    return {name: key for name, key in found.items() if key in keys}
+
+
+def _follow_others(ca: Ca, authority: Authority, others: list[Obj], signers: dict[str, str]) -> Pending | None:
     if not others or ca.spec.other_certificates == "ignore":
         return None
     if ca.spec.other_certificates == "hold":
         return _unknown_consumers(others, authority)
+    for found in others:
+        issuer = found["spec"]["issuerRef"]["name"]
+        if signers[issuer] != signers[ca.objects.name]:
+            return Hold(
+                "UnknownConsumers",
+                f"ClusterIssuer {issuer} signs {describe(found)} with Secret {signers[issuer]}, which the rotation "
+                "would delete",
+                f"add an entry for its cluster, or have that issuer sign with Secret {signers[ca.objects.name]}",
+            )
     steps = ((describe(found), follow_signer(found, authority, ca.intent.entry, ca.world)) for found in others)
     behind = [(who, step) for who, step in steps if step]
     return _combine(behind, authority) if behind else None

@@ -256,6 +256,20 @@ def test_removal_keeps_mtls_and_the_alias_while_a_cluster_uses_them():
     assert paper.kube.get(*CLUSTER_ISSUER, None, ALIAS) is None
 
 
+@pytest.mark.parametrize("others", ["hold", "reissue"])
+def test_a_rotation_keeps_the_key_of_an_alias_whose_cluster_has_left_the_stack(others):
+    paper = secured(issuer_name=False)
+    paper.section, paper.name, entries = "issuers", "internal", paper.config.pop("multigres")
+    paper.ca.update(generation=2, otherCertificates=others)
+    step = paper.up().step
+    assert (step.reason, "orders.prod.multigres.internal" in step.message) == ("UnknownConsumers", True)
+    assert paper.kube.secret("cert-manager", "internal-intermediate-1-1")
+
+    paper.config["multigres"] = entries
+    assert paper.up(allowDisruption=True, rounds=300).step.reason == "Ready"
+    assert paper.roots_in_use() == {paper.kube.secret("cert-manager", "internal-root-2")["tls.crt"]}
+
+
 def test_version_1_records():
     """Clusters carry these texts, so later releases must go on reading them."""
     paper = PaperMultigres(issuer_name=False, spec={"postgresPasswordSecretRef": {"name": "db"}})
