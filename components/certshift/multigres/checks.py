@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from certshift.kube.objects import Obj, annotations_of, controller_of, describe, dig, name_of, namespace_of
+from certshift.kube.objects import Obj, annotations_of, condition, controller_of, describe, dig, name_of, namespace_of
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
@@ -41,6 +41,10 @@ def client_certificate_missing(view: View) -> Wait | Hold | None:
     name = view.identity(kinds.OPERATOR)
     if view.live is None or view.certificate(name):
         return None
+    if _asks_for_a_client(view):
+        return Wait(
+            kinds.CLIENT_UNAVAILABLE, f"the operator waits for its own Certificate {name}, which it has not made yet"
+        )
     waited = view.world.waited(view.intent.entry, "OperatorClientPending") > _ONE_RECONCILE.total_seconds()
     given_up = view.world.waited(view.intent.entry, "OperatorTooOld") > 0
     if not (waited or given_up or _has_client_certificate(view.live, view.world) is False):
@@ -62,6 +66,12 @@ def warnings(view: View) -> list[str]:
     if rival := _public_rival(view):
         found.append(f"{rival} also asks for the Secret {kinds.PUBLIC_SECRET}, and serves this cluster's certificate.")
     return found
+
+
+def _asks_for_a_client(view: View) -> bool:
+    """Only an operator that is new enough reports this."""
+    postures = (condition(shard, "PostureConsistent") for shard in view.children(kinds.SHARD))
+    return any(posture and posture.reason == kinds.CLIENT_UNAVAILABLE for posture in postures)
 
 
 def _evidence(view: View) -> dict[str, bool]:

@@ -17,6 +17,7 @@ POOLER = "multipooler"
 OPERATOR = "multigres-operator"
 SERVERS = (POOLER, "multigateway", "multiorch", "multiadmin")
 POOLER_PORT = 15270
+CLIENT_UNAVAILABLE = "PoolerClientUnavailable"
 
 
 def identity(component: str, cluster: str, namespace: str) -> str:

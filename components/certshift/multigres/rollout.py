@@ -9,7 +9,7 @@ from certshift.planning.workloads import mounted_secrets, not_rolled, pod_troubl
 from certshift.probes.reach import is_ready
 
 _POSTURE_HINTS = {
-    "PoolerClientUnavailable": "the operator has not loaded its client certificate yet, and tries again every 10 s",
+    kinds.CLIENT_UNAVAILABLE: "the operator has not loaded its client certificate yet, and tries again every 10 s",
     "ObservationIncomplete": "the operator's calls to some poolers fail; it re-reads its Secret every 5 minutes",
 }
 

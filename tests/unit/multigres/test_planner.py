@@ -175,6 +175,17 @@ def test_an_operator_without_its_client_is_waited_for():
     assert (decision.step.reason, decision.pending) == ("PoolerClientUnavailable", True)
 
 
+def test_an_operator_that_asks_for_its_client_is_not_too_old_however_late_the_certificate_is():
+    paper = secured()
+    paper.kube.delete(*CERTIFICATE, "prod", "multigres-operator.orders.prod.multigres.internal")
+    posture = {"type": "PostureConsistent", "status": "Unknown", "reason": "PoolerClientUnavailable"}
+    paper.kube.patch(*SHARD, "prod", "orders-80-inf", {"status": {"conditions": [posture]}})
+    paper.begin()
+    assert {(each.step.reason, each.pending) for each in (paper.step() for _ in range(10))} == {
+        ("PoolerClientUnavailable", True)
+    }
+
+
 @pytest.mark.parametrize(
     ("kind", "name", "change", "reason"),
     [
