@@ -1,6 +1,6 @@
 """Whether an operator's Deployments and pods have taken a change."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from certshift.kube.objects import Obj, describe, dig, labels_of, selects
@@ -37,9 +37,11 @@ def pod_trouble(pods: Iterable[Obj]) -> str:
     return ""
 
 
-def not_rolled(deployment: Obj, pods: Iterable[Obj]) -> Wait | Hold | None:
+def not_rolled(deployment: Obj, pods: Sequence[Obj]) -> Wait | Hold | None:
     """Why the Deployment does not yet run only ready pods of its present template."""
     what, status, wanted = describe(deployment), deployment.get("status") or {}, deployment["spec"].get("replicas", 1)
+    if not status and not pods_of(deployment, pods):
+        return None  # It has never run anything, so only the operator's own status can speak for it.
     if status.get("observedGeneration") != deployment["metadata"].get("generation"):
         return Wait("RolloutPending", f"{what} has not begun to roll")
     counts = [status.get(key, 0) for key in ("replicas", "updatedReplicas", "availableReplicas")]

@@ -203,6 +203,19 @@ def test_a_healthy_cluster_is_not_believed_over_its_parts(kind, name, change, re
     assert (step.reason, name in step.message) == (reason, True)
 
 
+def test_where_no_pod_ever_runs_the_operators_status_decides_and_nothing_counts_as_probed():
+    paper = secured()
+    for pod in paper.kube.list(*POD):
+        paper.kube.delete(*POD, "prod", name_of(pod))
+    for deployment in paper.kube.list(*DEPLOYMENT):
+        paper.kube.patch(*DEPLOYMENT, "prod", name_of(deployment), {"status": None})
+    paper.begin()
+    report = paper.step().report()
+    assert (report["state"], report["probed"], "no server to probe" in report["message"]) == ("ready", False, True)
+    paper.kube.patch(*paper.kind, "prod", "orders", {"status": {"phase": "Progressing"}})
+    assert paper.step().step.reason == "ClusterNotHealthy"
+
+
 def test_poolers_are_found_by_the_cluster_label_and_their_secret_alone():
     paper = secured()
     bare = {"metadata": {"labels": {"app.kubernetes.io/part-of": None}}, "spec": {"containers": [{"name": "main"}]}}
