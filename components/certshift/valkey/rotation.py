@@ -3,6 +3,7 @@
 from certshift.pki.authority import Loaded
 from certshift.planning import Act, Done, Hold, Wait, World
 from certshift.valkey.model import ValkeyIntent
+from certshift.valkey.observed import Observed, observe
 from certshift.valkey.planner import decide
 
 
@@ -12,4 +13,9 @@ def rotation_step(intent: ValkeyIntent, world: World) -> Loaded | Wait | Hold:
     step = decision.step
     if isinstance(step, Done):
         return Loaded(decision.probed)
-    return Wait(step.reason, step.message) if isinstance(step, Act | Wait) else step
+    if isinstance(step, Act | Wait):
+        return Wait(step.reason, step.message)
+    seen = observe(intent, world)
+    # An object that is absent, or held in plaintext, has nothing to load.
+    without_tls = step.reason in ("ClusterNotFound", "DataLoss") and isinstance(seen, Observed) and not seen.in_use
+    return Loaded(False) if without_tls else step

@@ -228,6 +228,13 @@ def test_a_wait_for_the_operator_ends_in_a_hold(reason):
     assert held(paper, OWN).reason == reason
 
 
+def test_a_cluster_that_is_held_in_plaintext_does_not_hold_a_rotation():
+    paper = PaperValkey(secret=None)
+    paper.up(issuer={"generation": 1})
+    assert held(paper, issuer={"generation": 2}).reason == "DataLoss"
+    assert (paper.issuer.step.reason, paper.issuer.details["generation"]) == ("Ready", 2)
+
+
 def test_a_new_cluster_is_made_only_after_its_secret():
     paper = PaperValkey()
     paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
