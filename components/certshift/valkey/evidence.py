@@ -96,15 +96,15 @@ def accepted(seen: Observed, slots: Slots, client: tuple[str, str] | None = None
 
 def trust_loaded(seen: Observed, slots: Slots, authority: Authority) -> Answers | Wait:
     """During a change of root, wait until every server lets in just the clients that the phase says."""
-    why_not = ""
+    found = []
     for witness, welcome in ((authority.new_witness, True), (authority.old_witness, authority.phase != "narrow")):
         if witness is None or seen.world.cluster.get(SECRET, *witness) is None:
             continue
-        answers = (accepted if welcome else _turned_away)(seen, slots, (witness[0], witness[1]), authority.epoch)
-        if isinstance(answers, Wait):
-            return answers
-        why_not = why_not or answers.why_not
-    return Answers((), why_not)
+        found.append((accepted if welcome else _turned_away)(seen, slots, (witness[0], witness[1]), authority.epoch))
+    # Both witnesses are tried at once, since a preview runs only a few rounds of probes.
+    if waits := [each for each in found if isinstance(each, Wait)]:
+        return Wait(waits[0].reason, waits[0].message, [probe for wait in waits for probe in wait.probes])
+    return Answers((), next((each.why_not for each in found if isinstance(each, Answers) and each.why_not), ""))
 
 
 def probe_needed(seen: Observed, why_not: str) -> Hold:

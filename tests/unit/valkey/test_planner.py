@@ -2,6 +2,7 @@
 
 import pytest
 
+from certshift.hooks.loop import _PREVIEW_PROBE_ROUNDS
 from certshift.kube.objects import dig
 from certshift.planning import Act, Hold
 from certshift.planning.targets import merged
@@ -233,6 +234,16 @@ def test_a_cluster_that_is_held_in_plaintext_does_not_hold_a_rotation():
     paper.up(issuer={"generation": 1})
     assert held(paper, issuer={"generation": 2}).reason == "DataLoss"
     assert (paper.issuer.step.reason, paper.issuer.details["generation"]) == ("Ready", 2)
+
+
+def test_a_stopped_rotation_with_pods_out_of_reach_is_at_rest_within_a_preview():
+    paper = PaperValkey()
+    paper.up(issuer={"generation": 1}, bridgeRoots=True)
+    paper.reachable, ca = False, {"generation": 2, "stopAfter": "widen"}
+    report = paper.up(issuer=ca).report()
+    assert (report["reason"], paper.issuer.step.reason) == ("ConfiguredByStatus", "Stopped")
+    paper.want(issuer=ca)
+    assert [paper.step()[-1] for _ in range(_PREVIEW_PROBE_ROUNDS + 1)][-1].report() == report
 
 
 def test_a_new_cluster_is_made_only_after_its_secret():
