@@ -26,6 +26,7 @@ class PaperIssuance:
         """Begin a new run, which remembers nothing."""
         self.intents, problems = StackFile.model_validate(config).resolve(Path())
         assert not problems
+        self.dropped = ()
         self.memory = Memory(started=self.now + timedelta(seconds=1))
 
     def put(self, api_version, kind, namespace, name, metadata=None, **body):
@@ -39,7 +40,8 @@ class PaperIssuance:
     def step(self):
         """One round, in which each entry makes at most its first write. Returns the decisions."""
         self.now += timedelta(seconds=1)
-        world = World(Snapshot(self.objects.values()), self.now, intents=self.intents, memory=self.memory)
+        entries = {"intents": self.intents, "dropped_intents": self.dropped}
+        world = World(Snapshot(self.objects.values()), self.now, memory=self.memory, **entries)
         decisions = []
         for planner in self.planners:
             for decision in planner(world):

@@ -9,6 +9,7 @@ from certshift.pki.material import read_certificates
 from certshift.planning.targets import merged
 from certshift.probes.valkey import ValkeyProbe, ValkeyResult
 from certshift.valkey import planner as valkey
+from certshift.valkey import removal
 from certshift_lab import crds
 from certshift_lab.stand_ins.valkey import tls_fields
 from tests.support.authorities import issue
@@ -113,6 +114,17 @@ class PaperValkey(PaperIssuance):
         self.want(*arguments, **entry)
         self.acts.clear()
         return self.settle()
+
+    def take_out(self):
+        """The entry leaves the stack. Returns the last decision."""
+        dropped = self.intents[-1:]
+        self.acts.clear()
+        for planner in (removal.put_back, removal.remove):
+            self.begin({})
+            self.planners, self.dropped = (planner,), dropped
+            decision = self.settle()
+        del self.planners
+        return decision
 
     def renew(self):
         """cert-manager issues each of the namespace's Certificates again, unasked."""

@@ -2,18 +2,28 @@
 
 from collections.abc import Iterator
 
-from certshift.kube.objects import Obj, describe, dig, name_of
+from certshift.kube.kinds import SECRET
+from certshift.kube.objects import Obj, describe, dig, labels_of, name_of
 from certshift.kube.writes import Delete, Patch, Write
 from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Decision, Done, Hold, Step, Wait, World
 from certshift.planning.records import STACK_LABEL, is_ours
-from certshift.valkey.kinds import MADE_SECRET
+from certshift.valkey.contents import Contents, read_contents, unusable
+from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET
 from certshift.valkey.leftovers import delete_unused, made
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.observed import Observed, observe
 from certshift.valkey.record import TlsRecord
+from certshift.valkey.writing import write_tls
 
 _NO_STACK = {"labels": {STACK_LABEL: None}}
+
+
+def put_back(world: World) -> Iterator[Decision]:
+    for intent in world.dropped(ValkeyIntent):
+        seen = observe(intent, world)
+        step = _leave_copy(seen) if isinstance(seen, Observed) else None
+        yield Decision(intent.entry, step or Done("PutBack", f"{intent.identity} has no more to put back."))
 
 
 def remove(world: World) -> Iterator[Decision]:
@@ -31,10 +41,55 @@ def _remove(seen: Observed) -> Step:
         return delete_unused(seen, ()) or Done("Removed", f"{seen} and its certificates are gone.")
     if live["metadata"].get("deletionTimestamp"):
         return Wait("Deleting", f"{seen} is being deleted")
-    if seen.intent.spec.spec is not None and is_ours(live, seen.world.stack):
+    if _is_made_here(seen):
         hold = seen.world.deletion_hold(seen.intent.entry, f"{seen} and its data")
         return hold or Act("Deleting", f"Deleting {seen}", [Delete(seen.intent.kind, live)])
-    return _let_go(seen, live) or Done("Released", f"{seen} keeps its TLS settings and the Secrets that it uses.")
+    kept = f"{seen} keeps its TLS settings and the Secrets that it uses."
+    if copy := _mounted_copy(seen):
+        kept += f" Nothing renews {describe(copy)}, which is a copy: name another Secret before it expires."
+    return _let_go(seen, live) or Done("Released", kept)
+
+
+def _is_made_here(seen: Observed) -> bool:
+    return seen.live is not None and seen.intent.spec.spec is not None and is_ours(seen.live, seen.world.stack)
+
+
+def _mounted_copy(seen: Observed) -> Obj | None:
+    secret = seen.server_secret
+    return secret if secret and secret.get("immutable") and MADE_FOR_LABEL in labels_of(secret) else None
+
+
+def _leave_copy(seen: Observed) -> Act | Wait | None:
+    """Only `up` renews a copy, so the nodes go back to the Secret that it was made from, if that keeps the data."""
+    record = seen.record
+    if record is None or record.stack != seen.world.stack or _is_made_here(seen):
+        return None
+    if seen.unsettled:
+        just_written = record.written_at is not None and record.written_at >= seen.world.memory.started
+        return Wait("RollingOut", f"{seen} is not settled: {seen.unsettled}") if just_written else None
+    copy = _mounted_copy(seen)
+    if copy is None or len(seen.names) > 1 or not seen.survives_restart or seen.stopped_operator:
+        return None
+    if home := next((name for name in _sources(seen) if _can_replace(copy, name, seen)), None):
+        message = f"Changing {seen} from a copy back to Secret {home}; the operator restarts the pods one at a time"
+        return Act("LeavingCopy", message, [write_tls(seen, {"server": home}, only_tls=True)])
+    return None
+
+
+def _sources(seen: Observed) -> list[str]:
+    source = seen.intent.sources.get("server")
+    if source and source.secret_name:
+        return [source.secret_name] if source.namespace in (None, seen.intent.namespace) else []
+    return [name_of(each) for each in made(seen, CERTIFICATE) if dig(each, "spec", "secretName") == name_of(each)]
+
+
+def _can_replace(copy: Obj, name: str, seen: Observed) -> bool:
+    secret, now = seen.world.cluster.get(SECRET, seen.intent.namespace, name), seen.world.now
+    hosts = [seen.intent.server_name(seen.spec)] if seen.intent.is_cluster else []
+    running, coming = (each and read_contents("server", each, hosts, now) for each in (copy, secret))
+    if not (isinstance(running, Contents) and isinstance(coming, Contents)):
+        return False
+    return set(running.roots) == set(coming.roots) and not unusable({"server": coming}, now)
 
 
 def _let_go(seen: Observed, live: Obj) -> Step | None:
