@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from certshift.probes.client_key import present
 from certshift.probes.etcd_signing import ClientPair
+from certshift.probes.grpc_greeting import presented_chain
 from certshift.probes.reach import CONNECT_SECONDS
 
 if TYPE_CHECKING:
@@ -38,19 +39,12 @@ class EtcdHealth:
             plain = socket.create_connection((self.host, self.port), CONNECT_SECONDS)
         except (OSError, UnicodeError) as error:
             return Answer("unreachable", str(error))
-        try:
-            with plain, context.wrap_socket(plain) as connection:
-                connection.sendall(b"GET /health HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n")
-                with http.client.HTTPResponse(connection) as response:
-                    response.begin()
-        except ssl.SSLCertVerificationError as error:
-            return Answer("untrusted", error.verify_message)
-        except TimeoutError:
-            return Answer("unreachable", "no answer in time")
-        except (OSError, http.client.HTTPException):
-            # The same refusal shows as an alert, an empty read or a failed write, so its form says nothing.
-            return Answer("refused")
-        return Answer("accepted")
+        with plain:
+            try:
+                with context.wrap_socket(plain, do_handshake_on_connect=False) as connection:
+                    return _ask(connection)
+            except OSError as error:
+                return Answer("unreachable", str(error))
 
     def _context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -60,3 +54,22 @@ class EtcdHealth:
         context.load_verify_locations(cadata=self.roots.decode())
         present(context, self.pair.certificate, self.pair.key)
         return context
+
+
+def _ask(connection: ssl.SSLSocket) -> Answer:
+    try:
+        connection.do_handshake()
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n")
+        with http.client.HTTPResponse(connection) as response:
+            response.begin()
+    except ssl.SSLCertVerificationError as error:
+        return Answer("untrusted", error.verify_message)
+    except TimeoutError:
+        return Answer("unreachable", "no answer in time")
+    except (OSError, http.client.HTTPException):
+        if not presented_chain(connection):
+            # A tunnel or a load balancer with no member behind it takes the connection, and drops it.
+            return Answer("unreachable", "the connection ended before any server showed a certificate")
+        # The same refusal shows as an alert, an empty read or a failed write, so its form says nothing.
+        return Answer("refused")
+    return Answer("accepted")

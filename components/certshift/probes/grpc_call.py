@@ -61,7 +61,7 @@ class GrpcProbe:
             credentials = read_credentials(secret, self.roots)
             with reach(client, self.endpoint) as place:
                 if isinstance(place, Unreachable):
-                    return GrpcResult("down" if place.closed else "unreachable", "Unreachable", place.why)
+                    return GrpcResult(place.outcome, "Unreachable", place.why)
                 return call(place, self.server_name, credentials, self.method, self.request)
         except ClusterError as error:
             return GrpcResult("unreachable", "Unreachable", str(error))
@@ -77,9 +77,8 @@ def call(place: Reached, server_name: str, credentials: Credentials, method: str
             return replace(result, served=served)
         if result.reason == "DEADLINE_EXCEEDED":
             return GrpcResult("down", "NoReply", f"no reply came in {_CALL_SECONDS} s", served)
-    if fault := place.fault():
-        # Any other fault, such as a runtime that cannot forward, says nothing about the server.
-        return GrpcResult("down" if "refused" in fault.lower() else "unreachable", "Unreachable", fault)
+    if failure := place.failure():
+        return GrpcResult(failure.outcome, "Unreachable", failure.why)
     if not server_name:
         return GrpcResult("refused", "PlaintextRefused", "the server does not answer in plaintext")
     if not served:

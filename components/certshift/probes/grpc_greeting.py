@@ -21,7 +21,7 @@ def served_chain(place: Reached, server_name: str) -> Chain:
     with suppress(OSError, ValueError), _connect(place, server_name, Credentials(())) as secured:
         with suppress(OSError):
             secured.do_handshake()
-        return _chain(secured)
+        return presented_chain(secured)
     return ()
 
 
@@ -34,7 +34,7 @@ def greet(place: Reached, server_name: str, credentials: Credentials) -> tuple[C
             turned_away = not secured.recv(1)
         except OSError as error:
             turned_away = not isinstance(error, TimeoutError)
-        return _chain(secured), turned_away
+        return presented_chain(secured), turned_away
     return (), False
 
 
@@ -52,7 +52,7 @@ def _connect(place: Reached, server_name: str, credentials: Credentials) -> Iter
         yield secured
 
 
-def _chain(secured: ssl.SSLSocket) -> Chain:
+def presented_chain(secured: ssl.SSLSocket) -> Chain:
     # Public only from Python 3.13.
     found = secured._sslobj.get_unverified_chain()  # type: ignore[attr-defined]
     return read_certificates("".join(each.public_bytes() for each in found or ()).encode())

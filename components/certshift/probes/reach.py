@@ -61,6 +61,11 @@ class Reached:
     fault: Callable[[], str] = str
     """What the far end of a port forward has said went wrong, such as that nothing listens. Else empty."""
 
+    def failure(self) -> "Unreachable | None":
+        """Any fault but a closed port, such as a runtime that cannot forward, says nothing about the server."""
+        fault = self.fault()
+        return Unreachable(fault, closed="refused" in fault.lower()) if fault else None
+
     @property
     def target(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -71,6 +76,10 @@ class Unreachable:
     why: str
     closed: bool = False
     """The way there works, and the server is not up. Waiting may help, and status alone must not be believed."""
+
+    @property
+    def outcome(self) -> Literal["down", "unreachable"]:
+        return "down" if self.closed else "unreachable"
 
 
 @contextmanager

@@ -53,7 +53,7 @@ class ValkeyProbe:
             credentials = read_credentials(secret, self.roots)
             with reach(client, self.endpoint) as place:
                 if isinstance(place, Unreachable):
-                    return ValkeyResult("down" if place.closed else "unreachable", "Unreachable", place.why)
+                    return ValkeyResult(place.outcome, "Unreachable", place.why)
                 return ping(place, self.server_name, credentials)
         except ClusterError as error:
             return ValkeyResult("unreachable", "Unreachable", str(error))
@@ -80,8 +80,8 @@ def ping(place: Reached, server_name: str, credentials: Credentials) -> ValkeyRe
         return ValkeyResult("down", "NoReply", "no reply came over TLS; the server may be in plaintext")
     except OSError:
         pass
-    if fault := place.fault():
-        return ValkeyResult("down", "Unreachable", fault)
+    if failure := place.failure():
+        return ValkeyResult(failure.outcome, "Unreachable", failure.why)
     if not (served := served_chain(place, server_name)):
         return ValkeyResult("down", "NoTls", "the server does not speak TLS, or is not up")
     return ValkeyResult("refused", *refusal_cause(served, server_name, credentials, datetime.now(UTC)), served[0])
