@@ -9,9 +9,11 @@ from certshift.etcd.record import EtcdRecord, Pause
 from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, name_of, namespace_of
 from certshift.kube.writes import Patch
 
+_PAUSE_PREFIX = "certshift:"
+
 
 def _pause_value(stack: str) -> str:
-    return f"certshift:{stack}"
+    return _PAUSE_PREFIX + stack
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,11 @@ class ControlPlane:
 
     @property
     def pause(self) -> Pause | None:
-        return self.record.pause if self.record else None
+        """The pause annotation names its stack, so it is known for certshift's even if the record is lost."""
+        if self.record and self.record.pause:
+            return self.record.pause
+        value = annotations_of(self.obj).get(PAUSED, "")
+        return Pause(stack=value.removeprefix(_PAUSE_PREFIX)) if value.startswith(_PAUSE_PREFIX) else None
 
     @property
     def is_held(self) -> bool:

@@ -16,7 +16,7 @@ from certshift.etcd.proof import prove
 from certshift.etcd.situation import Situation
 from certshift.kube.objects import describe
 from certshift.kube.writes import Patch
-from certshift.planning import Act, Decision, Hold, Pending, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
 
 _UNPAUSE_SECONDS = 30
 """AWS's Cluster controller lifts its own pause soon after certshift's is gone."""
@@ -38,6 +38,9 @@ def _while_paused(decision: Decision, plane: ControlPlane, world: World) -> Deci
     refused = (decision.entry, step.reason) in world.memory.refused
     if stop and decision.pending and (refused or not decision.finishing):
         step = stop
+    if isinstance(step, Done):
+        cause = "EKS Anywhere has begun to manage this cluster, so certshift writes nothing more"
+        step = Hold("PauseLeftBehind", cause, "lift the pause yourself, once the etcd members are healthy")
     if isinstance(step, Hold):
         step = reports.left_paused(step, plane)
     return replace(decision, step=step, critical=True, details={**decision.details, "paused": True})
@@ -121,7 +124,7 @@ def _release(now: Situation) -> Pending | None:
     if plane is None:
         return None
     roll = now.found.intent.spec.roll_control_plane and now.needs_restart and not record.roll_asked
-    if record == now.record and not roll:
+    if record == now.record and not (roll or plane.pause):
         return None
     if record.since and (roll or plane.pause) and timedelta() < record.since - world.now <= timedelta(seconds=2):
         # Creation times are whole seconds. A machine made in the Secret's second would pass for an old one.

@@ -29,7 +29,7 @@ def remove(world: World) -> Iterator[Decision]:
 
 def _release(found: Found, world: World) -> Step:
     plane = ControlPlane(found.control_plane) if found.control_plane else None
-    if plane is None or plane.record is None or (plane.pause and plane.pause.stack != world.stack):
+    if plane is None or not (plane.record or plane.pause) or (plane.pause and plane.pause.stack != world.stack):
         return Done("Released", "certshift has nothing on the control plane.")
     if plane.own_annotations and not _is_safe_to_release(found, world):
         cause = "The etcd rollout or its renewal is unfinished, and new machines would get the old certificate"

@@ -114,6 +114,17 @@ def test_a_pause_that_someone_took_over_stays():
     assert (cluster.annotations[PAUSED], SKIP in cluster.annotations) == ("maintenance", False)
 
 
+def test_its_own_pause_is_lifted_even_if_the_record_was_deleted():
+    cluster = PaperCluster()
+    cluster.roll_etcd("replacing")
+    cluster.up()
+    del cluster.annotations[EtcdRecord.annotation]
+    assert cluster.up().report()["critical"]
+    cluster.report("healthy")
+    assert cluster.up().step.reason == "Current"
+    assert (PAUSED in cluster.annotations, len(cluster.secret_writes)) == (False, 1)
+
+
 def stuck(cluster):
     cluster["etcd"]["status"]["conditions"][-1]["reason"] = "MaxNumberOfEtcdMachinesReached"
 
@@ -134,6 +145,10 @@ def other_stack(cluster):
         (stuck, "RolloutStuck"),
         (refusing, "EtcdRefused"),
         (other_stack, "PausedByOtherStack"),
+        (
+            lambda cluster: cluster["edge"]["metadata"].update(managedFields=[{"manager": "eks-a-controller"}]),
+            "PauseLeftBehind",
+        ),
         (lambda cluster: cluster["edge"]["spec"].update(paused=True), "EtcdPaused"),
         (lambda cluster: cluster["edge-managed-etcd"]["data"].pop("tls.key"), "CAKeyMissing"),
     ],
