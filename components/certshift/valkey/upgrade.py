@@ -25,7 +25,7 @@ def recover(seen: Observed) -> Act | Hold | None:
     if not (names or old or seen.has_tls_block):
         return None
     lost = f"its Secret was named at {old}, which the installed CRD no longer has" if old else f"{seen.layout} is empty"
-    if seen.mounts and not any(seen.mounts):
+    if _serves_plaintext(seen, old):
         if seen.intent.spec.allow_data_loss:
             return None
         cause = f"{seen} has lost TLS and serves plaintext: {lost}. The restart has probably emptied it already"
@@ -44,6 +44,13 @@ def recover(seen: Observed) -> Act | Hold | None:
         return Hold("SecretNotFound", cause, "keep the operator stopped, restore the Secret, and run `pulumi up` again")
     message = f"{seen} {state}: {lost}. Writing {names['server']} at {seen.layout}"
     return Act("MigratingField" if old else "RestoringField", message, [write_tls(seen, names, only_tls=True)])
+
+
+def _serves_plaintext(seen: Observed, old: Layout | None) -> bool:
+    if seen.mounts:
+        return not any(seen.mounts)
+    # Unlike a new CRD, an edit raises the generation, so a status that is current says that the roll is over.
+    return old is None and not seen.has_tls_block and seen.unsettled is None
 
 
 def _former_names(seen: Observed) -> dict[str, str]:

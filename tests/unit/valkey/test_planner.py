@@ -246,6 +246,15 @@ def test_a_stopped_rotation_with_pods_out_of_reach_is_at_rest_within_a_preview()
     assert [paper.step()[-1] for _ in range(_PREVIEW_PROBE_ROUNDS + 1)][-1].report() == report
 
 
+def test_tls_that_someone_turned_off_is_not_turned_on_again_where_no_pod_can_be_seen():
+    paper = PaperValkey()
+    paper.up(OWN)
+    paper.patch({"spec": {"networking": None}})
+    paper.operate(times=3)
+    paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] != "Pod"}
+    assert held(paper, OWN).reason == "SilentlyPlaintext"
+
+
 def test_a_new_cluster_is_made_only_after_its_secret():
     paper = PaperValkey()
     paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
