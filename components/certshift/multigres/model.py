@@ -15,9 +15,9 @@ from certshift.pki.authority import Authority, Loaded
 from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
-from certshift.planning import READ, WRITE, Intent, Need, Pending, World
+from certshift.planning import READ, WRITE, Need, Pending, World
 from certshift.planning.inventory import Item
-from certshift.planning.targets import Target, name_from_key
+from certshift.planning.targets import Target, TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.values import DnsLabel, Hostname, Model
 
@@ -76,20 +76,12 @@ class MultigresSpec(Model):
         return MultigresIntent(key=key, name=name, spec=self, issuer=ref)
 
 
-class MultigresIntent(Intent):
+class MultigresIntent(TargetIntent):
     section = "multigres"
     name: str
     spec: MultigresSpec
     issuer: IssuerRef | None = None
     """None when the entry turns mTLS off."""
-
-    @property
-    def identity(self) -> str:
-        return f"{self.spec.namespace}/{self.name}"
-
-    @property
-    def claim(self) -> str:
-        return str(self.target)
 
     @property
     def target(self) -> Target:

@@ -8,15 +8,14 @@ from certshift.multigres.model import MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consumers import certificates_of
 from certshift.pki.kinds import CLUSTER_ISSUER
-from certshift.planning import Act, Decision, Done, Pending, World
+from certshift.planning import Act, Decision, Pending, World
 from certshift.planning.records import is_ours
 
 
 def remove(world: World) -> Iterator[Decision]:
     for intent in world.dropped(MultigresIntent):
         view = View(intent, world)
-        left = f"{view} is left as it is." if view.live else f"{view} is gone."
-        yield Decision(intent.entry, _next_deletion(view) or Done("Removed", left))
+        yield Decision(intent.entry, _next_deletion(view) or view.removed)
 
 
 def _next_deletion(view: View) -> Pending | None:

@@ -1,16 +1,14 @@
 """One entry, and what the cluster holds for it in this round."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
-from certshift.kube.kinds import POD, SECRET, Kind
+from certshift.kube.kinds import POD, Kind
 from certshift.kube.objects import Obj, dig, labels_of, name_of
 from certshift.kube.schema import declares
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
-from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.material import Material, material_in
-from certshift.planning import World
+from certshift.pki.target_view import TargetView
 from certshift.planning.workloads import is_finished, mounted_secrets
 
 
@@ -18,22 +16,7 @@ def has_internal_tls(cluster: Obj | None) -> bool:
     return bool(dig(cluster, "spec", "internalTLS", "enabled"))
 
 
-@dataclass(frozen=True)
-class View:
-    intent: MultigresIntent
-    world: World
-
-    def __str__(self) -> str:
-        return str(self.intent.target)
-
-    @property
-    def namespace(self) -> str:
-        return self.intent.spec.namespace
-
-    @property
-    def live(self) -> Obj | None:
-        return self.intent.target.live(self.world)
-
+class View(TargetView[MultigresIntent]):
     def supports(self, field: str) -> bool:
         return declares(self.intent.target.schema(self.world), "spec", field)
 
@@ -64,12 +47,6 @@ class View:
         """Each Certificate that the operator should have made, and its Secret."""
         internal = {name: name for name in map(self.identity, (*kinds.SERVERS, kinds.OPERATOR))}
         return internal | ({self.public_name: kinds.PUBLIC_SECRET} if self.public_name else {})
-
-    def certificate(self, name: str) -> Obj | None:
-        return self.world.cluster.get(CERTIFICATE, self.namespace, name)
-
-    def secret(self, name: str) -> Obj | None:
-        return self.world.cluster.get(SECRET, self.namespace, name)
 
     def material(self, secret_name: str) -> Material | None:
         return material_in(self.secret(secret_name))

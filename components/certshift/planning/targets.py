@@ -9,6 +9,7 @@ from certshift.kube.kinds import CRD, Kind
 from certshift.kube.objects import Obj, contains, controller_of, describe, merge_patch, without_nulls
 from certshift.kube.schema import schema_of, unknown_fields
 from certshift.kube.writes import Create, Patch, manifest
+from certshift.planning.intent import Intent
 from certshift.planning.records import Record, name_taken, owned_labels
 from certshift.planning.steps import Act, Entry, Hold, Wait
 from certshift.planning.world import World
@@ -94,6 +95,22 @@ class Target:
     def _spec_changes(self, live: Obj | None) -> Obj:
         applied = AppliedSpec.read(live)
         return {} if self.spec is None else merge_patch(applied.spec if applied else {}, without_nulls(self.spec))
+
+
+class TargetIntent(Intent):
+    """An entry that stands for one object of one kind."""
+
+    @property
+    def target(self) -> Target:
+        raise NotImplementedError
+
+    @property
+    def identity(self) -> str:
+        return f"{self.target.namespace}/{self.target.name}"
+
+    @property
+    def claim(self) -> str:
+        return str(self.target)
 
 
 def name_from_key(key: str) -> str:

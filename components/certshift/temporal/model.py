@@ -10,9 +10,9 @@ from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
 from certshift.pki.kinds import CERTIFICATE, ISSUER
 from certshift.pki.leaves import reissue_need
-from certshift.planning import READ, WRITE, Intent, Need, World
+from certshift.planning import READ, WRITE, Need, World
 from certshift.planning.inventory import Item
-from certshift.planning.targets import Target, name_from_key
+from certshift.planning.targets import Target, TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.temporal import rules
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES
@@ -111,18 +111,10 @@ class TemporalSpec(Model):
         return TemporalIntent(key=key, name=self.name or name_from_key(key), spec=self)
 
 
-class TemporalIntent(Intent):
+class TemporalIntent(TargetIntent):
     section = "temporal"
     name: str
     spec: TemporalSpec
-
-    @property
-    def identity(self) -> str:
-        return f"{self.spec.namespace}/{self.name}"
-
-    @property
-    def claim(self) -> str:
-        return str(self.target)
 
     @property
     def target(self) -> Target:

@@ -6,7 +6,7 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.writes import Delete
 from certshift.pki.kinds import CERTIFICATE
-from certshift.planning import Act, Decision, Done, Pending, World
+from certshift.planning import Act, Decision, Pending, World
 from certshift.planning.records import is_ours
 from certshift.temporal import clients, seeding
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS
@@ -18,8 +18,7 @@ from certshift.temporal.view import View
 def remove(world: World) -> Iterator[Decision]:
     for intent in world.dropped(TemporalIntent):
         view = View(intent, world)
-        left = f"{view} is left as it is." if view.live else f"{view} is gone."
-        yield Decision(intent.entry, _next_deletion(view) or Done("Removed", left))
+        yield Decision(intent.entry, _next_deletion(view) or view.removed)
 
 
 def _next_deletion(view: View) -> Pending | None:

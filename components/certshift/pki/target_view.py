@@ -1,0 +1,40 @@
+"""An operator's object, and the Certificates and Secrets that the operator keeps beside it."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from certshift.kube.kinds import SECRET
+from certshift.kube.objects import Obj
+from certshift.pki.kinds import CERTIFICATE
+from certshift.planning import Done, World
+from certshift.planning.targets import TargetIntent
+
+IntentT = TypeVar("IntentT", bound=TargetIntent)
+
+
+@dataclass(frozen=True)
+class TargetView(Generic[IntentT]):
+    intent: IntentT
+    world: World
+
+    def __str__(self) -> str:
+        return str(self.intent.target)
+
+    @property
+    def namespace(self) -> str:
+        return self.intent.target.namespace
+
+    @property
+    def live(self) -> Obj | None:
+        return self.intent.target.live(self.world)
+
+    @property
+    def removed(self) -> Done:
+        """For an entry that has left the stack."""
+        return Done("Removed", f"{self} is left as it is." if self.live else f"{self} is gone.")
+
+    def certificate(self, name: str) -> Obj | None:
+        return self.world.cluster.get(CERTIFICATE, self.namespace, name)
+
+    def secret(self, name: str) -> Obj | None:
+        return self.world.cluster.get(SECRET, self.namespace, name)
