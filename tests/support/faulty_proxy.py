@@ -17,7 +17,7 @@ FAULTS = ("409", "429", "503", "drop", "lost reply", "410", "expired token")
 
 
 class FaultyProxy:
-    """Spoils a `rate` of the requests with one of `faults`, or the next ones with those in `script`. Lists are paged."""
+    """Spoils a `rate` of the requests with one of `faults`, or the next with those in `script`. Lists are paged."""
 
     def __init__(self, upstream_kubeconfig, folder, *, faults=(), rate=0.0, seed=0, page_size=2):
         self.upstream, _ = open_http(Target(str(upstream_kubeconfig)))

@@ -45,7 +45,7 @@ def stack_files():
                 yield pytest.param(yaml.safe_load(block)["config"], id=page.stem)
 
 
-@pytest.mark.parametrize("config", stack_files())
+@pytest.mark.parametrize("config", list(stack_files()))
 def test_every_stack_file_shown_is_accepted(config):
     ours = {key.removeprefix("certshift:"): value for key, value in config.items() if key.startswith("certshift:")}
     ours.pop("include", None)
