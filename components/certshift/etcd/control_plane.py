@@ -38,7 +38,7 @@ class ControlPlane:
     @property
     def is_held(self) -> bool:
         """Paused in a way that no controller lifts."""
-        return self.pause is not None and {PAUSED, SKIP_PAUSE} <= annotations_of(self.obj).keys()
+        return bool(self.record and self.record.pause) and {PAUSED, SKIP_PAUSE} <= annotations_of(self.obj).keys()
 
     @property
     def own_annotations(self) -> list[str]:

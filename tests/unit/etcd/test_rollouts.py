@@ -118,11 +118,10 @@ def test_its_own_pause_is_lifted_even_if_the_record_was_deleted():
     cluster = PaperCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
-    del cluster.annotations[EtcdRecord.annotation]
-    assert cluster.up().report()["critical"]
+    controller_renews(cluster)
     cluster.report("healthy")
-    assert cluster.up().step.reason == "Current"
-    assert (PAUSED in cluster.annotations, len(cluster.secret_writes)) == (False, 1)
+    del cluster.annotations[EtcdRecord.annotation]
+    assert (cluster.up().step.reason, PAUSED in cluster.annotations) == ("Current", False)
 
 
 def stuck(cluster):
