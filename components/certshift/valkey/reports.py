@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from certshift.kube.objects import describe, dig
-from certshift.pki.material import covers, dns_names, fingerprint
+from certshift.pki.issuers import find_issuer, signers_of
+from certshift.pki.material import covers, dns_names, fingerprint, signed_by, stored_certificates
 from certshift.planning import Act, Done, Step, Wait
 from certshift.valkey.contents import Slots
 from certshift.valkey.issuing import Feed
@@ -41,12 +42,27 @@ def forecast(seen: Observed, step: Act | Wait) -> str:
             steps.append(f"create {seen} with TLS at {seen.layout}")
         elif not seen.names:
             steps.append(f"turn TLS on at {seen.layout}, which empties {seen}")
+        elif _leaves_root(seen) and not seen.intent.spec.bridge_roots:
+            if not seen.intent.spec.allow_data_loss:
+                return "; then ".join(steps) + "; then hold, since the issuer has another root: see bridgeRoots."
+            steps.append(f"roll the nodes onto another root, which empties {seen}")
         else:
             steps.append(f"have the nodes load them, by a reload or else a roll that keeps the data ({_ROLL})")
     steps.append("wait until the operator reports it healthy")
     if seen.intent.spec.tls and not seen.intent.spec.probe.status_only:
         steps.append("compare what each pod serves with the Secret")
     return "; then ".join(steps) + "."
+
+
+def _leaves_root(seen: Observed) -> bool:
+    """Whether it is known already that the nodes will not trust what the issuer signs."""
+    issuer, roots = seen.intent.issuers.get("server"), stored_certificates(seen.server_secret, "ca.crt")
+    if issuer is None or not roots or "serverCA" in seen.names:
+        return False
+    signers = signers_of(issuer, seen.intent.namespace, seen.world)
+    if not signers:
+        return issuer.made_by is not None and find_issuer(issuer, seen.intent.namespace, seen.world) is None
+    return not any(each in roots or signed_by(each, root) for each in signers for root in roots)
 
 
 def done(seen: Observed, reloading: Reloading, why_not: str) -> Done:

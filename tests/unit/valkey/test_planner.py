@@ -255,6 +255,22 @@ def test_tls_that_someone_turned_off_is_not_turned_on_again_where_no_pod_can_be_
     assert held(paper, OWN).reason == "SilentlyPlaintext"
 
 
+@pytest.mark.parametrize(
+    ("issuer", "entry", "words"),
+    [
+        ("first", {}, "keeps the data"),
+        ("second", {"bridgeRoots": True}, "keeps the data"),
+        ("second", {}, "then hold"),
+        ({"generation": 1}, {}, "then hold"),
+        ("second", {"allowDataLoss": True}, "which empties"),
+    ],
+)
+def test_a_preview_says_what_another_root_will_mean_before_anything_is_issued(issuer, entry, words):
+    paper = PaperValkey()
+    paper.want(issuer=issuer, **entry)
+    assert words in paper.step()[-1].forecast
+
+
 def test_a_new_cluster_is_made_only_after_its_secret():
     paper = PaperValkey()
     paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
