@@ -1,7 +1,6 @@
 """The real planners and the real phases of a run, against a paper cluster and its clock, one write at a time."""
 
 import copy
-from dataclasses import replace
 from pathlib import Path
 
 from certshift.gateway import kinds
@@ -151,13 +150,7 @@ class _PaperLoop(Loop):
         return write.obj if self._cache.write(write) else None
 
     def _decide(self):
-        world = replace(self._world, cluster=self._cache.view(), now=self._cache.cluster.now)
-        decisions = []
-        for planner in self._planners:
-            for decision in planner(world):
-                self._memory.note(decision, world.now)
-                decisions.append(decision)
-        return decisions
+        return self._plan(self._cache.cluster.now)
 
     def _probe(self, decisions):
         waits = [decision.step for decision in decisions if isinstance(decision.step, Wait)]

@@ -8,8 +8,9 @@ from certshift.gateway.admission import admitted_names
 from certshift.gateway.advice import app_warnings
 from certshift.gateway.edits import Ask
 from certshift.gateway.masks import choose_masks
-from certshift.gateway.move import Move, Site
+from certshift.gateway.move import Move
 from certshift.gateway.patience import awaits_issuer
+from certshift.gateway.site import Site
 from certshift.planning import Decision, Done, Hold, Step, Wait
 
 _WENT_BACK = (evidence.WORSE, "OldListenerBroken", "UnresolvedRefs", "NotProgrammed", "PolicyRefused", "NotAnswering")

@@ -16,8 +16,8 @@ from certshift.gateway.edits import (
     gateway_writes,
 )
 from certshift.gateway.intents import AppIntent
-from certshift.gateway.move import Site
 from certshift.gateway.patience import lingers, misses_admission
+from certshift.gateway.site import Site
 from certshift.kube.objects import describe
 from certshift.planning import Act, Decision, Wait
 

@@ -6,9 +6,10 @@ Envoy drains a filter chain only when it changes, so the listener points at copi
 from certshift.gateway.edits import DRAIN, Ask
 from certshift.gateway.gates import gateway_unseen
 from certshift.gateway.kinds import ENVOY_PROXY, GATEWAY_CLASS
-from certshift.gateway.move import Move, Site
+from certshift.gateway.move import Move
 from certshift.gateway.records import Drain
 from certshift.gateway.secrets import secret_copy
+from certshift.gateway.site import Site
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, dig, labels_of, name_of
 from certshift.kube.writes import Create, Delete, Write, ensure

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from certshift.gateway.admission import edit_admission
 from certshift.gateway.kinds import GATEWAY
-from certshift.gateway.move import Site
 from certshift.gateway.records import Drain, GatewayRecord, Origin, Plaintext
+from certshift.gateway.site import Site
 from certshift.kube.objects import Obj, merge_patch
 from certshift.kube.writes import Patch, Write
 from certshift.planning import Wait

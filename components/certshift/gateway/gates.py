@@ -3,7 +3,8 @@
 Blind spot: status is published apart from Envoy's configuration, so it never proves that traffic has moved.
 """
 
-from certshift.gateway.move import Move, Site
+from certshift.gateway.move import Move
+from certshift.gateway.site import Site
 from certshift.gateway.topology import Listener, Route
 from certshift.kube.objects import Condition, Obj, condition, dig
 from certshift.planning import Hold, Wait

@@ -4,8 +4,8 @@ from certshift.gateway import manifests
 from certshift.gateway.edits import record_change
 from certshift.gateway.intents import GatewayIntent
 from certshift.gateway.kinds import GATEWAY
-from certshift.gateway.move import Site
 from certshift.gateway.records import GatewayRecord, SetRecord
+from certshift.gateway.site import Site
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import contains
 from certshift.kube.writes import Delete, ensure

@@ -6,7 +6,8 @@ from certshift.gateway.intents import AppIntent
 from certshift.gateway.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.manifests import APP_LABEL
 from certshift.gateway.masks import Masks, masked_spec
-from certshift.gateway.move import MOST_LISTENERS, Move
+from certshift.gateway.move import Move
+from certshift.gateway.site import MOST_LISTENERS
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import describe, dig, labels_of
 from certshift.pki.kinds import CERTIFICATE

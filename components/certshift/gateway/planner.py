@@ -10,7 +10,8 @@ from certshift.gateway.apps import Plan, plan_apps
 from certshift.gateway.batch import gateway_step
 from certshift.gateway.gates import gateway_unseen
 from certshift.gateway.intents import AppIntent, GatewayIntent
-from certshift.gateway.move import Move, Site
+from certshift.gateway.move import Move
+from certshift.gateway.site import Site
 from certshift.gateway.survey import Survey
 from certshift.gateway.topology import Parent, Topology
 from certshift.kube.objects import condition

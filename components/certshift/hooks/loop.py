@@ -86,7 +86,10 @@ class Loop:
             results = self._memory.results.setdefault(probe, [])
             results.append(self._probing.pop(probe).result())
             self._probe_due[probe] = time.monotonic() + min(0.2 * len(results), 2)
-        world = replace(self._world, cluster=self._cache.view(), now=datetime.now(UTC))
+        return self._plan(datetime.now(UTC))
+
+    def _plan(self, now: datetime) -> list[Decision]:
+        world = replace(self._world, cluster=self._cache.view(), now=now)
         decisions = []
         for planner in self._planners:
             for decision in planner(world):
