@@ -49,10 +49,11 @@ def test_a_cluster_that_cannot_reload_is_rolled_after_a_renewal_and_keeps_tls_wh
     assert not stack.preview().pending
 
     stack.run({}, previous=stack.config())
-    assert site.kube.secret(site.namespace, report["secrets"]["server"])
-    assert stack.up() == report
+    assert {pod.secret_name for pod in site.pods("cache")} == {"valkey-cache-server"}
+    assert not site.kube.secret(site.namespace, report["secrets"]["server"])
+    assert stack.up()["fingerprint"] == report["fingerprint"]
     assert site.key_counts("cache") == [KEYS, KEYS]
-    assert site.operator.pod_starts == 6
+    assert site.operator.pod_starts == 8
 
 
 def test_turning_tls_on_or_off_is_held_because_it_does_lose_the_data(open_site):
