@@ -85,6 +85,9 @@ def _unhealthy(move: Move) -> Step | None:
     # Others' writes to the Gateway must not interrupt the wait for a certificate, by whose length they go on.
     if move.under_way or is_being_issued(move):
         return None
+    last = move.world.last_decision(move.entry)
+    if last and last.step.reason == ADMIT and move.admitted:
+        return None  # It passed just before that write, which changed no listener.
     return gates.source_not_serving(move) or gates.routes_not_accepted(move, move.source)
 
 

@@ -14,11 +14,11 @@ from certshift.kube.cache import Cache
 from certshift.kube.client import RefusedError, UnavailableError
 from certshift.kube.objects import Obj, name_of, namespace_of
 from certshift.kube.writes import Create, Write
-from certshift.planning import Act, Decision, Hold, Memory, Planner, Probe, Wait, World
+from certshift.planning import Act, Decision, Entry, Hold, Memory, Planner, Probe, Wait, World
 
 _WORKERS = 8
 _TICK_SECONDS = 0.1
-_REST_PER_WORK = 5
+_REST_PER_WORK = 3
 """Each change would otherwise start a round. Resting gathers them, and leaves a small machine to the controllers."""
 _GRACE_SECONDS = 45
 """How long an entry may take, past the deadline, to reach a state that is fit to be left."""
@@ -54,6 +54,8 @@ class Loop:
 
     def run(self, deadline: float, narrator: Narrator, cancelled: Callable[[], bool]) -> list[Decision]:
         writers, probers = ThreadPoolExecutor(_WORKERS), ThreadPoolExecutor(_WORKERS * 2)
+        # Events have threads of their own, so that no step waits behind them.
+        recorders = ThreadPoolExecutor(2)
         try:
             while not cancelled():
                 self._cache.changed.clear()
@@ -72,13 +74,16 @@ class Loop:
                     return decisions
                 self._cache.follow()
                 self._start_probes(probers, decisions)
-                wrote = self._act(writers, decisions, narrator, cancelled)
+                landed = self._act(writers, decisions, narrator, cancelled)
+                for step in landed:
+                    recorders.submit(record_event, self._cache.client, *step)
                 time.sleep(max(rested - time.monotonic(), 0))
-                if not wrote:
+                if not landed:
                     self._cache.changed.wait(_TICK_SECONDS)
             raise CancelledError
         finally:
-            writers.shutdown(wait=not cancelled(), cancel_futures=cancelled())
+            for pool in (writers, recorders):
+                pool.shutdown(wait=not cancelled(), cancel_futures=cancelled())
             probers.shutdown(wait=False, cancel_futures=True)
 
     def _decide(self) -> list[Decision]:
@@ -129,26 +134,24 @@ class Loop:
 
     def _act(
         self, pool: ThreadPoolExecutor, decisions: Sequence[Decision], narrator: Narrator, cancelled: Callable[[], bool]
-    ) -> bool:
-        """Make this round's writes, and say whether any landed."""
+    ) -> list[tuple[Entry, Act, Obj]]:
+        """Make this round's writes. Returns the steps that landed, each with the last object that it wrote."""
         acts = [(decision, decision.step) for decision in decisions if isinstance(decision.step, Act)]
         if acts and (fault := self._cache.fault()):
             # A write is guarded by its own object only, and was decided on others that may now be stale.
             narrator.say(f"waiting: {fault}")
-            return False
+            return []
         futures = [pool.submit(self._apply, decision, act, narrator, cancelled) for decision, act in acts]
         landed = []
         for (decision, act), future in zip(acts, futures, strict=True):
             while not cancelled():
                 try:
                     if stored := future.result(_TICK_SECONDS):
-                        landed.append((decision, act, stored))
+                        landed.append((decision.entry, act, stored))
                     break
                 except TimeoutError:
                     continue
-        for decision, act, stored in landed:
-            pool.submit(record_event, self._cache.client, decision.entry, act, stored)
-        return bool(landed)
+        return landed
 
     def _apply(self, decision: Decision, act: Act, narrator: Narrator, cancelled: Callable[[], bool]) -> Obj | None:
         """The last object written, if the whole step landed."""
