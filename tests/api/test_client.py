@@ -83,6 +83,15 @@ def test_a_passing_fault_is_ridden_out(client, home, proxy, cache, fault):
     assert len(proxy.requests) == 4  # Three pages, and one of them twice.
 
 
+def test_a_refusal_just_after_an_outage_counts_only_once_the_server_is_ready(home, proxy, cache):
+    proxy.script = ["drop", "403", "503", "403"]
+    assert cache.client.list(MAP, home)[0] == []
+    assert [path for _, path, _ in proxy.requests].count("/readyz") == 2
+    proxy.script = ["403"]
+    with pytest.raises(RefusedError, match="injected 403"):
+        cache.client.list(MAP, home)
+
+
 def test_a_write_whose_reply_is_lost_lands_once(client, home, proxy, cache):
     seen = make(client, home, "it")
     proxy.script = ["lost reply"]

@@ -95,7 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
         fault = proxy.choose(self.command, target.path, "watch" in query)
         if self.headers.get("Authorization") != f"Bearer {proxy.token}":
             return self.refuse(401)
-        if fault in ("409", "429", "503"):
+        if fault in ("403", "409", "429", "503"):
             return self.refuse(int(fault), {"Retry-After": "1"} if fault == "429" else {})
         if fault == "410":
             return self.answer(200, b'{"type": "ERROR", "object": {"code": 410, "message": "too old"}}\n')

@@ -17,6 +17,7 @@ from certshift.kube.writes import Create, Delete, Write
 
 _PAGE_SIZE = 500
 _WATCH_SECONDS = 120
+_STARTING_SECONDS = 60
 _WRITE_OPTIONS = {"fieldManager": "certshift", "fieldValidation": "Strict"}
 _DISCOVERY = ",".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
@@ -42,6 +43,7 @@ class Client:
         self._target = target or Target()
         self._patience = patience
         self._closed = threading.Event()
+        self._maybe_starting_until = 0.0
         self.http, self._server_name = open_http(self._target)
 
     @property
@@ -108,6 +110,7 @@ class Client:
                             raise RefusedError(event["object"].get("code", 500), event["object"].get("message", ""))
                         yield event["type"], event["object"]
         except (httpx.HTTPError, ValueError, ConfigError, OSError) as error:
+            self._note_outage()
             raise UnavailableError(f"The watch on {kind.resource} broke: {error}") from None
 
     def write(self, write: Write) -> Obj | None:
@@ -178,10 +181,15 @@ class Client:
                 if response.is_success:
                     answer: Obj = response.json()
                     return answer
+                if response.status_code == 403 and time.monotonic() < self._maybe_starting_until:
+                    self._require_started()
+                    continue
             except (ConfigError, OSError, KeyError) as error:
                 raise ClusterError(f"The kubeconfig's credentials cannot be obtained: {error}") from None
             except (httpx.HTTPError, ValueError) as error:
                 fault = f"cannot be reached: {error or type(error).__name__}"
+                if isinstance(error, httpx.TransportError):
+                    self._note_outage()
             else:
                 if response.status_code == 401 and not reloaded:
                     # Whatever wrote the token may have renewed it since.
@@ -197,6 +205,16 @@ class Client:
             if time.monotonic() > give_up or self._closed.wait(pause):
                 raise UnavailableError(f"The cluster at {self.server} {fault}")
             pause = min(pause * 2, 1)
+
+    def _note_outage(self) -> None:
+        self._maybe_starting_until = time.monotonic() + _STARTING_SECONDS
+
+    def _require_started(self) -> None:
+        """An API server that has just started forbids all that RBAC allows, until it has read the roles."""
+        code = self.http.get("/readyz", extensions=self.extensions).status_code
+        if code == 403 or code >= 500:
+            raise httpx.HTTPError("it is not ready yet")
+        self._maybe_starting_until = 0
 
 
 def _selectors(kind: Kind, name: str | None) -> dict[str, str]:

@@ -55,7 +55,7 @@ def test_a_restart_of_the_api_server_in_mid_move_fails_no_request(site):
     scene.config["timeout"] = "45s"
     with site.load(*apps) as load:
         for report in scene.up(client=client).values():
-            assert report["state"] == "onListenerSet" or "The timeout passed" in report["message"]
+            assert report["state"] == "onListenerSet" or report["reason"].endswith("Pending"), report
         del scene.config["timeout"]
         all_in(scene.up(), "onListenerSet")
     assert (load.failed, client.programs) == (0, {}), load
