@@ -18,8 +18,9 @@ from certshift.planning import Act, Decision, Entry, Hold, Memory, Planner, Prob
 
 _WORKERS = 8
 _TICK_SECONDS = 0.1
-_REST_PER_WORK = 3
-"""Each change would otherwise start a round. Resting gathers them, and leaves a small machine to the controllers."""
+_LULL_SECONDS = 0.05
+_REST_PER_WORK = 12
+_LONGEST_REST_SECONDS = 1.5
 _GRACE_SECONDS = 45
 """How long an entry may take, past the deadline, to reach a state that is fit to be left."""
 _PREVIEW_PROBE_ROUNDS = 4
@@ -68,7 +69,7 @@ class Loop:
                     narrator.say(f"waiting: {error}")
                     time.sleep(_TICK_SECONDS)
                     continue
-                rested = time.monotonic() + min((time.thread_time() - work_before) * _REST_PER_WORK, 1)
+                longest_rest = min((time.thread_time() - work_before) * _REST_PER_WORK, _LONGEST_REST_SECONDS)
                 narrator.follow(decisions)
                 if not any(decision.pending for decision in decisions):
                     return decisions
@@ -77,14 +78,21 @@ class Loop:
                 landed = self._act(writers, decisions, narrator, cancelled)
                 for step in landed:
                     recorders.submit(record_event, self._cache.client, *step)
-                time.sleep(max(rested - time.monotonic(), 0))
                 if not landed:
-                    self._cache.changed.wait(_TICK_SECONDS)
+                    self._cache.changed.wait(max(_TICK_SECONDS, longest_rest))
+                self._wait_for_a_lull(time.monotonic() + longest_rest)
             raise CancelledError
         finally:
             for pool in (writers, recorders):
                 pool.shutdown(wait=not cancelled(), cancel_futures=cancelled())
             probers.shutdown(wait=False, cancel_futures=True)
+
+    def _wait_for_a_lull(self, latest: float) -> None:
+        """A round for each change of a burst would take a small machine from the controllers that are making it."""
+        while (left := latest - time.monotonic()) > 0:
+            self._cache.changed.clear()
+            if not self._cache.changed.wait(min(left, _LULL_SECONDS)):
+                return
 
     def _decide(self) -> list[Decision]:
         for probe in [probe for probe, future in self._probing.items() if future.done()]:

@@ -1,5 +1,6 @@
 """What the providers do, given the properties that Pulumi hands them."""
 
+import gc
 import json
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ _claimed: set[tuple[str, str]] = set()
 class Session:
     def __init__(self, kubeconfig: str, context: str) -> None:
         cancel.listen()
+        _collect_garbage_seldom()
         self._client = Client(Target(kubeconfig, context))
         self._forecasts: dict[str, Forecast] = {}
 
@@ -100,6 +102,12 @@ class Session:
             yield cache
         finally:
             cache.close()
+
+
+def _collect_garbage_seldom() -> None:
+    """The provider's process is ours alone, and each round of planning makes many objects that live only briefly."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
