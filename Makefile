@@ -18,7 +18,7 @@ demo: setup
 	$(BIN)/certshift demo
 
 test: setup
-	$(BIN)/pytest tests/unit tests/api
+	$(BIN)/pytest tests/unit tests/api --numprocesses 2 --dist loadfile
 
 test-lab: setup
 	$(BIN)/python -m certshift_lab.testing --labs 2 tests/lab --durations 10

@@ -44,5 +44,4 @@ def _costs(lab: Lab, folder: Path, count: int) -> dict[str, Cost]:
         costs["`up` with no change"] = cost_of(project.start("up", "--expect-no-changes"))
         status = [Path(sys.executable).with_name("certshift"), "status", project.stack_file]
         costs["`status`"] = cost_of(Run(status, cwd=folder, env=project.env))
-        print(f"   {count} apps: {costs}", flush=True)
         return costs

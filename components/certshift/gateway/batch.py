@@ -16,7 +16,7 @@ from certshift.gateway.edits import (
     gateway_writes,
 )
 from certshift.gateway.intents import AppIntent
-from certshift.gateway.patience import lingers, misses_admission
+from certshift.gateway.patience import lingers, misses_admission, still_arriving
 from certshift.gateway.site import Site
 from certshift.kube.objects import describe
 from certshift.planning import Act, Decision, Wait
@@ -72,7 +72,11 @@ def _due(site: Site, plans: Sequence[Plan], reason: str) -> list[Plan]:
     others = [plan for plan in plans if plan.move.id not in asked]
     asking = [plan for plan in asking if _neighbours_allow(site, plan, others)]
     urgent = any(plan.decision.unwinding for plan in asking)
-    return asking if urgent or not any(_worth_waiting_for(plan, reason) for plan in others) else []
+    if urgent or not asking:
+        return asking
+    coming = [plan for plan in others if _will_ask(plan, reason)]
+    prompt = not all(lingers(plan.move, plan.decision.step.reason) for plan in coming)
+    return [] if prompt or still_arriving([plan.move for plan in asking], len(coming), reason) else asking
 
 
 def _neighbours_allow(site: Site, plan: Plan, others: Sequence[Plan]) -> bool:
@@ -91,9 +95,9 @@ def _neighbours_allow(site: Site, plan: Plan, others: Sequence[Plan]) -> bool:
     )
 
 
-def _worth_waiting_for(plan: Plan, reason: str) -> bool:
+def _will_ask(plan: Plan, reason: str) -> bool:
     move, step = plan.move, plan.decision.step
-    if not plan.approaching or isinstance(step, Ask) or lingers(move, step.reason):
+    if not plan.approaching or isinstance(step, Ask):
         return False
     return {
         ADMIT: not move.admitted and not move.together,

@@ -1,15 +1,27 @@
 """How long apps wait for a slow one. All share the run's deadline, so they must go on well before it."""
 
+from collections.abc import Sequence
+
 from certshift.gateway.move import Move
 from certshift.kube.objects import condition
 from certshift.pki.kinds import CERTIFICATE
 
 _LINGER_SECONDS = 20
+_GAP_SECONDS = 3
+_CROWD = 20
 
 
 def lingers(move: Move, reason: str) -> bool:
     """Whether the app has been at this step for so long that it no longer keeps the others waiting."""
     return move.waited(reason) > min(_LINGER_SECONDS, move.world.settings.timeout.total_seconds() / 4)
+
+
+def still_arriving(asking: Sequence[Move], coming: int, reason: str) -> bool:
+    """Whether a crowd keeps joining a write. It is slow only as a queue, and each write is work for the controller."""
+    if not coming or len(asking) + coming < _CROWD:
+        return False
+    waits = [move.waited(reason) for move in asking]
+    return min(waits) < _GAP_SECONDS and max(waits) < asking[0].world.settings.timeout.total_seconds() / 8
 
 
 def misses_admission(move: Move, reason: str) -> bool:

@@ -2,6 +2,8 @@
 
 import threading
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
 
 from certshift.errors import ClusterError
 from certshift.kube.client import Client, RefusedError
@@ -133,6 +135,7 @@ class View:
         self._cache = cache
         self._seen: dict[Scope, dict[Place, Obj]] = {}
         self._lists: dict[tuple[Kind, str | None], list[Obj]] = {}
+        self._grouped: dict[int, dict[str, tuple[Place, ...]]] = {}
         self._served: set[tuple[str, str]] | None = None
 
     def kinds(self) -> tuple[Kind, ...]:
@@ -150,7 +153,7 @@ class View:
     def list(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
         if (kind, namespace) not in self._lists:
             objects = self._widest(kind, namespace, None)
-            places = sorted(place for place in objects if namespace in (None, place[0]))
+            places = sorted(objects) if namespace is None else self._by_namespace(objects).get(namespace, ())
             self._lists[kind, namespace] = [objects[place] for place in places]
         return self._lists[kind, namespace]
 
@@ -162,6 +165,13 @@ class View:
                 raise
             return False
         return True
+
+    def _by_namespace(self, objects: dict[Place, Obj]) -> dict[str, tuple[Place, ...]]:
+        """Sorted once for all apps, each of which asks for its own namespace."""
+        if id(objects) not in self._grouped:
+            groups = groupby(sorted(objects), key=itemgetter(0))
+            self._grouped[id(objects)] = {namespace: tuple(places) for namespace, places in groups}
+        return self._grouped[id(objects)]
 
     def _widest(self, kind: Kind, namespace: str | None, name: str | None) -> dict[Place, Obj]:
         """One list serves every app, but a user with rights in a few namespaces gets a list for each."""
