@@ -19,6 +19,7 @@ from certshift.gateway.move import Move
 from certshift.gateway.records import Mask, SetRecord
 from certshift.gateway.topology import Listener, Parent, Route, within
 from certshift.kube.objects import Obj, dig
+from certshift.pki.material import wildcard_for
 
 _FENCE_PREFIX = "(?i)(?P<certshift>"
 _MOST_HEADERS = _MOST_HOSTNAMES = 16
@@ -122,7 +123,7 @@ def _pinned(move: Move, route: Route) -> list[Obj]:
 
 
 def _wildcards(route: Route) -> list[str]:
-    return [f"*.{host.partition('.')[2]}" for host in route.hostnames]
+    return [wildcard_for(host) for host in route.hostnames]
 
 
 def _matches(route: Route) -> list[Obj]:

@@ -7,7 +7,7 @@ from certshift.gateway.move import Move
 from certshift.gateway.topology import Listener
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig, labels_of, namespace_of, selects
-from certshift.pki.material import Material, covers, read_material
+from certshift.pki.material import Material, covers, read_material, wildcard_for
 from certshift.planning import Hold
 
 
@@ -39,13 +39,9 @@ def _overlapping(move: Move, names: Sequence[str]) -> list[Listener]:
         for listener in dict.fromkeys([*site.listeners, *site.shared_listeners]):
             for name in _names(move, listener.secrets):
                 index.setdefault(("is", name), []).append(listener)
-                index.setdefault(("under", _wildcard(name)), []).append(listener)
-    keys = (key for name in names for key in (("is", name), ("is", _wildcard(name)), ("under", name)))
+                index.setdefault(("under", wildcard_for(name)), []).append(listener)
+    keys = (key for name in names for key in (("is", name), ("is", wildcard_for(name)), ("under", name)))
     return list(dict.fromkeys(listener for key in keys for listener in index.get(key, ())))
-
-
-def _wildcard(name: str) -> str:
-    return f"*.{name.partition('.')[2]}"
 
 
 def _is_http1_already(move: Move, other: Listener, names: Sequence[str]) -> bool:

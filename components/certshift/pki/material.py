@@ -90,9 +90,14 @@ def dns_names(certificate: x509.Certificate) -> tuple[str, ...]:
     return tuple(name.lower() for name in names.get_values_for_type(x509.DNSName))
 
 
+def wildcard_for(hostname: str) -> str:
+    """The one wildcard name that stands for this host in a certificate."""
+    return f"*.{hostname.partition('.')[2]}"
+
+
 def covers(names: Iterable[str], hostname: str) -> bool:
     """As a TLS client matches: a wildcard stands for exactly one label."""
-    return any(name in (hostname, f"*.{hostname.partition('.')[2]}") for name in names)
+    return any(name in (hostname, wildcard_for(hostname)) for name in names)
 
 
 def allows(certificate: x509.Certificate, *usages: x509.ObjectIdentifier) -> bool:
