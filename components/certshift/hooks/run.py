@@ -70,14 +70,15 @@ class Run:
         _fail_on_holds(self.leaving())
         _fail_on_holds(phase(self._put_back))
         decisions = phase(self._converge)
-        if any(decision.pending for decision in self._loop(self._remove).forecast()):
+        removals = self._loop(self._remove).forecast()
+        if any(decision.pending for decision in removals):
             deadline = max(deadline, self._clock() + _REMOVAL_SECONDS)
             _fail_on_holds(phase(self._remove))
             # What was removed may have stood in the way, such as the old claim on a host.
             if any(decision.step.reason in ("HostClaimed", "NameTaken") for decision in decisions):
                 decisions = phase(self._converge)
         else:
-            _fail_on_holds(self._loop(self._remove).forecast())
+            _fail_on_holds(removals)
         return reports_of(decisions)
 
     def _clock(self) -> float:
