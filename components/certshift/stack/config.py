@@ -14,7 +14,6 @@ from certshift.planning import Settings
 from certshift.stack.file import Config, could_become, find_project, misspelt_namespace, read_stack_documents
 from certshift.stack.load import Resolved, build_stack, resolve_stack
 from certshift.stack.merge import PREFIX
-from certshift.stack.model import StackFile
 
 
 def resolve_config(project: Path) -> Resolved:
@@ -24,10 +23,6 @@ def resolve_config(project: Path) -> Resolved:
     if written := _written(project, values):
         return resolve_stack(values, project, written.place, written.mistakes or misspelt)
     return resolve_stack(values, project, earlier=misspelt)
-
-
-def stack_from_config(project: Path) -> StackFile:
-    return build_stack(_values(), project)
 
 
 def settings_from_config() -> Settings:
