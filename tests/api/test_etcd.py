@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 from cryptography import x509
 
+from certshift.engine.run import CannotRemoveError
 from certshift.etcd.model import endpoint_address
-from certshift.hooks.run import CannotRemoveError
 from certshift.kube.client import Client
 from certshift.kube.config import Target
 from certshift.planning import Done

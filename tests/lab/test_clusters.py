@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from certshift import ClientResolver, ClientUnavailableError, ClusterTarget
-from certshift.hooks.run import CannotRemoveError
+from certshift.engine.run import CannotRemoveError
 from certshift.planning import WRITE
 from certshift.probes.cert_manager import CertManagerAnswers
 from certshift_lab.grpc_cluster import GrpcCluster

@@ -6,7 +6,7 @@ import json
 import pytest
 from cryptography import x509
 
-from certshift.hooks.run import CannotRemoveError
+from certshift.engine.run import CannotRemoveError
 from certshift_lab import crds
 from certshift_lab.demos import etcd as demo
 from certshift_lab.kube import is_true

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from cryptography import x509
 
-from certshift.hooks.run import CannotRemoveError
+from certshift.engine.run import CannotRemoveError
 from certshift_lab.crds import REDUCED
 from certshift_lab.demos import multigres as demo
 from certshift_lab.manifests import CERT_MANAGER_NAMESPACE, CERTIFICATE, CLUSTER_ISSUER

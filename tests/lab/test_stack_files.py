@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from certshift.hooks.subjects import encode
+from certshift.engine.subjects import encode
 from certshift.stack.file import read_stack
 from certshift_lab import crds, seed
 from certshift_lab.api_server import ApiServer
@@ -17,8 +17,8 @@ PACK = ("--policy-pack", str(ROOT / "policies"))
 
 PRINT_ENTRIES = """
 import pathlib, pulumi
-from certshift.hooks.subjects import encode
-from certshift.stack.config import resolve_config
+from certshift.engine.subjects import encode
+from certshift.hooks.config import resolve_config
 stack = resolve_config(pathlib.Path.cwd())
 pulumi.export("read", [encode(stack.intents), stack.model.settings().model_dump_json()])
 """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from certshift.hooks.run import CannotRemoveError
+from certshift.engine.run import CannotRemoveError
 from certshift_lab import crds, manifests
 from certshift_lab.demos import temporal as demo
 from certshift_lab.manifests import CERTIFICATE, SECRET

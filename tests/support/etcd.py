@@ -4,10 +4,10 @@ from copy import deepcopy
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from certshift.certs.material import read_material
 from certshift.etcd.planner import converge
 from certshift.kube.objects import encode_data, secret_value
 from certshift.kube.writes import Create
-from certshift.pki.material import read_material
 from certshift.planning import Act, Memory, Snapshot, Wait, World
 from certshift.probes.etcd import Answer
 from certshift.probes.etcd_signing import NewClientPair
@@ -43,7 +43,7 @@ def merged(old, patch):
     return {key: merged((old or {}).get(key), value) if key in patch else value for key, value in kept.items()}
 
 
-class PaperCluster:
+class FakeCluster:
     def __init__(self, days_left=200, version="v1beta2", ca=CA, **entry):
         self.now, self.entry, self.version = START, entry, version
         self.objects, self.writes, self.answer = {}, [], Answer("accepted")

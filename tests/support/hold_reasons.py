@@ -8,8 +8,8 @@ import certshift
 
 _ROOT = Path(certshift.__file__).parent
 _SHARED = (
-    *("pki/certificates", "pki/issuers", "pki/leaves", "pki/material"),
-    *("planning/records", "planning/world", "hooks/loop"),
+    *("pki/certificates", "pki/issuers", "pki/leaves", "certs/material"),
+    *("planning/records", "planning/world", "engine/loop"),
 )
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from certshift_lab import manifests
 from tests.support.envoy_model import NEW
-from tests.support.paper_cluster import PaperCluster
-from tests.support.paper_stack import PaperStack
+from tests.support.fake_cluster import FakeCluster
+from tests.support.fake_stack import FakeStack
 
 WILDCARD = "*.shared.lab.test"
 STRANGERS = ["stranger.lab.test", "stranger.shared.lab.test"]
@@ -110,7 +110,7 @@ class Layout:
         return self.add(manifests.deny_all(namespace, f"deny-route-{name}", route["kind"], name))
 
     def stack(self, version=NEW, **options):
-        return PaperStack(PaperCluster(self.objects, self.key, version, **options), self.config)
+        return FakeStack(FakeCluster(self.objects, self.key, version, **options), self.config)
 
 
 def every_order(version, unique=lambda name: name):

@@ -1,4 +1,4 @@
-"""Copies a paper cluster's objects to the lab, and compares the real Envoy Gateway with the model."""
+"""Copies a fake cluster's objects to the lab, and compares the real Envoy Gateway with the model."""
 
 import http.client
 import socket
@@ -10,7 +10,7 @@ from certshift_lab.kube import CRD
 from certshift_lab.waiting import until
 from tests.support.envoy_model import NEW, NO_CONNECTION, OLD, Reply, key_of, leaf_of
 from tests.support.envoy_status import statuses
-from tests.support.paper_cluster import ROOT
+from tests.support.fake_cluster import ROOT
 
 _IN_ORDER = (
     "Secret",

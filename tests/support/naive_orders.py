@@ -1,4 +1,4 @@
-"""The orders that people try first, on a paper cluster. Each does harm, which shows that the model can tell."""
+"""The orders that people try first, on a fake cluster. Each does harm, which shows that the model can tell."""
 
 from certshift_lab import manifests
 

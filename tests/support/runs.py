@@ -3,9 +3,9 @@
 from contextlib import contextmanager
 from pathlib import Path
 
-from certshift.hooks.narrator import Narrator
-from certshift.hooks.run import Run
-from certshift.hooks.subjects import decode, encode
+from certshift.engine.progress import Narrator
+from certshift.engine.run import Run
+from certshift.engine.subjects import decode, encode
 from certshift.kube.cache import Cache
 from certshift.kube.client import Client
 from certshift.kube.config import Target, open_http

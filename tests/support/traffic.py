@@ -1,8 +1,8 @@
 """The promise itself: whatever is written, each request is answered as it was before."""
 
 from tests.support.envoy_model import NO_CONNECTION, NOT_FOUND, Connections, certifies, look_up, names_in
+from tests.support.fake_cluster import DRAIN
 from tests.support.layouts import CANARY
-from tests.support.paper_cluster import DRAIN
 
 
 class HarmError(AssertionError):

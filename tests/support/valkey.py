@@ -1,6 +1,6 @@
 """What the Valkey lab tests share."""
 
-from certshift.pki.material import fingerprint, read_certificates
+from certshift.certs.material import fingerprint, read_certificates
 from certshift_lab.manifests import CERTIFICATE
 from certshift_lab.waiting import until
 from tests.support import runs

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from cryptography import x509
 
 from certshift.adopt.hosts import Host
+from certshift.certs.kinds import CERTIFICATE, GROUP
+from certshift.certs.material import Material, chain_fault, covers, read_material, signed_by
 from certshift.gateway.topology import Listener
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig
 from certshift.pki.issuers import find_issuer, issuer_kind, signing_certificates
-from certshift.pki.kinds import CERTIFICATE, GROUP
 from certshift.pki.lifetimes import DEFAULT_DURATION, in_words
-from certshift.pki.material import Material, chain_fault, covers, read_material, signed_by
 from certshift.pki.sources import IssuerRef, PrivateKey
 from certshift.planning import World
 from certshift.values import parse_duration

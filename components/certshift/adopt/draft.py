@@ -8,6 +8,8 @@ from pathlib import Path
 
 from certshift.adopt.certificates import Certificates
 from certshift.adopt.hosts import Host, find_hosts, own_settings, stacks_on
+from certshift.certs.kinds import GROUP
+from certshift.certs.material import read_certificates, to_pem
 from certshift.errors import ClusterError, InputError
 from certshift.files.mistakes import Place
 from certshift.gateway.kinds import GATEWAY, LISTENER_SET
@@ -16,8 +18,6 @@ from certshift.gateway.secrets import why_not_kept
 from certshift.gateway.topology import Parent, Topology
 from certshift.kube.objects import Obj, labels_of, name_of
 from certshift.pki.issuers import find_issuer
-from certshift.pki.kinds import GROUP
-from certshift.pki.material import read_certificates, to_pem
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Decision, Entry, Hold, Intent, Wait, World
 from certshift.planning.records import STACK_LABEL

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from certshift.engine.subjects import SECTIONS
 from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import KeyPath, Mistake
 from certshift.files.scalars import kubernetes_scalar
 from certshift.files.text import MIB, read_bytes, read_stream, shown
-from certshift.hooks.subjects import SECTIONS
 from certshift.rules.manifest import Manifest
 
 STDIN = "-"

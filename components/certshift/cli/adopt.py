@@ -58,8 +58,8 @@ def adopt(
     from certshift.adopt.draft import draft_stack
     from certshift.adopt.folder import from_project, write_includes
     from certshift.adopt.render import include_files, stack_file
+    from certshift.engine.run import Run
     from certshift.gateway.topology import Parent
-    from certshift.hooks.run import Run
     from certshift.kube.cache import Cache
     from certshift.kube.client import Client
     from certshift.kube.config import Target, is_inline

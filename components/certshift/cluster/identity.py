@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import Material, chain_fault, read_certificates, serving_material, to_pem
 from certshift.cluster.intent import ClusterIntent
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import (
@@ -18,9 +20,7 @@ from certshift.kube.objects import (
 from certshift.kube.writes import Patch, ensure, manifest
 from certshift.pki.authority import Authority, read_authority
 from certshift.pki.issuers import issuer_not_ready
-from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import follow_signer, issued_leaf
-from certshift.pki.material import Material, chain_fault, read_certificates, serving_material, to_pem
 from certshift.planning import Act, Entry, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken, owned_labels
 from certshift.planning.targets import Target, overlay

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.cluster import names
 from certshift.cluster.leases import LEASE
 from certshift.cluster.model import ClusterSpec
@@ -12,7 +13,6 @@ from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.authority import Authority, Loaded
 from certshift.pki.certificates import certificate_manifest
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import READ, WRITE, Intent, Need, Pending, World

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 
+from certshift.certs.material import fingerprint
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, dig, labels_of
-from certshift.pki.material import fingerprint
 from certshift.planning import World
 from certshift.planning.records import Record
 from certshift.values import fit_name

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.cluster.identity import Cluster, Identity, establish
 from certshift.cluster.intent import ClusterIntent
 from certshift.cluster.servers import check_servers
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Decision, Done, Hold, Wait, World
 from certshift.probes.grpc_verdict import Verdict
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.cluster.identity import CLUSTER_LABEL, Cluster
 from certshift.cluster.intent import ClusterIntent
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import Obj, describe, labels_of
 from certshift.kube.writes import Delete
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Decision, Done, Step, Wait, World
 from certshift.planning.records import is_ours
 

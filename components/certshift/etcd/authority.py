@@ -6,15 +6,15 @@ from datetime import datetime
 
 from cryptography import x509
 
-from certshift.etcd.find import Found
-from certshift.etcd.rules import unreadable_key
-from certshift.kube.objects import Obj, describe, secret_value
-from certshift.pki.material import (
+from certshift.certs.material import (
     chain_fault,
     material_in,
     signed_by,
     stored_certificates,
 )
+from certshift.etcd.find import Found
+from certshift.etcd.rules import unreadable_key
+from certshift.kube.objects import Obj, describe, secret_value
 from certshift.planning import Hold
 
 

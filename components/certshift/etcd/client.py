@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from certshift.certs.material import Material, allows, material_in, read_material
 from certshift.etcd.authority import Authority
 from certshift.etcd.find import Found
 from certshift.kube.objects import Obj, dig, secret_value
-from certshift.pki.material import Material, allows, material_in, read_material
 from certshift.probes.etcd_signing import ClientPair
 
 _CONTROLLER_LIFETIME = timedelta(days=365)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.etcd.kinds import (
     CLUSTER_NAME_LABEL,
     CLUSTERS,
@@ -14,7 +15,6 @@ from certshift.etcd.kinds import (
 from certshift.etcd.model import EtcdIntent
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Hold, World
 
 _EKS_ANYWHERE_DOMAIN = "anywhere.eks.amazonaws.com"

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from certshift.certs.material import to_pem
 from certshift.etcd.authority import Authority, read_authority
 from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.find import Found, find
 from certshift.etcd.model import EtcdIntent
 from certshift.etcd.situation import Situation
 from certshift.kube.objects import describe, name_of
-from certshift.pki.material import to_pem
 from certshift.planning import World
 from certshift.planning.inventory import Activity, Item, Kept
 

@@ -1,12 +1,12 @@
 """Renewal by cert-manager, for an external etcd that etcdadm does not manage."""
 
+from certshift.certs.kinds import CERTIFICATE, GROUP
 from certshift.etcd.authority import Authority
 from certshift.etcd.client import Due, Stored
 from certshift.etcd.find import Found
 from certshift.kube.objects import describe, dig
 from certshift.kube.writes import ensure
 from certshift.pki.issuers import issuer_not_ready, signers_of
-from certshift.pki.kinds import CERTIFICATE, GROUP
 from certshift.pki.leaves import issued_leaf, reissue
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Hold, Pending, Wait, World

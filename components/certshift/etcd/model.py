@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from certshift.certs.kinds import CA_SECRET_SUFFIX
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
-from certshift.etcd.rules import CA_SECRET_SUFFIX
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
 from certshift.planning import Act, Hold, Intent, Need, Wait, World

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from certshift.certs.material import to_pem
 from certshift.etcd.authority import Authority
 from certshift.etcd.find import Found
 from certshift.etcd.model import endpoint_address
 from certshift.kube.objects import describe
-from certshift.pki.material import to_pem
 from certshift.planning import Hold, Wait, World
 from certshift.probes.etcd import EtcdHealth
 from certshift.probes.etcd_signing import ClientPair

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.etcd import reports
 from certshift.etcd.authority import Authority, read_authority
 from certshift.etcd.control_plane import ControlPlane
@@ -10,7 +11,6 @@ from certshift.etcd.model import EtcdIntent
 from certshift.etcd.situation import Situation
 from certshift.kube.objects import describe
 from certshift.kube.writes import Delete
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Decision, Done, Hold, Step, World
 from certshift.planning.records import is_ours
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from certshift.certs.kinds import CA_SECRET_SUFFIX
 from certshift.kube.objects import dig
 
-CA_SECRET_SUFFIX = "-managed-etcd"
 _FIRST_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----")
 _KEY_FORMS = {
     b"PRIVATE KEY": "a PKCS#8 key",

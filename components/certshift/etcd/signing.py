@@ -2,6 +2,7 @@
 
 from cryptography.x509.oid import NameOID
 
+from certshift.certs.material import fingerprint
 from certshift.etcd.authority import Authority
 from certshift.etcd.client import Due, Stored
 from certshift.etcd.find import Found
@@ -11,7 +12,6 @@ from certshift.etcd.proof import prove
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import describe, encode_data, name_of
 from certshift.kube.writes import Create, Patch, Write, manifest
-from certshift.pki.material import fingerprint
 from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.probes.etcd_signing import ClientPair, NewClientPair
 

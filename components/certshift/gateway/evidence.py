@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from certshift.certs.material import Material, read_material
 from certshift.gateway.masks import probe_paths
 from certshift.gateway.move import Move
 from certshift.gateway.records import Reading
 from certshift.gateway.topology import Listener
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig
-from certshift.pki.material import Material, read_material
 from certshift.planning import Hold, Wait
 from certshift.probes.https import Answer, HttpsProbe
 from certshift.values import split_address

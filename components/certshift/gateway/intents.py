@@ -35,7 +35,7 @@ class GatewayIntent(Intent):
         ca_file, bundle = spec.probe.ca_file, spec.probe.ca_bundle
         if not (ca_file or bundle):
             return GatewayIntent(key=key, spec=spec)
-        from certshift.pki.material import read_certificates, to_pem
+        from certshift.certs.material import read_certificates, to_pem
 
         path = project / Path(ca_file or "").expanduser()
         what = "probe.caBundle" if bundle else f"probe.caFile {path}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 
+from certshift.certs.material import Material, read_material
 from certshift.gateway.evidence import probe_for, probes_wanted
 from certshift.gateway.intents import AppIntent, GatewayIntent
 from certshift.gateway.kinds import GATEWAY
@@ -12,7 +13,6 @@ from certshift.gateway.planner import moves_of
 from certshift.gateway.topology import Listener, Parent
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig
-from certshift.pki.material import Material, read_material
 from certshift.planning import World
 from certshift.planning.inventory import Activity, Item, Kept
 from certshift.probes.https import HttpsProbe, system_roots

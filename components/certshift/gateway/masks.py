@@ -14,12 +14,12 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from certshift.certs.material import wildcard_for
 from certshift.gateway import parents
 from certshift.gateway.move import Move
 from certshift.gateway.records import Mask, SetRecord
 from certshift.gateway.topology import Listener, Parent, Route, within
 from certshift.kube.objects import Obj, dig
-from certshift.pki.material import wildcard_for
 
 _FENCE_PREFIX = "(?i)(?P<certshift>"
 _MOST_HEADERS = _MOST_HOSTNAMES = 16

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway import manifests
 from certshift.gateway.intents import AppIntent
 from certshift.gateway.kinds import LISTENER_SET
@@ -10,7 +11,6 @@ from certshift.gateway.site import Site
 from certshift.gateway.topology import NAME_LABEL, Listener, Parent, Route, most_specific, within
 from certshift.kube.kinds import TLS_SECRET, Kind
 from certshift.kube.objects import Obj, annotations_of, dig, labels_of, owner_reference
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Hold
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.intents import AppIntent
 from certshift.gateway.kinds import GATEWAY, GRPC_ROUTE, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
 from certshift.kube.kinds import EVENT, SECRET
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import READ, WRITE, Need, World
 
 

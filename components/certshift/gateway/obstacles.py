@@ -1,5 +1,6 @@
 """Reasons to hold an app that are known before any write. Each check is named for the fault that it finds."""
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway import parents
 from certshift.gateway.admission import admitted_names
 from certshift.gateway.intents import AppIntent
@@ -10,7 +11,6 @@ from certshift.gateway.move import Move
 from certshift.gateway.site import MOST_LISTENERS
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import describe, dig, labels_of
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Hold, Wait
 from certshift.planning.records import is_ours, name_taken
 

@@ -2,15 +2,15 @@
 
 from datetime import datetime
 
+from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import Material, serving_material
 from certshift.gateway.move import Move
 from certshift.gateway.secrets import is_trusted, secret_copy
-from certshift.gateway.writers import keeper_of
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of
 from certshift.kube.writes import Create, Delete, Write, ensure
-from certshift.pki.kinds import CERTIFICATE
-from certshift.pki.material import Material, serving_material
 from certshift.planning import Act, Hold, Wait
+from certshift.planning.writers import reconciler_of
 
 _FOLLOW_UP_SECONDS = 30
 
@@ -33,7 +33,7 @@ def retire(move: Move) -> Act | None:
 def kept_by_another(move: Move) -> str:
     """A warning for an old Certificate that certshift must leave to its keeper."""
     certificate = _spare_certificate(move)
-    keeper = keeper_of(certificate) if certificate else None
+    keeper = reconciler_of(certificate) if certificate else None
     if certificate is None or keeper is None:
         return ""
     return f"{describe(certificate)} is no longer used but still renews. {keeper} keeps it: remove it there."
@@ -56,7 +56,7 @@ def _spare_certificate(move: Move) -> Obj | None:
 def _retirable(move: Move) -> list[Obj]:
     place, certificate = _spare(move), _spare_certificate(move)
     if place is None or (
-        certificate and (keeper_of(certificate) or certificate["spec"].get("dnsNames") != [move.hostname])
+        certificate and (reconciler_of(certificate) or certificate["spec"].get("dnsNames") != [move.hostname])
     ):
         return []
     return [each for each in (certificate, move.cluster.get(TLS_SECRET, *place)) if each]

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from certshift.certs.material import Material, covers, read_material, wildcard_for
 from certshift.gateway.kinds import CLIENT_TRAFFIC_POLICY
 from certshift.gateway.move import Move
 from certshift.gateway.topology import Listener
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig, labels_of, namespace_of, selects
-from certshift.pki.material import Material, covers, read_material, wildcard_for
 from certshift.planning import Hold
 
 

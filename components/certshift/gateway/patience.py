@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.move import Move
 from certshift.kube.objects import condition
-from certshift.pki.kinds import CERTIFICATE
 
 _LINGER_SECONDS = 20
 _GAP_SECONDS = 3

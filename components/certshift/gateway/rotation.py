@@ -1,12 +1,12 @@
 """An app's part in a CA rotation. Its clients are outside, and the gateway's probe stands for them."""
 
+from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import fingerprint, read_certificates, signed_by
 from certshift.gateway.intents import AppIntent, GatewayIntent
 from certshift.gateway.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.objects import Obj, dig, is_true
 from certshift.pki.authority import Authority, Loaded
-from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import follow_signer, issued_leaf
-from certshift.pki.material import fingerprint, read_certificates, signed_by
 from certshift.planning import Act, Hold, Wait, World
 from certshift.planning.records import is_ours
 from certshift.probes.https import HttpsProbe, system_roots

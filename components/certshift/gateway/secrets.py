@@ -2,6 +2,8 @@
 
 from cryptography import x509
 
+from certshift.certs.kinds import CERTIFICATE, GROUP
+from certshift.certs.material import Material, chain_fault, key_type, read_certificates, read_material, serving_material
 from certshift.gateway import manifests
 from certshift.gateway.kinds import REFERENCE_GRANT
 from certshift.gateway.move import Move
@@ -11,8 +13,6 @@ from certshift.kube.objects import Obj, annotations_of, contains, describe, dig,
 from certshift.kube.writes import Create, Patch, ensure, manifest
 from certshift.pki.certificates import certificate_not_ready
 from certshift.pki.issuers import find_issuer, issuer_not_ready, signing_certificates
-from certshift.pki.kinds import CERTIFICATE, GROUP
-from certshift.pki.material import Material, chain_fault, key_type, read_certificates, read_material, serving_material
 from certshift.planning import Act, Hold, Step, Wait
 from certshift.planning.records import name_taken
 from certshift.probes.https import system_roots

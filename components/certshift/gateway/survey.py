@@ -6,12 +6,12 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.kinds import ENVOY_GROUP, ENVOY_PATCH_POLICY, GROUP, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.manifests import APP_LABEL
 from certshift.gateway.topology import Parent
 from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, Kind
 from certshift.kube.objects import Obj, dig, labels_of, namespace_of
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning.world import Objects
 
 COPIED_CONFIG_MAP = CONFIG_MAP.labelled(APP_LABEL)

@@ -1,12 +1,12 @@
 """Deleting what certshift made for an app, once nothing serves from it."""
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway import policies
 from certshift.gateway.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.move import Move
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import describe
 from certshift.kube.writes import Delete, Write
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Hold
 
 

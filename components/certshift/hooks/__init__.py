@@ -1,1 +1,1 @@
-"""The dynamic providers, and the one loop that runs every planner."""
+"""All that faces Pulumi: the program, the components and the dynamic providers."""

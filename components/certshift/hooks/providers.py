@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pulumi import dynamic
 
 from certshift.errors import CertshiftError
+from certshift.hooks.internals import is_unknown
 
 if TYPE_CHECKING:
     from certshift.hooks.session import Session
@@ -86,7 +87,7 @@ def _session_for(kubeconfig: str, context: str) -> "Session":
 
 
 def _known(props: Props) -> bool:
-    return not any(type(value).__name__ == "Unknown" for value in props.values())
+    return not any(map(is_unknown, props.values()))
 
 
 def _checked(news: Props, check: Callable[[], Props]) -> dynamic.CheckResult:

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import pulumi
 from pulumi import dynamic
 
+from certshift.engine.subjects import encode
 from certshift.errors import InputError
 from certshift.hooks.providers import STATE_VERSION, LedgerProvider, ShiftProvider
-from certshift.hooks.subjects import encode
 from certshift.planning import Intent, Report, Settings
 from certshift.planning.intent import clashes
 from certshift.planning.records import stack_label
@@ -98,7 +98,7 @@ class Rollout(pulumi.ComponentResource):
         root = pulumi.runtime.get_root_resource()
         assert root is not None, "a rollout needs a running Pulumi program"
         if root not in _defaults:
-            from certshift.stack.config import settings_from_config
+            from certshift.hooks.config import settings_from_config
 
             _defaults[root] = StackRollout("certshift", settings_from_config())
         return _defaults[root]

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from certshift.hooks import cancel
-from certshift.hooks.narrator import Narrator
-from certshift.hooks.preflight import require_cluster
-from certshift.hooks.run import Forecast, Reports, Run, reports_of
-from certshift.hooks.subjects import decode
+from certshift.engine.preflight import require_cluster
+from certshift.engine.progress import Narrator
+from certshift.engine.run import Forecast, Reports, Run, reports_of
+from certshift.engine.subjects import decode
+from certshift.hooks.internals import cancelled, listen_for_cancel
 from certshift.kube.cache import Cache
 from certshift.kube.client import Client, RefusedError
 from certshift.kube.config import Target
@@ -26,7 +26,7 @@ _claimed: set[tuple[str, str]] = set()
 
 class Session:
     def __init__(self, kubeconfig: str, context: str) -> None:
-        cancel.listen()
+        listen_for_cancel()
         _collect_garbage_seldom()
         self._client = Client(Target(kubeconfig, context))
         self._forecasts: dict[str, Forecast] = {}
@@ -60,7 +60,7 @@ class Session:
     def execute(self, olds: Props, news: Props) -> Reports:
         require_cluster(self._client, news["cluster"])
         with self._cache() as cache:
-            return self._run(cache, olds, news).execute(Narrator(), cancel.cancelled)
+            return self._run(cache, olds, news).execute(Narrator(), cancelled)
 
     def observe(self, props: Props) -> Reports:
         require_cluster(self._client, props["cluster"])
@@ -74,7 +74,7 @@ class Session:
             leaving = self._unfinished(cache, props, props.get("dropped", {})) | props.get("entries", {})
             run = _run(cache, props | {"settings": _settings_now(props)}, {}, _without(leaving, claimed))
             run.check()
-            run.execute(Narrator(), cancel.cancelled)
+            run.execute(Narrator(), cancelled)
 
     def _run(self, cache: Cache, olds: Props, news: Props) -> Run:
         dropped, had = news.get("dropped", {}), olds.get("entries", {})
@@ -116,7 +116,7 @@ def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
 
 def _settings_now(props: Props) -> str:
     """The stored settings, with `allowDelete` as the stack file has it now."""
-    from certshift.stack.destroying import allowed_deletes
+    from certshift.hooks.destroying import allowed_deletes
 
     allowed = allowed_deletes(props["stackName"]) if props.get("stackName") else None
     settings = Settings.model_validate_json(props["settings"])

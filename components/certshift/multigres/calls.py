@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from certshift.certs.material import to_pem
 from certshift.kube.objects import Obj, dig, name_of
 from certshift.multigres import kinds
 from certshift.multigres.view import View
-from certshift.pki.material import to_pem
 from certshift.planning import Wait
 from certshift.planning.workloads import started_at
 from certshift.probes.grpc_call import GrpcProbe

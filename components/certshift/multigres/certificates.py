@@ -2,13 +2,13 @@
 
 from datetime import timedelta
 
+from certshift.certs.material import chain_fault, covers, signed_by
 from certshift.kube.objects import Obj, dig
 from certshift.multigres import kinds
 from certshift.multigres.checks import client_certificate_missing
 from certshift.multigres.issuer import signing_chain
 from certshift.multigres.view import View
 from certshift.pki.leaves import issued_leaf, reissue
-from certshift.pki.material import chain_fault, covers, signed_by
 from certshift.planning import Hold, Pending, Wait
 from certshift.planning.steps import together
 from certshift.planning.workloads import started_at

@@ -2,11 +2,11 @@
 
 from datetime import datetime, timedelta
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.objects import Obj, annotations_of, condition, controller_of, describe, dig, name_of, namespace_of
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Hold, Wait, World
 
 _ONE_RECONCILE = timedelta(seconds=10)

@@ -6,6 +6,7 @@ second ClusterIssuer with the spec of the entry's own.
 
 from cryptography import x509
 
+from certshift.certs.kinds import CLUSTER_ISSUER
 from certshift.kube.objects import Obj, annotations_of, describe, dig, merge_patch, name_of, namespace_of
 from certshift.kube.writes import Create, Patch, manifest
 from certshift.multigres.kinds import DEFAULT_ISSUER, PUBLIC_SECRET
@@ -13,7 +14,6 @@ from certshift.multigres.model import LEAF_LIFE, MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consumers import certificates_of
 from certshift.pki.issuers import issuer_not_ready, signers_of
-from certshift.pki.kinds import CLUSTER_ISSUER
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import is_ours, owned_labels

@@ -6,13 +6,13 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.schema import declares
 from certshift.kube.writes import manifest
 from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER, SHARD
 from certshift.pki.authority import Authority, Loaded
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import READ, WRITE, Need, Pending, World

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from certshift.certs.kinds import CLUSTER_ISSUER
 from certshift.kube.writes import Delete
 from certshift.multigres import issuer, kinds
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consumers import certificates_of
-from certshift.pki.kinds import CLUSTER_ISSUER
 from certshift.planning import Act, Decision, Pending, World
 from certshift.planning.records import is_ours
 

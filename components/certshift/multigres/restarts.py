@@ -1,5 +1,6 @@
 """Restarting the pods that hold an older certificate than their Secret. They read it once, at start-up."""
 
+from certshift.certs.material import Material, chain_fault
 from certshift.kube.kinds import DEPLOYMENT, POD
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
 from certshift.kube.writes import Delete, Patch, Write
@@ -7,7 +8,6 @@ from certshift.multigres import kinds
 from certshift.multigres.calls import pod_probe
 from certshift.multigres.issuer import window_hold
 from certshift.multigres.view import View
-from certshift.pki.material import Material, chain_fault
 from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.workloads import mounted_secrets, pods_of, started_at
 from certshift.probes.reach import is_ready

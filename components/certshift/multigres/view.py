@@ -2,12 +2,12 @@
 
 from functools import cached_property
 
+from certshift.certs.material import Material, material_in
 from certshift.kube.kinds import POD, Kind
 from certshift.kube.objects import Obj, dig, labels_of, name_of
 from certshift.kube.schema import declares
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
-from certshift.pki.material import Material, material_in
 from certshift.pki.target_view import TargetView
 from certshift.planning.workloads import is_finished, mounted_secrets
 

@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from cryptography import x509
 
+from certshift.certs.kinds import CLUSTER_ISSUER
+from certshift.certs.material import certificates_in, fingerprint, read_certificates, signed_by
 from certshift.kube.kinds import CONFIG_MAP, SECRET
 from certshift.kube.objects import Obj, dig, is_true, secret_value
 from certshift.pki.ca_model import CaRecord, Phase
 from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects, root_key
-from certshift.pki.kinds import CLUSTER_ISSUER
-from certshift.pki.material import certificates_in, fingerprint, read_certificates, signed_by
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Pending, World
 from certshift.values import short_hash

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.kube.kinds import CONFIG_MAP
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
 from certshift.pki.ca_model import CaRecord, Generation, RootSpec
 from certshift.pki.certificates import certificate_manifest
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.pki.sources import CertManager, IssuerRef
 from certshift.planning.records import owned_labels
 from certshift.values import fit_name

@@ -5,15 +5,15 @@ from functools import cached_property
 
 from cryptography import x509
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
+from certshift.certs.material import signed_by, to_pem
 from certshift.kube.kinds import CONFIG_MAP, NAMESPACE, SECRET, Kind
 from certshift.kube.objects import Obj, condition, describe, dig, name_of
 from certshift.kube.writes import ensure
 from certshift.pki.authority import ca_objects, published_root, stored_certificate
 from certshift.pki.ca_model import CaRecord, Generation, PrivateCA
 from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.pki.leaves import issued_leaf, reissue
-from certshift.pki.material import signed_by, to_pem
 from certshift.pki.model import IssuerIntent
 from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken

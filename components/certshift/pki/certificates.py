@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST
 from certshift.kube.objects import Obj, annotations_of, condition, describe, name_of, namespace_of
 from certshift.kube.writes import manifest
-from certshift.pki.kinds import CERTIFICATE, CERTIFICATE_REQUEST
 from certshift.pki.sources import CertManager, IssuerRef
 from certshift.planning import Entry, Hold, Wait, World
 from certshift.values import format_duration

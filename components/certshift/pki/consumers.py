@@ -1,12 +1,11 @@
 """Asking everything that depends on a private CA whether it has loaded the present phase."""
 
-from certshift.etcd.rules import CA_SECRET_SUFFIX
+from certshift.certs.kinds import CA_SECRET_SUFFIX, CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
 from certshift.pki.authority import Authority, Consumer, Loaded, stored_certificate
 from certshift.pki.ca_model import CaRecord
 from certshift.pki.ca_setup import Ca
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
 from certshift.pki.leaves import follow_signer
 from certshift.planning import Act, Entry, Hold, Pending, Wait, World
 from certshift.planning.steps import together

@@ -2,10 +2,10 @@
 
 from cryptography import x509
 
+from certshift.certs.kinds import CLUSTER_ISSUER, GROUP, ISSUER
+from certshift.certs.material import certificates_in
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Condition, Obj, condition, describe, dig, namespace_of, secret_value
-from certshift.pki.kinds import CLUSTER_ISSUER, GROUP, ISSUER
-from certshift.pki.material import certificates_in
 from certshift.pki.sources import IssuerRef
 from certshift.planning import READ, Entry, Hold, Need, Wait, World
 

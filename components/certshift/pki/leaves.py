@@ -2,12 +2,12 @@
 
 from cryptography import x509
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, condition, describe, dig, namespace_of
 from certshift.kube.writes import Patch
 from certshift.pki.authority import Authority, stored_certificate
 from certshift.pki.certificates import certificate_not_ready
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Entry, Hold, Need, Pending, Wait, World
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.kube.kinds import CONFIG_MAP, SECRET
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.ca_model import PrivateCA
 from certshift.pki.ca_objects import CaObjects
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerRef
 from certshift.planning import READ, WRITE, Intent, Need, Settings, World

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import Obj, describe, labels_of, name_of
 from certshift.kube.writes import Delete
 from certshift.pki.ca_model import CaRecord
 from certshift.pki.ca_objects import CA_LABEL
 from certshift.pki.ca_setup import Ca
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.planning import Act, Done, Hold
 from certshift.planning.records import is_ours
 

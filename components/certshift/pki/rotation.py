@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from certshift.certs.kinds import CLUSTER_ISSUER
+from certshift.certs.material import fingerprint
 from certshift.kube.objects import dig
 from certshift.pki.authority import Loaded, read_authority
 from certshift.pki.ca_model import CaRecord, Generation, Phase
@@ -15,8 +17,6 @@ from certshift.pki.ca_setup import (
     root_is_intact,
 )
 from certshift.pki.consumers import ask_consumers
-from certshift.pki.kinds import CLUSTER_ISSUER
-from certshift.pki.material import fingerprint
 from certshift.pki.removal import remove_leftovers
 from certshift.planning import Decision, Done, Hold, Pending, Wait
 

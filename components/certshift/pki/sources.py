@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from certshift.certs.kinds import GROUP
 from certshift.kube.objects import Obj
-from certshift.pki.kinds import GROUP
 from certshift.pki.lifetimes import Lifetime, in_words, unusable
 from certshift.values import DnsLabel, Duration, Model, ObjectName
 

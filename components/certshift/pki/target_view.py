@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Done, World
 from certshift.planning.targets import TargetIntent
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from certshift.certs.kinds import ISSUER
 from certshift.errors import ClusterError
 from certshift.kube.writes import manifest
-from certshift.pki.kinds import ISSUER
 
 if TYPE_CHECKING:
     from certshift.kube.client import Client

@@ -6,7 +6,7 @@ import tempfile
 
 from cryptography.hazmat.primitives import serialization
 
-from certshift.pki.material import read_key
+from certshift.certs.material import read_key
 
 
 def present(context: ssl.SSLContext, chain: bytes, key: bytes) -> None:

@@ -9,10 +9,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from certshift.certs.material import Material, read_key, read_material, to_pem
 from certshift.errors import ClusterError
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import secret_value
-from certshift.pki.material import Material, read_key, read_material, to_pem
 
 if TYPE_CHECKING:
     from certshift.kube.client import Client

@@ -5,7 +5,7 @@ from datetime import datetime
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from certshift.pki.material import allows, chain_fault, covers, dns_names
+from certshift.certs.material import allows, chain_fault, covers, dns_names
 from certshift.probes.grpc_channel import Credentials, expiry_fault
 
 CLIENT_REFUSED = ("NoClientCertificate", "ClientExpired", "ClientWrongUsage", "ClientUntrusted", "ClientRefused")

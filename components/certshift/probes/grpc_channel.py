@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
+from certshift.certs.material import Material, read_certificates, read_key, read_material, to_pem
 from certshift.errors import CertshiftError
 from certshift.kube.objects import Obj, describe, secret_value
-from certshift.pki.material import Material, read_certificates, read_key, read_material, to_pem
 from certshift.planning import Hold
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from certshift.pki.material import fingerprint
+from certshift.certs.material import fingerprint
 from certshift.probes.grpc_greeting import served_chain
 from certshift.probes.https import HttpsProbe
 from certshift.probes.reach import Endpoint, Reached, Unreachable, reach

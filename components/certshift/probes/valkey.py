@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Literal
 
 from cryptography import x509
 
+from certshift.certs.material import to_pem
 from certshift.errors import ClusterError
 from certshift.kube.kinds import SECRET
-from certshift.pki.material import to_pem
 from certshift.probes.client_key import present
 from certshift.probes.grpc_causes import refusal_cause
 from certshift.probes.grpc_channel import Credentials, read_credentials

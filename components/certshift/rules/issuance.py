@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.files.mistakes import KeyPath
 from certshift.gateway.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.kinds import Kind
-from certshift.pki.kinds import CERTIFICATE
 from certshift.rules.manifest import Manifest, get, hostname, items, text
 from certshift.rules.rule import Fault, Options, Rule, matches
 from certshift.values import Hostname

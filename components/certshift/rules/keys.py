@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.files.mistakes import KeyPath
 from certshift.kube.kinds import SECRET
-from certshift.pki.kinds import CERTIFICATE
 from certshift.rules.manifest import UNKNOWN, Encrypted, Manifest, flag, get, number, text
 from certshift.rules.rule import Fault, Options, Rule
 from certshift.rules.secrets import stored_certificates
@@ -67,7 +67,7 @@ def _stored_keys(secret: Manifest) -> Iterator[tuple[str, int | None]]:
     for certificate in stored_certificates(secret):
         from cryptography.exceptions import UnsupportedAlgorithm
 
-        from certshift.pki.material import key_type
+        from certshift.certs.material import key_type
 
         try:
             yield key_type(certificate)

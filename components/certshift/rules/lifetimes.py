@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.pki import lifetimes
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.pki.lifetimes import Lifetime, in_words
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, duration, flag, get, number, text
 from certshift.rules.rule import Fault, Options, Rule

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.files.mistakes import KeyPath
 from certshift.gateway.kinds import GATEWAY, LISTENER_SET, REFERENCE_GRANT
 from certshift.kube.kinds import SECRET
-from certshift.pki.kinds import CERTIFICATE
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, hostname, items, number, text
 from certshift.rules.rule import Fault, Options, Rule
 from certshift.rules.secrets import names_of, sources_of
@@ -112,7 +112,7 @@ def certificate_wrong_host(bundle: Bundle, options: Options) -> Iterator[Fault]:
 
 
 def _covers(names: list[str], host: str) -> bool:
-    from certshift.pki.material import covers
+    from certshift.certs.material import covers
 
     return covers(names, host)
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER
 from certshift.etcd.rules import unreadable_ca
 from certshift.files.mistakes import KeyPath
 from certshift.kube.kinds import SECRET
 from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, text, texts
 from certshift.rules.rule import Fault, Options, Rule, matches
 from certshift.rules.secrets import certificates_for

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
-from certshift.pki.kinds import CERTIFICATE
 from certshift.rules.manifest import Bundle, Manifest, hostname, text, texts
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def stored_certificates(secret: Manifest) -> "tuple[x509.Certificate, ...]":
     pem = secret.secret_bytes("tls.crt")[1]
     if not pem:
         return ()
-    from certshift.pki.material import read_certificates
+    from certshift.certs.material import read_certificates
 
     try:
         return read_certificates(pem)
@@ -47,7 +47,7 @@ def names_of(source: Manifest) -> list[str] | None:
         return None if written is None or (source.partial and not written) else list(_normalized(written))
     if not (chain := stored_certificates(source)):
         return None
-    from certshift.pki.material import dns_names
+    from certshift.certs.material import dns_names
 
     # The leaf of a chain that is out of order is the one that signs no other.
     issuers = {each.issuer.public_bytes() for each in chain if each.issuer != each.subject}

@@ -1,1 +1,1 @@
-"""The stack file: its model, how it is read, and the Pulumi program that deploys it."""
+"""The stack file: its model, and how it is read."""

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST, GROUP
+from certshift.certs.material import Material, read_material
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Obj, annotations_of, condition, controller_of, describe, dig, name_of, namespace_of
 from certshift.pki.issuers import find_issuer, issuer_kind, signing_certificates
-from certshift.pki.kinds import CERTIFICATE, CERTIFICATE_REQUEST, GROUP
-from certshift.pki.material import Material, read_material
 from certshift.pki.sources import IssuerRef
 from certshift.planning import World
 from certshift.status.report import Finding

@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.x509.oid import NameOID
 
-from certshift.pki.material import dns_names, fingerprint, key_type, read_certificates, signed_by
+from certshift.certs.material import dns_names, fingerprint, key_type, read_certificates, signed_by
 from certshift.status.report import Link, Severity, Thresholds
 
 _LONGEST = 10

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from certshift.engine.run import Run
 from certshift.errors import ClusterError
-from certshift.hooks.run import Run
 from certshift.kube.cache import Cache
 from certshift.planning import Decision, Done, Entry, Hold, Intent, Settings, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept

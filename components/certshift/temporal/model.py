@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from certshift.certs.kinds import CERTIFICATE, ISSUER
 from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
-from certshift.pki.kinds import CERTIFICATE, ISSUER
 from certshift.pki.leaves import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 from certshift.planning.inventory import Item

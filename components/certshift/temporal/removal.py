@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.writes import Delete
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Decision, Pending, World
 from certshift.planning.records import is_ours
 from certshift.temporal import clients, seeding

@@ -1,7 +1,7 @@
 """Whether the operator has rolled every pod, and whether the servers answer over mTLS."""
 
+from certshift.certs.material import to_pem
 from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, labels_of, name_of
-from certshift.pki.material import to_pem
 from certshift.planning import Hold, Wait
 from certshift.planning.workloads import mounted_secrets, not_rolled
 from certshift.probes.grpc_call import HEALTH_CHECK, GrpcProbe

@@ -4,12 +4,12 @@ The operator offers no overlap of two roots, and a server never reloads the trus
 change of root breaks calls until the restart ends, and is held until the stack file allows that.
 """
 
+from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import Material, chain_fault, fingerprint
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import annotations_of, dig, name_of
 from certshift.kube.writes import Patch
-from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import issued_leaf, reissue
-from certshift.pki.material import Material, chain_fault, fingerprint
 from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.steps import together
 from certshift.temporal import rules

@@ -8,12 +8,12 @@ from datetime import timedelta
 
 from cryptography import x509
 
+from certshift.certs.kinds import CERTIFICATE, ISSUER
+from certshift.certs.material import chain_fault, key_type, read_material, signed_by
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of
 from certshift.kube.writes import Create, Delete, Patch, ensure, manifest
-from certshift.pki.kinds import CERTIFICATE, ISSUER
 from certshift.pki.leaves import issued_leaf, reissue
-from certshift.pki.material import chain_fault, key_type, read_material, signed_by
 from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.records import is_ours, name_taken, owned_labels
 from certshift.planning.steps import together

@@ -2,8 +2,8 @@
 
 from functools import cached_property
 
+from certshift.certs.material import Material, material_in
 from certshift.kube.objects import Obj, dig
-from certshift.pki.material import Material, material_in
 from certshift.pki.target_view import TargetView
 from certshift.temporal.hierarchy import Hierarchy, Member
 from certshift.temporal.model import TemporalIntent

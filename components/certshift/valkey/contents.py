@@ -7,8 +7,15 @@ from datetime import datetime
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from certshift.certs.material import (
+    allows,
+    chain_fault,
+    read_certificates,
+    serving_material,
+    stored_certificates,
+    to_pem,
+)
 from certshift.kube.objects import Obj, describe, encode_data, name_of, namespace_of
-from certshift.pki.material import allows, chain_fault, read_certificates, serving_material, stored_certificates, to_pem
 from certshift.planning import Hold
 from certshift.valkey.record import Loadout
 

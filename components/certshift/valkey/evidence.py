@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from certshift.certs.material import dns_names, fingerprint, to_pem
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import name_of
 from certshift.pki.authority import Authority
-from certshift.pki.material import dns_names, fingerprint, to_pem
 from certshift.planning import Hold, Wait
 from certshift.probes.grpc_causes import CLIENT_REFUSED
 from certshift.probes.reach import Endpoint

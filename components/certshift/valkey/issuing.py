@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, contains, dig, labels_of, owner_reference
 from certshift.kube.writes import ensure
 from certshift.pki.authority import Authority, read_authority
 from certshift.pki.issuers import issuer_not_ready, signers_of
-from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import follow_signer, issued_leaf, reissue
-from certshift.pki.material import stored_certificates
 from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.records import STACK_LABEL, name_taken
 from certshift.valkey.contents import Contents, leads_to, read_contents

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, describe, dig, labels_of, name_of
 from certshift.kube.writes import Delete
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act
 from certshift.planning.records import is_ours
 from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET, NODE_POD

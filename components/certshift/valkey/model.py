@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET, STATEFUL_SET, Kind
 from certshift.kube.objects import Obj, dig, without_nulls
 from certshift.kube.writes import manifest
 from certshift.pki.authority import Authority, Loaded
 from certshift.pki.certificates import certificate_manifest
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.kinds import CERTIFICATE
 from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
 from certshift.planning import READ, WRITE, Intent, Need, Pending, World

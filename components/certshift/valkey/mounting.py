@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from certshift.certs.material import signed_by, stored_certificates, to_pem
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, encode_data
 from certshift.kube.writes import Create, Patch, Write, manifest
-from certshift.pki.material import signed_by, stored_certificates, to_pem
 from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.records import name_taken
 from certshift.valkey.contents import Contents, Slots, distrust, loadout_of, read_contents

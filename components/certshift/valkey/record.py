@@ -5,7 +5,7 @@ from datetime import datetime
 
 from cryptography import x509
 
-from certshift.pki.material import to_pem
+from certshift.certs.material import to_pem
 from certshift.planning.records import Record
 from certshift.values import Model
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, labels_of, name_of
 from certshift.kube.writes import Delete, Patch, Write
-from certshift.pki.kinds import CERTIFICATE
 from certshift.planning import Act, Decision, Done, Hold, Step, Wait, World
 from certshift.planning.records import STACK_LABEL, is_ours
 from certshift.valkey.contents import Contents, read_contents, unusable

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from certshift.certs.material import covers, dns_names, fingerprint, signed_by, stored_certificates
 from certshift.kube.objects import describe, dig
 from certshift.pki.issuers import find_issuer, signers_of
-from certshift.pki.material import covers, dns_names, fingerprint, signed_by, stored_certificates
 from certshift.planning import Act, Done, Step, Wait
 from certshift.valkey.contents import Slots
 from certshift.valkey.issuing import Feed

@@ -1,7 +1,7 @@
 """Whether a roll keeps the data. The operator fails over only nodes that it can reach, and restarts the rest empty."""
 
+from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import SECRET
-from certshift.pki.material import stored_certificates
 from certshift.planning import Hold, Wait
 from certshift.valkey.contents import Slots, distrust, loadout_of
 from certshift.valkey.evidence import handshakes, probes_each_pod

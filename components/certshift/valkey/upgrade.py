@@ -2,10 +2,10 @@
 
 import json
 
+from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import CONFIG_MAP, CRD, SECRET
 from certshift.kube.objects import annotations_of, describe, dig
 from certshift.kube.schema import schema_of
-from certshift.pki.material import stored_certificates
 from certshift.planning import Act, Hold, Wait
 from certshift.valkey.fields import LAYOUTS, NEWEST, Layout, installed_layout, layout_for, once_written
 from certshift.valkey.kinds import VALKEY_NODE

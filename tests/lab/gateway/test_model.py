@@ -7,10 +7,10 @@ import pytest
 
 from tests.support import naive_orders
 from tests.support.envoy_model import Connections, look_up
+from tests.support.fake_cluster import DRAIN
 from tests.support.layouts import WILDCARD, Layout, every_order, random_layout
 from tests.support.mirror import Mirror, ask_on, version_of
 from tests.support.naive_orders import ByHand
-from tests.support.paper_cluster import DRAIN
 from tests.support.runs import Killed
 from tests.support.traffic import asks_of, hosts_of
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from certshift.hooks.run import CannotRemoveError
+from certshift.engine.run import CannotRemoveError
 from certshift_lab import manifests
 from certshift_lab.manifests import GATEWAY, HTTP_ROUTE, LISTENER_SET, NAMESPACE
 from certshift_lab.waiting import until

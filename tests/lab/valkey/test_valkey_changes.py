@@ -2,7 +2,7 @@
 
 import pytest
 
-from certshift.hooks.run import CannotRemoveError
+from certshift.engine.run import CannotRemoveError
 from certshift_lab import manifests
 from certshift_lab.manifests import CERTIFICATE, SECRET
 from certshift_lab.stand_ins.valkey import CLUSTER, NODE, tls_fields

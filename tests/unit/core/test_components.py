@@ -8,8 +8,8 @@ import pulumi
 import pytest
 
 import certshift
+from certshift.engine.subjects import decode
 from certshift.errors import InputError
-from certshift.hooks.subjects import decode
 
 LEDGER, SHIFT = "pulumi-python:dynamic/certshift:Ledger", "pulumi-python:dynamic/certshift:Shift"
 

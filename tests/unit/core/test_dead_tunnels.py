@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from certshift.pki.material import read_certificates
+from certshift.certs.material import read_certificates
 from certshift.probes.etcd import EtcdHealth
 from certshift.probes.etcd_signing import ClientPair
 from certshift.probes.grpc_channel import Credentials

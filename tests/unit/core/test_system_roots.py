@@ -1,8 +1,8 @@
 import pytest
 
-from certshift.pki.material import read_certificates
+from certshift.certs.material import read_certificates
 from certshift.probes.https import system_roots
-from tests.support.paper_cluster import ROOT
+from tests.support.fake_cluster import ROOT
 
 
 @pytest.mark.parametrize("place", ["cert.pem", "certs/0123abcd.0"], ids=["in one file", "in a folder"])

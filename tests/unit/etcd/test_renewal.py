@@ -15,7 +15,7 @@ from certshift.probes.etcd import Answer
 from certshift.probes.etcd_signing import NewClientPair
 from certshift.stack.load import build_stack
 from certshift_lab.stand_ins.etcd_pki import SERVER, issue, make_ca
-from tests.support.etcd import CA, CLIENT, START, PaperCluster, client_data
+from tests.support.etcd import CA, CLIENT, START, FakeCluster, client_data
 
 OTHER = make_ca("other", now=START)
 PKCS8 = CA.key.private_bytes(
@@ -38,7 +38,7 @@ def leaf_of(cluster):
 
 @pytest.mark.parametrize("cause", BROKEN)
 def test_it_renews_with_no_rollout_and_says_why_in_preview(cause):
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     del cluster.objects[CLIENT]
     if BROKEN[cause]:
         cluster.put_secret(CLIENT, BROKEN[cause])
@@ -61,14 +61,14 @@ def test_it_renews_with_no_rollout_and_says_why_in_preview(cause):
 
 @pytest.mark.parametrize(("entry", "writes"), [({}, 0), ({"renewBefore": "92d"}, 1)])
 def test_renew_before_sets_the_line(entry, writes):
-    cluster = PaperCluster(91, **entry)
+    cluster = FakeCluster(91, **entry)
     cluster.up()
     assert len(cluster.secret_writes) == writes
 
 
 def test_a_certificate_ends_with_its_ca_and_is_then_not_renewed_again():
     ca = make_ca(days_left=40, now=START)
-    cluster = PaperCluster(10, ca=ca)
+    cluster = FakeCluster(10, ca=ca)
     cluster.up()
     decision = cluster.up()
     assert leaf_of(cluster).not_valid_after_utc == ca.certificate.not_valid_after_utc
@@ -109,7 +109,7 @@ def rival_certificate(cluster):
     ],
 )
 def test_a_hold_names_the_fix_and_writes_nothing(damage, reason, words):
-    cluster = PaperCluster(30)
+    cluster = FakeCluster(30)
     damage(cluster)
     decision = cluster.up()
     assert isinstance(decision.step, Hold)
@@ -118,7 +118,7 @@ def test_a_hold_names_the_fix_and_writes_nothing(damage, reason, words):
 
 
 def test_the_clusters_references_beat_the_label():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     second_control_plane(cluster)
     cluster["etcd"]["metadata"]["labels"] = {}
     cluster["edge"]["spec"] = {"controlPlaneRef": {"name": "twin"}, "managedExternalEtcdRef": {"name": "etcd"}}
@@ -138,14 +138,14 @@ def test_the_clusters_references_beat_the_label():
     ],
 )
 def test_only_a_reply_counts_as_probed(outcome, probe, reason, writes):
-    cluster = PaperCluster(30, probe=probe)
+    cluster = FakeCluster(30, probe=probe)
     cluster.answer = Answer(outcome)
     decision = cluster.up()
     assert (decision.step.reason, decision.probed, len(cluster.secret_writes)) == (reason, False, writes)
 
 
 def test_a_plain_cluster_with_its_ca_key_keeps_the_clients_name():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     without("etcd", "edge-managed-etcd")(cluster)
     cluster.put_secret("edge-etcd", CA.data)
     cluster.put_secret(CLIENT, issue(CA, "root", 5, now=START).data)
@@ -157,7 +157,7 @@ def test_a_plain_cluster_with_its_ca_key_keeps_the_clients_name():
 @pytest.mark.parametrize(("days_left", "reason"), [(200, "Observed"), (30, "ManagedByEksAnywhere")])
 @pytest.mark.parametrize("rolling", [False, True])
 def test_eks_anywhere_is_only_observed(days_left, reason, rolling):
-    cluster = PaperCluster(days_left, rollControlPlane=True, etcdadm={"infrastructureTemplate": "two"})
+    cluster = FakeCluster(days_left, rollControlPlane=True, etcdadm={"infrastructureTemplate": "two"})
     cluster["edge"]["metadata"]["labels"]["cluster.anywhere.eks.amazonaws.com/cluster-name"] = "edge"
     if rolling:
         cluster.roll_etcd("replacing")
@@ -167,7 +167,7 @@ def test_eks_anywhere_is_only_observed(days_left, reason, rolling):
 
 
 def test_a_key_that_etcdadm_cannot_read_still_signs_but_starts_no_rollout():
-    cluster = PaperCluster(30)
+    cluster = FakeCluster(30)
     with_ca(CA.data | {"tls.key": PKCS8})(cluster)
     decision = cluster.up()
     assert isinstance(decision.step, Done)

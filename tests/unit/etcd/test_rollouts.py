@@ -10,7 +10,7 @@ from certshift.etcd.removal import put_back
 from certshift.planning import Done, Entry, Hold, Memory
 from certshift.probes.etcd import Answer
 from certshift_lab.stand_ins.etcd_pki import issue
-from tests.support.etcd import CA, CLIENT, PAUSED, SKIP, PaperCluster
+from tests.support.etcd import CA, CLIENT, PAUSED, SKIP, FakeCluster
 
 
 def controller_renews(cluster):
@@ -20,7 +20,7 @@ def controller_renews(cluster):
 @settings(max_examples=40)
 @given(st.data(), st.booleans(), st.booleans(), st.sampled_from([-1, 30, 200, 365]), st.integers(1, 2))
 def test_each_rollout_gets_one_renewal_whenever_runs_start_and_die(data, renews, seen_before, days_left, rollouts):
-    cluster = PaperCluster(days_left)
+    cluster = FakeCluster(days_left)
     if seen_before:
         cluster.up()
     for _ in range(rollouts):
@@ -46,7 +46,7 @@ def test_each_rollout_gets_one_renewal_whenever_runs_start_and_die(data, renews,
 
 
 def test_it_does_not_wait_for_the_ready_condition():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
     cluster.report("healthy")
@@ -55,7 +55,7 @@ def test_it_does_not_wait_for_the_ready_condition():
 
 
 def test_a_renewal_during_a_watched_rollout_is_left_alone_whatever_its_lifetime():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
     cluster.put_secret(CLIENT, issue(CA, "controller", 180, now=cluster.now).data)
@@ -65,7 +65,7 @@ def test_a_renewal_during_a_watched_rollout_is_left_alone_whatever_its_lifetime(
 
 def test_the_mark_of_a_rollout_is_what_earlier_releases_recorded():
     """With another formula, every cluster would seem to have rolled, and be renewed."""
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.change_etcd(etcdadmConfigSpec={"etcdadmBuiltin": True, "format": ""})
     cluster.report("steady")
     cluster.up()
@@ -73,7 +73,7 @@ def test_the_mark_of_a_rollout_is_what_earlier_releases_recorded():
 
 
 def test_scaling_and_a_move_to_another_management_cluster_renew_nothing():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.up()
     cluster.change_etcd(replicas=5)
     assert cluster.up().step.reason == "Current"
@@ -84,7 +84,7 @@ def test_scaling_and_a_move_to_another_management_cluster_renew_nothing():
 
 
 def test_a_rollout_undone_by_another_between_runs_is_seen():
-    cluster = PaperCluster(365)
+    cluster = FakeCluster(365)
     cluster.up()
     cluster.roll_etcd()
     cluster["etcd"]["spec"]["infrastructureTemplate"] = {"name": "one"}
@@ -94,7 +94,7 @@ def test_a_rollout_undone_by_another_between_runs_is_seen():
 
 @pytest.mark.parametrize("theirs", [{PAUSED: ""}, {SKIP: "true"}, {PAUSED: "true", SKIP: "yes"}])
 def test_it_releases_only_its_own_annotations(theirs):
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.annotations.update(theirs)
     cluster.roll_etcd("replacing")
     cluster.up()
@@ -105,7 +105,7 @@ def test_it_releases_only_its_own_annotations(theirs):
 
 
 def test_a_pause_that_someone_took_over_stays():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
     cluster.annotations[PAUSED] = "maintenance"
@@ -115,7 +115,7 @@ def test_a_pause_that_someone_took_over_stays():
 
 
 def test_its_own_pause_is_lifted_even_if_the_record_was_deleted():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
     controller_renews(cluster)
@@ -153,7 +153,7 @@ def other_stack(cluster):
     ],
 )
 def test_any_hold_with_the_pause_in_place_is_critical(trouble, reason):
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
     trouble(cluster)
@@ -163,7 +163,7 @@ def test_any_hold_with_the_pause_in_place_is_critical(trouble, reason):
 
 
 def test_running_out_of_time_does_not_stop_a_release():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
     cluster.report("healthy")
@@ -172,7 +172,7 @@ def test_running_out_of_time_does_not_stop_a_release():
 
 
 def test_an_expired_certificate_that_blocks_a_rollout_is_replaced_only_on_request():
-    cluster = PaperCluster(-1)
+    cluster = FakeCluster(-1)
     cluster.roll_etcd("replacing")
     assert "allowEarlyRenewal" in cluster.up().step.message
     cluster.entry["allowEarlyRenewal"] = True
@@ -181,7 +181,7 @@ def test_an_expired_certificate_that_blocks_a_rollout_is_replaced_only_on_reques
 
 
 def test_members_that_look_unhealthy_long_after_a_rollout_do_not_delay_a_renewal():
-    cluster = PaperCluster(1)
+    cluster = FakeCluster(1)
     cluster.roll_etcd()
     cluster.now += timedelta(days=2)
     cluster["etcd"]["status"]["ready"] = False
@@ -190,7 +190,7 @@ def test_members_that_look_unhealthy_long_after_a_rollout_do_not_delay_a_renewal
 
 
 def test_a_rollout_starts_only_on_a_healthy_etcd_and_ignores_dropped_defaults():
-    cluster = PaperCluster(etcdadm={"etcdadmConfigSpec": {"etcdadmBuiltin": False}})
+    cluster = FakeCluster(etcdadm={"etcdadmConfigSpec": {"etcdadmBuiltin": False}})
     assert cluster.up().step.reason == "Current"
     cluster.entry["etcdadm"] = {"infrastructureTemplate": "two"}
     cluster["etcd"]["status"]["ready"] = False
@@ -203,7 +203,7 @@ def test_a_rollout_starts_only_on_a_healthy_etcd_and_ignores_dropped_defaults():
 @pytest.mark.parametrize("version", ["v1beta1", "v1beta2"])
 @pytest.mark.parametrize("machines", [True, False])
 def test_the_control_plane_rolls_once_after_the_secret_is_written(version, machines):
-    cluster = PaperCluster(30, version, rollControlPlane=True)
+    cluster = FakeCluster(30, version, rollControlPlane=True)
     if machines:
         cluster.add_machine("old")
     assert cluster.up().step.reason == "ControlPlaneRolling"
@@ -229,7 +229,7 @@ def test_the_control_plane_rolls_once_after_the_secret_is_written(version, machi
 
 
 def test_without_roll_control_plane_it_names_the_machines_and_a_later_roll_finds_them():
-    cluster = PaperCluster(30)
+    cluster = FakeCluster(30)
     cluster.add_machine("old")
     decision = cluster.up()
     assert "Still to restart: Machine old" in decision.step.message
@@ -239,14 +239,14 @@ def test_without_roll_control_plane_it_names_the_machines_and_a_later_roll_finds
 
 
 def test_a_first_run_on_a_sound_cluster_rolls_nothing():
-    cluster = PaperCluster(rollControlPlane=True)
+    cluster = FakeCluster(rollControlPlane=True)
     cluster.add_machine("node")
     assert cluster.up().details["needsRestart"] == []
     assert cluster["plane"]["metadata"]["generation"] == 1
 
 
 def test_an_object_stored_as_v1beta1_is_not_written_as_v1beta2():
-    cluster = PaperCluster(version="v1beta1")
+    cluster = FakeCluster(version="v1beta1")
     cut = {"apiVersion": "controlplane.cluster.x-k8s.io/v1beta2", "spec": {"machineTemplate": {}}}
     cluster.objects["cut"] = cluster["plane"] | cut
     cluster.up(1)
@@ -254,7 +254,7 @@ def test_an_object_stored_as_v1beta1_is_not_written_as_v1beta2():
 
 
 def test_leaving_the_stack_lifts_a_pause_only_once_the_secret_is_fresh():
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.roll_etcd("replacing")
     cluster.up()
     cluster.report("healthy")

@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.serialization import PrivateFormat
 from hypothesis import given
 from hypothesis import strategies as st
 
-from certshift.pki.material import read_certificates, read_key, read_material, to_pem
+from certshift.certs.material import read_certificates, read_key, read_material, to_pem
 from tests.support.manifests import certificate_pem, key_pem, secret
 
 KEY, CA_KEY = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))

@@ -1,4 +1,4 @@
-"""`certshift adopt` on paper: what it drafts, and that the draft is a stack file that moves the apps."""
+"""`certshift adopt` on a fake cluster: what it drafts, and that the draft is a stack file that moves the apps."""
 
 import subprocess
 import sys
@@ -21,9 +21,9 @@ from certshift.planning import Entry, World
 from certshift.stack.file import read_stack
 from certshift_lab import manifests
 from tests.support.authorities import issue
+from tests.support.fake_cluster import ROOT, issued, tls_secret
+from tests.support.fake_stack import FakeStack
 from tests.support.layouts import WILDCARD, Layout
-from tests.support.paper_cluster import ROOT, issued, tls_secret
-from tests.support.paper_stack import PaperStack
 from tests.support.scene import all_in, outcomes
 
 ISSUED = {"certManager": {"issuer": "lab-ca"}}
@@ -43,7 +43,7 @@ def parsed(text):
 def deployed(stack, draft, name="test"):
     """A stack whose file is the draft's text."""
     config = {key.removeprefix("certshift:"): value for key, value in parsed(stack_file(draft, {}))["config"].items()}
-    return PaperStack(stack.cluster, config, name)
+    return FakeStack(stack.cluster, config, name)
 
 
 def said(draft, app):

@@ -5,9 +5,9 @@ import copy
 import pytest
 
 from certshift_lab import manifests
+from tests.support.fake_stack import FakeStack
 from tests.support.journeys import specs
 from tests.support.layouts import Layout
-from tests.support.paper_stack import PaperStack
 from tests.support.scene import all_in, outcomes
 
 HOST = "shop.lab.test"
@@ -96,7 +96,7 @@ def test_a_second_stack_that_claims_a_moved_host_leaves_its_routes_alone():
     layout.app("shop")
     stack = layout.stack()
     all_in(stack.up(), "onListenerSet")
-    before, second = specs(stack.cluster), PaperStack(stack.cluster, copy.deepcopy(stack.config), "second")
+    before, second = specs(stack.cluster), FakeStack(stack.cluster, copy.deepcopy(stack.config), "second")
     assert outcomes(second.up()) == {"shop": "NameTaken"}
     second.destroy()
     assert specs(stack.cluster) == before

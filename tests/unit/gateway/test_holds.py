@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
+from certshift.engine.run import CannotRemoveError
 from certshift.gateway.intents import AppIntent
 from certshift.gateway.rotation import rotation_step
-from certshift.hooks.run import CannotRemoveError
 from certshift.kube.client import RefusedError
 from certshift.kube.objects import encode_data
 from certshift.pki.authority import Authority
@@ -20,9 +20,9 @@ from tests.support import hold_reasons
 from tests.support.authorities import issue
 from tests.support.envoy_model import NEW, OLD
 from tests.support.envoy_status import conditions
+from tests.support.fake_cluster import ROOT, STRANGE_ROOT, issued, tls_secret
 from tests.support.journeys import specs
 from tests.support.layouts import WILDCARD, Layout
-from tests.support.paper_cluster import ROOT, STRANGE_ROOT, issued, tls_secret
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
 

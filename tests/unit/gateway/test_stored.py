@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from certshift.engine.subjects import decode, encode
 from certshift.errors import ClusterError
 from certshift.gateway.intents import AppIntent
 from certshift.gateway.manifests import app_labels
 from certshift.gateway.records import GatewayRecord, RouteRecord, SetRecord
 from certshift.hooks.providers import LedgerProvider
-from certshift.hooks.subjects import decode, encode
 from certshift.kube.objects import contains
 from certshift.planning import Settings
 from certshift.stack.model import StackFile

@@ -11,15 +11,15 @@ from certshift.planning import Snapshot, World
 from certshift.probes.served import Sighting
 from certshift.status.gather import assess, inventory
 from certshift.status.report import Thresholds
-from tests.support.etcd import PAUSED, PaperCluster, reuse_one_key
-from tests.support.paper_pki import PaperPki
+from tests.support.etcd import PAUSED, FakeCluster, reuse_one_key
+from tests.support.fake_pki import FakePki
 from tests.support.statuses import verdicts
 
 
 def entries(world, *planners):
     decisions, items = [each for planner in planners for each in planner(world)], inventory(world)
     for probe in (probe for item in items for probe in getattr(item, "servers", ())):
-        world.memory.results[probe] = [Sighting("pod", fault="on paper")]
+        world.memory.results[probe] = [Sighting("pod", fault="on a fake cluster")]
     return assess("test", decisions, items, Thresholds(), world).entries
 
 
@@ -29,7 +29,7 @@ def pki_entries(pki):
 
 
 def test_a_private_ca_before_it_is_made_at_rest_and_in_a_rotation():
-    pki = PaperPki()
+    pki = FakePki()
     ca, _ = pki_entries(pki)
     assert (ca.state, ca.certificates, verdicts(ca)) == ("pending", (), [("warning", "Pending")])
     assert ca.message.startswith("Next `pulumi up`: ")
@@ -55,7 +55,7 @@ def test_a_private_ca_before_it_is_made_at_rest_and_in_a_rotation():
 @pytest.fixture
 def edge(monkeypatch):
     reuse_one_key(monkeypatch)
-    cluster = PaperCluster()
+    cluster = FakeCluster()
     cluster.up()
     return cluster
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from certshift.pki.material import fingerprint, read_certificates
+from certshift.certs.material import fingerprint, read_certificates
 from certshift.probes.served import Sighting
 from certshift.status.chains import time_left
 from certshift.status.report import Thresholds

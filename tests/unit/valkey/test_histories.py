@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from certshift.planning import Done
 from certshift_lab.stand_ins.valkey import tls_fields
-from tests.support.paper_valkey import ISSUED, OLDER, OWN, RELOADING, PaperValkey
+from tests.support.fake_valkey import ISSUED, OLDER, OWN, RELOADING, FakeValkey
 
 images = st.sampled_from([OLDER, RELOADING])
 wishes = st.fixed_dictionaries(
@@ -20,20 +20,20 @@ wishes = st.fixed_dictionaries(
 )
 
 
-def assert_unharmed(paper):
-    assert all(node.secret for node in paper.nodes.values()), paper.acts
-    assert paper.has_data(), paper.acts
-    assert paper.linked(), paper.acts
+def assert_unharmed(fake):
+    assert all(node.secret for node in fake.nodes.values()), fake.acts
+    assert fake.has_data(), fake.acts
+    assert fake.linked(), fake.acts
 
 
-def run_and_die(paper, rounds, chance):
+def run_and_die(fake, rounds, chance):
     """The operator and each pod's kubelet are sometimes quick and sometimes late."""
     for _ in range(rounds):
-        paper.step()
-        for event in (paper.operate, lambda: paper.reload(0), lambda: paper.reload(1)):
+        fake.step()
+        for event in (fake.operate, lambda: fake.reload(0), lambda: fake.reload(1)):
             if chance.random() < 0.5:
                 event()
-            assert_unharmed(paper)
+            assert_unharmed(fake)
 
 
 @settings(max_examples=30)
@@ -45,43 +45,43 @@ def run_and_die(paper, rounds, chance):
     st.integers(),
 )
 def test_every_history_of_sources_renewals_and_upgrades_can_be_finished(generation, image, reachable, runs, seed):
-    paper, chance = PaperValkey(generation, image=image), random.Random(seed)
-    paper.reachable = reachable
+    fake, chance = FakeValkey(generation, image=image), random.Random(seed)
+    fake.reachable = reachable
     for wish, rounds, afterwards in runs:
-        paper.want(**wish)
-        run_and_die(paper, rounds, chance)
+        fake.want(**wish)
+        run_and_die(fake, rounds, chance)
         if afterwards == "renew":
-            paper.renew()
-        elif afterwards == "upgrade" and paper.generation < 3:
-            paper.run_operator(None)
-            paper.install(3)
-            paper.up(**wish)
-            paper.run_operator(3)
+            fake.renew()
+        elif afterwards == "upgrade" and fake.generation < 3:
+            fake.run_operator(None)
+            fake.install(3)
+            fake.up(**wish)
+            fake.run_operator(3)
     wish = wish | {"bridgeRoots": True}
-    report = paper.up(**wish).report()
-    assert_unharmed(paper)
+    report = fake.up(**wish).report()
+    assert_unharmed(fake)
     assert (report["state"], report["probed"]) == ("ready", reachable), report
-    assert (paper.up(**wish).report(), paper.acts) == (report, [])
+    assert (fake.up(**wish).report(), fake.acts) == (report, [])
 
 
 @settings(max_examples=6)
 @given(images, st.lists(st.tuples(st.sampled_from([1, 2]), st.integers(5, 40)), min_size=1, max_size=3), st.integers())
 def test_every_history_of_a_rotation_can_be_finished(image, runs, seed):
-    paper, chance = PaperValkey(image=image), random.Random(seed)
-    paper.up(issuer={"generation": 1}, bridgeRoots=True)
+    fake, chance = FakeValkey(image=image), random.Random(seed)
+    fake.up(issuer={"generation": 1}, bridgeRoots=True)
     for generation, rounds in runs:
-        paper.want(issuer={"generation": generation})
-        run_and_die(paper, rounds, chance)
-    decision = paper.up(issuer={"generation": 2})
-    assert_unharmed(paper)
-    assert (type(decision.step), paper.issuer.details["phase"]) == (Done, "stable"), decision
-    assert {len(node.roots) for node in paper.nodes.values()} == {1}
+        fake.want(issuer={"generation": generation})
+        run_and_die(fake, rounds, chance)
+    decision = fake.up(issuer={"generation": 2})
+    assert_unharmed(fake)
+    assert (type(decision.step), fake.issuer.details["phase"]) == (Done, "stable"), decision
+    assert {len(node.roots) for node in fake.nodes.values()} == {1}
 
 
 def test_control_a_jump_to_another_root_is_seen_as_harm():
-    paper = PaperValkey()
-    paper.put_secret("next", paper.leaf("second"))
-    paper.patch({"spec": tls_fields(3, "next")})
-    paper.operate(times=3)
+    fake = FakeValkey()
+    fake.put_secret("next", fake.leaf("second"))
+    fake.patch({"spec": tls_fields(3, "next")})
+    fake.operate(times=3)
     with pytest.raises(AssertionError):
-        assert_unharmed(paper)
+        assert_unharmed(fake)

@@ -2,84 +2,84 @@
 
 import pytest
 
-from certshift.hooks.loop import _PREVIEW_PROBE_ROUNDS
+from certshift.engine.loop import _PREVIEW_PROBE_ROUNDS
 from certshift.kube.objects import dig
 from certshift.planning import Act, Hold
 from certshift.planning.targets import merged
 from certshift.valkey.model import ValkeySpec
 from certshift.valkey.reloading import image_reloads
 from certshift_lab.stand_ins.valkey import tls_fields
-from tests.support.paper_valkey import CLUSTER, ISSUED, NAME, OLDER, OWN, RELOAD, RELOADING, PaperValkey
+from tests.support.fake_valkey import CLUSTER, ISSUED, NAME, OLDER, OWN, RELOAD, RELOADING, FakeValkey
 
 OLD_FIELD = {1: "spec.tls.certificate.secretName", 2: "spec.networking.tls.certificate.secretName"}
 
 
-def held(paper, *arguments, **entry):
+def held(fake, *arguments, **entry):
     """The hold, which must have left the spec and the nodes alone."""
-    before = paper.cluster["spec"], paper.starts
-    step = paper.up(*arguments, **entry).step
+    before = fake.cluster["spec"], fake.starts
+    step = fake.up(*arguments, **entry).step
     assert isinstance(step, Hold), step
-    assert (paper.cluster["spec"], paper.starts) == before
+    assert (fake.cluster["spec"], fake.starts) == before
     return step
 
 
 @pytest.mark.parametrize("generation", [1, 2, 3])
 def test_it_writes_the_installed_field_and_nothing_else(generation):
-    paper = PaperValkey(generation, config={"maxmemory": "1gb"})
-    decision = paper.up()
+    fake = FakeValkey(generation, config={"maxmemory": "1gb"})
+    decision = fake.up()
     assert (decision.step.reason, decision.probed) == ("Serving", True)
     rest = {"shards": 1, "replicas": 1, "config": {"maxmemory": "1gb"}}
-    assert paper.cluster["spec"] == rest | tls_fields(generation, "valkey-cache-server")
-    assert paper.has_data()
-    assert (paper.up().report(), paper.acts) == (decision.report(), [])
+    assert fake.cluster["spec"] == rest | tls_fields(generation, "valkey-cache-server")
+    assert fake.has_data()
+    assert (fake.up().report(), fake.acts) == (decision.report(), [])
 
 
 def test_names_and_usages_come_from_the_cluster():
-    paper = PaperValkey()
-    paper.up(clusterDomain="corp.test", dnsNames=["cache.example.com"])
-    spec = paper.objects["Certificate", "prod", "valkey-cache-server"]["spec"]
+    fake = FakeValkey()
+    fake.up(clusterDomain="corp.test", dnsNames=["cache.example.com"])
+    spec = fake.objects["Certificate", "prod", "valkey-cache-server"]["spec"]
     assert {NAME, "localhost", "*.valkey-cache.prod.svc.corp.test", "cache.example.com"} <= set(spec["dnsNames"])
     assert {"server auth", "client auth"} <= set(spec["usages"])
 
 
 @pytest.mark.parametrize("slot", ["serverCA", "outbound", "operator"])
 def test_a_slot_is_refused_by_name_until_the_crd_has_it(slot):
-    paper, slots = PaperValkey(), ISSUED | {slot: ISSUED["server"]}
-    hold = held(paper, slots)
-    assert (hold.reason, f"certificates.{slot}" in hold.cause, paper.acts) == ("SlotNotSupported", True, [])
+    fake, slots = FakeValkey(), ISSUED | {slot: ISSUED["server"]}
+    hold = held(fake, slots)
+    assert (hold.reason, f"certificates.{slot}" in hold.cause, fake.acts) == ("SlotNotSupported", True, [])
 
-    paper.install(3, [slot])
-    assert paper.up(slots).step.reason == "Serving"
-    written = paper.cluster["spec"]["networking"]["tls"]["certificates"]
+    fake.install(3, [slot])
+    assert fake.up(slots).step.reason == "Serving"
+    written = fake.cluster["spec"]["networking"]["tls"]["certificates"]
     assert written == {name: {"secretName": f"valkey-cache-{name.lower()}"} for name in ("server", slot)}
 
 
 def test_one_slot_that_does_not_resolve_stops_every_write():
-    paper = PaperValkey()
-    paper.install(3, ["outbound"])
-    assert held(paper, ISSUED | {"outbound": {"secretName": "absent"}}).reason == "SecretNotFound"
-    assert paper.acts == ["RecordingSecret"]
+    fake = FakeValkey()
+    fake.install(3, ["outbound"])
+    assert held(fake, ISSUED | {"outbound": {"secretName": "absent"}}).reason == "SecretNotFound"
+    assert fake.acts == ["RecordingSecret"]
 
 
 BAD_SECRETS = {
-    "SecretInvalid": lambda paper: paper.leaf() | {"tls.crt": b""},
-    "SecretKeyMismatch": lambda paper: paper.leaf() | {"tls.key": paper.leaf()["tls.key"]},
-    "SecretWithoutCA": lambda paper: paper.leaf() | {"ca.crt": b""},
-    "SecretUntrusted": lambda paper: paper.leaf("second") | {"ca.crt": paper.roots["first"]["ca.crt"]},
-    "SecretWrongHost": lambda paper: paper.leaf(hosts=["valkey-other.prod.svc.cluster.local"]),
-    "SecretExpired": lambda paper: paper.leaf(days=-1),
-    "SecretWrongUsage": lambda paper: paper.leaf(usages=["server"]),
-    "RootChange": lambda paper: paper.leaf("second"),
+    "SecretInvalid": lambda fake: fake.leaf() | {"tls.crt": b""},
+    "SecretKeyMismatch": lambda fake: fake.leaf() | {"tls.key": fake.leaf()["tls.key"]},
+    "SecretWithoutCA": lambda fake: fake.leaf() | {"ca.crt": b""},
+    "SecretUntrusted": lambda fake: fake.leaf("second") | {"ca.crt": fake.roots["first"]["ca.crt"]},
+    "SecretWrongHost": lambda fake: fake.leaf(hosts=["valkey-other.prod.svc.cluster.local"]),
+    "SecretExpired": lambda fake: fake.leaf(days=-1),
+    "SecretWrongUsage": lambda fake: fake.leaf(usages=["server"]),
+    "RootChange": lambda fake: fake.leaf("second"),
 }
 
 
 @pytest.mark.parametrize("reachable", [True, False])
 @pytest.mark.parametrize("reason", BAD_SECRETS)
 def test_a_secret_that_would_break_the_cluster_is_never_mounted(reason, reachable):
-    paper = PaperValkey()
-    paper.reachable = reachable
-    paper.put_secret("next", BAD_SECRETS[reason](paper))
-    assert held(paper, {"server": {"secretName": "next"}}).reason == reason
+    fake = FakeValkey()
+    fake.reachable = reachable
+    fake.put_secret("next", BAD_SECRETS[reason](fake))
+    assert held(fake, {"server": {"secretName": "next"}}).reason == reason
 
 
 @pytest.mark.parametrize(
@@ -96,39 +96,39 @@ def test_a_secret_that_would_break_the_cluster_is_never_mounted(reason, reachabl
     ],
 )
 def test_what_the_object_itself_rules_out(changes, reason):
-    paper = PaperValkey()
-    paper.objects[CLUSTER] = merged(paper.cluster, changes)
-    paper.operator = None
-    assert held(paper).reason == reason
+    fake = FakeValkey()
+    fake.objects[CLUSTER] = merged(fake.cluster, changes)
+    fake.operator = None
+    assert held(fake).reason == reason
 
 
 @pytest.mark.parametrize(("secret", "entry"), [(None, {}), ("cache-tls", {"certificates": None, "tls": False})])
 def test_a_switch_needs_allow_data_loss_and_does_lose_the_data(secret, entry):
-    paper = PaperValkey(secret=secret)
-    hold = held(paper, **entry)
-    assert (hold.reason, "allowDataLoss" in hold.fix, paper.acts) == ("DataLoss", True, [])
-    assert paper.up(**entry, allowDataLoss=True).report()["TLSConfigured"]["status"] == str(secret is None)
-    assert not paper.has_data()
+    fake = FakeValkey(secret=secret)
+    hold = held(fake, **entry)
+    assert (hold.reason, "allowDataLoss" in hold.fix, fake.acts) == ("DataLoss", True, [])
+    assert fake.up(**entry, allowDataLoss=True).report()["TLSConfigured"]["status"] == str(secret is None)
+    assert not fake.has_data()
 
 
 def test_a_root_swapped_inside_the_mounted_secret_starts_no_roll():
-    paper = PaperValkey()
-    paper.up(OWN)
-    paper.put_secret("cache-tls", paper.leaf("second"))
-    paper.reachable = False
-    assert held(paper, OWN).reason == "RootChange"
+    fake = FakeValkey()
+    fake.up(OWN)
+    fake.put_secret("cache-tls", fake.leaf("second"))
+    fake.reachable = False
+    assert held(fake, OWN).reason == "RootChange"
 
 
 @pytest.mark.parametrize(("image", "setting", "restarts"), [(RELOADING, "5", 0), (OLDER, None, 2)])
 def test_a_renewal_is_reloaded_or_else_rolled(image, setting, restarts):
-    paper = PaperValkey(image=image)
-    first = paper.up().details["serial"]
-    assert dig(paper.cluster, "spec", "config", RELOAD) == setting
-    paper.fill()
-    paper.renew()
-    serial = paper.up().details["serial"]
-    assert {f"{node.chain[0].serial_number:x}" for node in paper.nodes.values()} == {serial} != {first}
-    assert (paper.starts, paper.has_data()) == (restarts, True)
+    fake = FakeValkey(image=image)
+    first = fake.up().details["serial"]
+    assert dig(fake.cluster, "spec", "config", RELOAD) == setting
+    fake.fill()
+    fake.renew()
+    serial = fake.up().details["serial"]
+    assert {f"{node.chain[0].serial_number:x}" for node in fake.nodes.values()} == {serial} != {first}
+    assert (fake.starts, fake.has_data()) == (restarts, True)
 
 
 @pytest.mark.parametrize(
@@ -149,54 +149,54 @@ def test_only_a_clear_tag_tells_whether_an_image_reloads(image, reloads):
 
 
 def test_without_a_connection_it_says_so():
-    paper = PaperValkey()
-    paper.reachable = False
-    decision = paper.up()
+    fake = FakeValkey()
+    fake.reachable = False
+    decision = fake.up()
     assert (decision.step.reason, decision.probed) == ("ConfiguredByStatus", False)
     assert "no port forward" in decision.step.message
 
 
 def test_a_field_that_is_reset_is_written_once():
-    paper = PaperValkey()
-    paper.want()
-    while "ChangingSecret" not in paper.acts:
-        paper.step()
-    paper.patch({"spec": tls_fields(3, "cache-tls")})
-    assert paper.step()[-1].step.reason == "WriteNotKept"
+    fake = FakeValkey()
+    fake.want()
+    while "ChangingSecret" not in fake.acts:
+        fake.step()
+    fake.patch({"spec": tls_fields(3, "cache-tls")})
+    assert fake.step()[-1].step.reason == "WriteNotKept"
 
 
 @pytest.mark.parametrize("generation", [1, 2])
 def test_the_record_alone_carries_the_name_across_an_upgrade(generation):
-    paper = PaperValkey(generation)
-    assert "stop the operator" in paper.up(OWN).warnings[0]
-    paper.run_operator(None)
-    paper.install(3)
-    paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] != "Pod"}
-    paper.want(OWN)
-    step = paper.step()[-1].step
+    fake = FakeValkey(generation)
+    assert "stop the operator" in fake.up(OWN).warnings[0]
+    fake.run_operator(None)
+    fake.install(3)
+    fake.objects = {place: obj for place, obj in fake.objects.items() if place[0] != "Pod"}
+    fake.want(OWN)
+    step = fake.step()[-1].step
     assert (step.reason, OLD_FIELD[generation] in step.message) == ("MigratingField", True)
-    assert paper.cluster["spec"]["networking"] == tls_fields(3, "cache-tls")["networking"]
-    assert paper.settle().step.reason == "OperatorStopped"
+    assert fake.cluster["spec"]["networking"] == tls_fields(3, "cache-tls")["networking"]
+    assert fake.settle().step.reason == "OperatorStopped"
 
 
 @pytest.mark.parametrize(("generation", "replicas", "warned"), [(1, 0, True), (1, 1, False), (2, 0, False)])
 def test_it_warns_when_even_the_safe_order_would_empty_the_cluster(generation, replicas, warned):
-    warnings = PaperValkey(generation, replicas=replicas).up(OWN).warnings
+    warnings = FakeValkey(generation, replicas=replicas).up(OWN).warnings
     assert any("restarts each pod once" in warning for warning in warnings) == warned
 
 
 def test_workloads_are_found_by_their_owners_whatever_their_names():
-    paper = PaperValkey(2)
-    paper.install(3)
-    for place, pod in [(place, obj) for place, obj in paper.objects.items() if place[0] == "Pod"]:
-        paper.objects[place] = pod | {"metadata": pod["metadata"] | {"labels": {"app": "store"}}}
-    assert held(paper, OWN).reason == "SecretNameLost"
+    fake = FakeValkey(2)
+    fake.install(3)
+    for place, pod in [(place, obj) for place, obj in fake.objects.items() if place[0] == "Pod"]:
+        fake.objects[place] = pod | {"metadata": pod["metadata"] | {"labels": {"app": "store"}}}
+    assert held(fake, OWN).reason == "SecretNameLost"
 
-    paper.put("valkey.io/v1alpha1", "ValkeyNode", "prod", "a", _owned_by(paper.cluster))
+    fake.put("valkey.io/v1alpha1", "ValkeyNode", "prod", "a", _owned_by(fake.cluster))
     spec = {"selector": {"matchLabels": {"app": "store"}}, "template": {"spec": pod["spec"]}}
-    paper.put("apps/v1", "StatefulSet", "prod", "b", _owned_by(paper.objects["ValkeyNode", "prod", "a"]), spec=spec)
-    paper.run_operator(3)
-    assert (paper.up(OWN).probed, paper.starts) == (True, 0)
+    fake.put("apps/v1", "StatefulSet", "prod", "b", _owned_by(fake.objects["ValkeyNode", "prod", "a"]), spec=spec)
+    fake.run_operator(3)
+    assert (fake.up(OWN).probed, fake.starts) == (True, 0)
 
 
 def _owned_by(owner):
@@ -204,55 +204,55 @@ def _owned_by(owner):
 
 
 def test_a_cluster_in_silent_plaintext_is_named_with_its_old_field():
-    paper = PaperValkey(1)
-    paper.patch({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:tls": {"f:certificate": {}}}}}]}})
-    paper.install(3)
-    paper.run_operator(3)
-    paper.operate(times=3)
-    hold = held(paper, OWN)
+    fake = FakeValkey(1)
+    fake.patch({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:tls": {"f:certificate": {}}}}}]}})
+    fake.install(3)
+    fake.run_operator(3)
+    fake.operate(times=3)
+    hold = held(fake, OWN)
     assert (hold.reason, OLD_FIELD[1] in hold.cause) == ("SilentlyPlaintext", True)
 
 
 def test_crds_of_two_releases_are_held():
-    paper, nodes = PaperValkey(1), ("CustomResourceDefinition", "", "valkeynodes.valkey.io")
-    paper.objects[nodes] = PaperValkey(3).objects[nodes]
-    assert held(paper, OWN).reason == "CRDMismatch"
+    fake, nodes = FakeValkey(1), ("CustomResourceDefinition", "", "valkeynodes.valkey.io")
+    fake.objects[nodes] = FakeValkey(3).objects[nodes]
+    assert held(fake, OWN).reason == "CRDMismatch"
 
 
 @pytest.mark.parametrize("reason", ["OperatorSilent", "OperatorFailed"])
 def test_a_wait_for_the_operator_ends_in_a_hold(reason):
-    paper = PaperValkey()
-    paper.operator = None
-    paper.objects[CLUSTER] = paper.cluster | {"status": {}}
+    fake = FakeValkey()
+    fake.operator = None
+    fake.objects[CLUSTER] = fake.cluster | {"status": {}}
     if reason == "OperatorFailed":
-        paper._report("Failed")
-    assert held(paper, OWN).reason == reason
+        fake._report("Failed")
+    assert held(fake, OWN).reason == reason
 
 
 def test_a_cluster_that_is_held_in_plaintext_does_not_hold_a_rotation():
-    paper = PaperValkey(secret=None)
-    paper.up(issuer={"generation": 1})
-    assert held(paper, issuer={"generation": 2}).reason == "DataLoss"
-    assert (paper.issuer.step.reason, paper.issuer.details["generation"]) == ("Ready", 2)
+    fake = FakeValkey(secret=None)
+    fake.up(issuer={"generation": 1})
+    assert held(fake, issuer={"generation": 2}).reason == "DataLoss"
+    assert (fake.issuer.step.reason, fake.issuer.details["generation"]) == ("Ready", 2)
 
 
 def test_a_stopped_rotation_with_pods_out_of_reach_is_at_rest_within_a_preview():
-    paper = PaperValkey()
-    paper.up(issuer={"generation": 1}, bridgeRoots=True)
-    paper.reachable, ca = False, {"generation": 2, "stopAfter": "widen"}
-    report = paper.up(issuer=ca).report()
-    assert (report["reason"], paper.issuer.step.reason) == ("ConfiguredByStatus", "Stopped")
-    paper.want(issuer=ca)
-    assert [paper.step()[-1] for _ in range(_PREVIEW_PROBE_ROUNDS + 1)][-1].report() == report
+    fake = FakeValkey()
+    fake.up(issuer={"generation": 1}, bridgeRoots=True)
+    fake.reachable, ca = False, {"generation": 2, "stopAfter": "widen"}
+    report = fake.up(issuer=ca).report()
+    assert (report["reason"], fake.issuer.step.reason) == ("ConfiguredByStatus", "Stopped")
+    fake.want(issuer=ca)
+    assert [fake.step()[-1] for _ in range(_PREVIEW_PROBE_ROUNDS + 1)][-1].report() == report
 
 
 def test_tls_that_someone_turned_off_is_not_turned_on_again_where_no_pod_can_be_seen():
-    paper = PaperValkey()
-    paper.up(OWN)
-    paper.patch({"spec": {"networking": None}})
-    paper.operate(times=3)
-    paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] != "Pod"}
-    assert held(paper, OWN).reason == "SilentlyPlaintext"
+    fake = FakeValkey()
+    fake.up(OWN)
+    fake.patch({"spec": {"networking": None}})
+    fake.operate(times=3)
+    fake.objects = {place: obj for place, obj in fake.objects.items() if place[0] != "Pod"}
+    assert held(fake, OWN).reason == "SilentlyPlaintext"
 
 
 @pytest.mark.parametrize(
@@ -266,21 +266,21 @@ def test_tls_that_someone_turned_off_is_not_turned_on_again_where_no_pod_can_be_
     ],
 )
 def test_a_preview_says_what_another_root_will_mean_before_anything_is_issued(issuer, entry, words):
-    paper = PaperValkey()
-    paper.want(issuer=issuer, **entry)
-    assert words in paper.step()[-1].forecast
+    fake = FakeValkey()
+    fake.want(issuer=issuer, **entry)
+    assert words in fake.step()[-1].forecast
 
 
 def test_a_new_cluster_is_made_only_after_its_secret():
-    paper = PaperValkey()
-    paper.objects = {place: obj for place, obj in paper.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
-    paper.nodes.clear()
-    paper.want(spec={"shards": 1, "replicas": 1, "image": RELOADING})
-    first = paper.step()[-1]
+    fake = FakeValkey()
+    fake.objects = {place: obj for place, obj in fake.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
+    fake.nodes.clear()
+    fake.want(spec={"shards": 1, "replicas": 1, "image": RELOADING})
+    first = fake.step()[-1]
     assert isinstance(first.step, Act)
     assert "create ValkeyCluster prod/cache with TLS" in first.forecast
-    assert paper.settle().step.reason == "Serving"
-    assert (paper.acts, paper.starts) == (["IssuingCertificate", "Creating"], 2)
+    assert fake.settle().step.reason == "Serving"
+    assert (fake.acts, fake.starts) == (["IssuingCertificate", "Creating"], 2)
 
 
 @pytest.mark.parametrize(

@@ -3,55 +3,55 @@
 import pytest
 
 from certshift_lab.stand_ins.valkey import tls_fields
-from tests.support.paper_valkey import ISSUED, OWN, PaperValkey
+from tests.support.fake_valkey import ISSUED, OWN, FakeValkey
 
 
-def secrets(paper):
-    return {name for kind, namespace, name in paper.objects if (kind, namespace) == ("Secret", "prod")}
+def secrets(fake):
+    return {name for kind, namespace, name in fake.objects if (kind, namespace) == ("Secret", "prod")}
 
 
 def on_a_copy(certificates):
-    paper = PaperValkey()
-    paper.up(certificates)
-    paper.put_secret("cache-tls", paper.leaf())
-    paper.renew()
-    copy = paper.up(certificates).details["secrets"]["server"]
-    assert paper.objects["Secret", "prod", copy]["immutable"]
-    return paper, copy
+    fake = FakeValkey()
+    fake.up(certificates)
+    fake.put_secret("cache-tls", fake.leaf())
+    fake.renew()
+    copy = fake.up(certificates).details["secrets"]["server"]
+    assert fake.objects["Secret", "prod", copy]["immutable"]
+    return fake, copy
 
 
 def test_tls_stays_on_and_its_certificate_goes_on_being_renewed():
-    paper = PaperValkey()
-    paper.up()
-    before = paper.cluster["spec"], paper.starts
-    assert paper.take_out().step.reason == "Released"
-    assert (paper.cluster["spec"], paper.starts) == before
-    assert "certshift.io/stack" not in paper.objects["Certificate", "prod", "valkey-cache-server"]["metadata"]["labels"]
-    assert paper.cluster["metadata"]["annotations"] == {}
+    fake = FakeValkey()
+    fake.up()
+    before = fake.cluster["spec"], fake.starts
+    assert fake.take_out().step.reason == "Released"
+    assert (fake.cluster["spec"], fake.starts) == before
+    assert "certshift.io/stack" not in fake.objects["Certificate", "prod", "valkey-cache-server"]["metadata"]["labels"]
+    assert fake.cluster["metadata"]["annotations"] == {}
 
 
 @pytest.mark.parametrize(("certificates", "home"), [(OWN, "cache-tls"), (ISSUED, "valkey-cache-server")])
 def test_nodes_go_back_from_a_copy_to_the_secret_that_is_renewed(certificates, home):
-    paper, copy = on_a_copy(certificates)
-    assert paper.take_out().step.reason == "Released"
-    assert paper.cluster["spec"]["networking"] == tls_fields(3, home)["networking"]
-    assert ({node.secret for node in paper.nodes.values()}, paper.has_data()) == ({home}, True)
-    assert copy not in secrets(paper)
+    fake, copy = on_a_copy(certificates)
+    assert fake.take_out().step.reason == "Released"
+    assert fake.cluster["spec"]["networking"] == tls_fields(3, home)["networking"]
+    assert ({node.secret for node in fake.nodes.values()}, fake.has_data()) == ({home}, True)
+    assert copy not in secrets(fake)
 
 
 @pytest.mark.parametrize(
     "obstacle",
     [
-        lambda paper: paper.put_secret("cache-tls", paper.leaf("second")),
-        lambda paper: paper.objects.pop(("Secret", "prod", "cache-tls")),
-        lambda paper: paper.cluster["spec"].update(replicas=0),
-        lambda paper: paper.run_operator(None),
+        lambda fake: fake.put_secret("cache-tls", fake.leaf("second")),
+        lambda fake: fake.objects.pop(("Secret", "prod", "cache-tls")),
+        lambda fake: fake.cluster["spec"].update(replicas=0),
+        lambda fake: fake.run_operator(None),
     ],
     ids=["another root", "no source", "no replica", "operator stopped"],
 )
 def test_a_copy_stays_where_going_back_could_lose_the_data_and_the_run_says_so(obstacle):
-    paper, copy = on_a_copy(OWN)
-    obstacle(paper)
-    starts = paper.starts
-    assert f"Nothing renews Secret prod/{copy}" in paper.take_out().step.message
-    assert (paper.starts, copy in secrets(paper), paper.has_data()) == (starts, True, True)
+    fake, copy = on_a_copy(OWN)
+    obstacle(fake)
+    starts = fake.starts
+    assert f"Nothing renews Secret prod/{copy}" in fake.take_out().step.message
+    assert (fake.starts, copy in secrets(fake), fake.has_data()) == (starts, True, True)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from certshift.engine.loop import Loop
+from certshift.engine.preflight import require_needs
+from certshift.engine.progress import Narrator
+from certshift.engine.subjects import subjects_of
 from certshift.errors import CertshiftError
-from certshift.hooks.loop import Loop
-from certshift.hooks.narrator import Narrator
-from certshift.hooks.preflight import require_needs
-from certshift.hooks.subjects import subjects_of
 from certshift.kube.cache import Cache
 from certshift.planning import Decision, Hold, Intent, Planner, Report, Settings, World
 

@@ -1,4 +1,4 @@
-"""A cluster on paper: stand-ins for the API server and cert-manager, around the model of Envoy Gateway."""
+"""A fake cluster: stand-ins for the API server and cert-manager, around the model of Envoy Gateway."""
 
 import copy
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ from tests.support.authorities import issue
 from tests.support.envoy_model import NEW, EnvoyModel, certifies, key_of, leaf_of, names_in, target_of
 from tests.support.envoy_status import conditions, statuses
 
-ROOT = issue("paper root", ca=True)
+ROOT = issue("fake root", ca=True)
 STRANGE_ROOT = issue("strange root", ca=True)
 DRAIN = timedelta(seconds=60)
 _UNREAD = ("Certificate", "ClusterIssuer", "Issuer", "CustomResourceDefinition", "Deployment")
@@ -42,7 +42,7 @@ def policy_crd(plural, version):
     return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", None, name, spec={"versions": versions})
 
 
-class PaperCluster:
+class FakeCluster:
     """The controllers work only in `tick`. Each kind's changes reach Envoy Gateway in order, up to `lag` ticks late.
 
     Its status takes `lag` ticks more. So one kind can overtake another, but not by a whole round trip: without that,
@@ -126,9 +126,7 @@ class PaperCluster:
         if chain is None:
             return Answer(error="connection reset")
         leaf = leaf_of(chain.certificate)
-        trusted = "paper root" in leaf.issuer.rfc4514_string() and certifies(
-            names_in(chain.certificate), probe.hostname
-        )
+        trusted = "fake root" in leaf.issuer.rfc4514_string() and certifies(names_in(chain.certificate), probe.hostname)
         status = self.envoy.request(probe.port, probe.hostname, probe.hostname, probe.path).status
         served = leaf.fingerprint(hashes.SHA256()).hex()
         return Answer(status, self.envoy.alpn(chain), served, "" if trusted else "unknown authority")

@@ -1,17 +1,17 @@
-"""A cluster on paper for the `issuers` and `clusters` planners: one server and one client."""
+"""A fake cluster for the `issuers` and `clusters` planners: one server and one client."""
 
+from certshift.certs.material import read_certificates
 from certshift.cluster import planner as clusters
 from certshift.cluster.leases import ClientRecord, lease_labels
 from certshift.pki import planner as issuers
-from certshift.pki.material import read_certificates
 from certshift.probes.grpc_call import GrpcProbe, GrpcResult
-from tests.support.paper_issuance import PaperIssuance
+from tests.support.fake_issuance import FakeIssuance
 
 SOURCES = {"server": "orders-server-tls", "client": "orders-operator-client-tls"}
 FILES = [(side, file) for side in SOURCES for file in ("leaf", "roots")]
 
 
-class PaperPki(PaperIssuance):
+class FakePki(FakeIssuance):
     planners = (issuers.converge, clusters.converge)
 
     def __init__(self, **entry):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pulumi
 
+from certshift.engine.subjects import SECTIONS
 from certshift.errors import InputError
+from certshift.hooks.config import resolve_config
 from certshift.hooks.rollout import StackRollout
-from certshift.hooks.subjects import SECTIONS
-from certshift.stack.config import resolve_config
 
 
 def run() -> None:

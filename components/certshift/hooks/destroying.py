@@ -1,26 +1,25 @@
 """The stack file during `pulumi destroy`, which runs no program and hands a provider no configuration."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from certshift.errors import InputError
+from certshift.hooks.internals import arguments_of, engine_process
 from certshift.stack.file import Config, find_project, read_stack_documents
 from certshift.stack.load import build_stack
 from certshift.stack.merge import merge
 
 _FLAG = "--config-file"
-_MOST_ANCESTORS = 3
 
 
 def allowed_deletes(stack: str) -> tuple[str, ...] | None:
     """`allowDelete` as the file has it now. None if it is not certain which file Pulumi was given, or what it says."""
     with suppress(OSError, InputError):
-        engine, project = _engine(), find_project(Path.cwd())
+        engine, project = engine_process(), find_project(Path.cwd())
         if engine is None or project is None:
             return None
-        given = config_file_in(_arguments(engine))
+        given = config_file_in(arguments_of(engine))
         path = engine / "cwd" / given if given else project.stack_file(stack)
         config = Config(read_stack_documents(path), project, str(path)) if path else None
         if config and config.values and not config.mistakes:
@@ -36,17 +35,3 @@ def config_file_in(arguments: Sequence[str]) -> str:
         if before == _FLAG or argument.startswith(f"{_FLAG}="):
             given = argument.removeprefix(f"{_FLAG}=")
     return given
-
-
-def _engine() -> Path | None:
-    """The `pulumi` that started this provider, through a launcher script. Only Linux shows it."""
-    process = Path("/proc/self")
-    for _ in range(_MOST_ANCESTORS):
-        process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
-        if Path(_arguments(process)[0]).name == "pulumi":
-            return process
-    return None
-
-
-def _arguments(process: Path) -> list[str]:
-    return os.fsdecode((process / "cmdline").read_bytes()).split("\0")

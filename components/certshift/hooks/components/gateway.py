@@ -6,8 +6,8 @@ import pulumi
 
 from certshift.gateway.intents import AppIntent, GatewayIntent
 from certshift.gateway.model import AppSpec, GatewaySpec
+from certshift.hooks.components.pki import Issuer, only_issuer
 from certshift.hooks.rollout import Component, Rollout
-from certshift.pki.components import Issuer, only_issuer
 
 
 class Gateway(Component):

@@ -1,4 +1,4 @@
-"""The lab's stand-in operators on paper: an API server, cert-manager and connections, all in memory with one clock."""
+"""The lab's stand-in operators, with an API server, cert-manager and connections, all in memory with one clock."""
 
 import base64
 from datetime import UTC, datetime, timedelta
@@ -9,10 +9,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from certshift.hooks.subjects import subjects_of
+from certshift.certs.material import chain_fault, dns_names, read_certificates
+from certshift.engine.subjects import subjects_of
 from certshift.kube.objects import annotations_of, dig, encode_data, is_true
 from certshift.kube.writes import Create, Delete
-from certshift.pki.material import chain_fault, dns_names, read_certificates
 from certshift.planning import Act, Memory, Snapshot, Wait, World
 from certshift.planning.targets import merged
 from certshift.probes.grpc_call import GrpcProbe, GrpcResult
@@ -28,7 +28,7 @@ TIME = "%Y-%m-%dT%H:%M:%SZ"
 _MARKS = ("cert-manager.io/certificate-name", "cert-manager.io/issuer-name")
 
 
-class PaperKube:
+class FakeKube:
     """As much of the lab's client as the stand-ins use. No object is ever changed in place."""
 
     def __init__(self):
@@ -88,7 +88,7 @@ class PaperKube:
         }
 
 
-class PaperCertManager:
+class FakeCertManager:
     """Like the real one, it keeps a Secret whose names and marks fit, whoever signed it."""
 
     def __init__(self, kube):
@@ -146,13 +146,13 @@ class PaperCertManager:
         self.kube.patch(None, *_place(obj), {"status": {"conditions": [ready], **more}})
 
 
-class _Paper:
+class _Fake:
     """One entry of a stack, in the namespace `prod`. Each pod keeps what its Secrets held when it started."""
 
     section = name = kind = None
 
     def __init__(self, operator, entry, **config):
-        self.kube, self.operator, self.cert_manager = operator.kube, operator, PaperCertManager(operator.kube)
+        self.kube, self.operator, self.cert_manager = operator.kube, operator, FakeCertManager(operator.kube)
         self.entry = {"namespace": "prod", **entry}
         self.config = {self.section: {self.name: self.entry}, **config}
         self.loaded, self.acts, self.reachable, self.demands_certificate = {}, [], True, True
@@ -262,36 +262,36 @@ class _Paper:
             self.kube.patch(None, *_place(write.obj), write.changes)
 
 
-class PaperTemporal(_Paper):
+class FakeTemporal(_Fake):
     section, name, kind = "temporal", "flow", temporal.TEMPORAL_CLUSTER
 
     def __init__(self, **entry):
-        super().__init__(temporal.StandInTemporalOperator(PaperKube(), "prod"), entry)
+        super().__init__(temporal.StandInTemporalOperator(FakeKube(), "prod"), entry)
         self.kube.apply(*crds.load("temporal"))
 
 
-class PaperMultigres(_Paper):
+class FakeMultigres(_Fake):
     section, name, kind = "multigres", "orders", multigres.MULTIGRES_CLUSTER
 
     def __init__(self, *, issuer_name=True, release="current", **entry):
         self.ca = {"generation": 1}
-        operator = multigres.StandInMultigresOperator(PaperKube(), "prod", release=release)
+        operator = multigres.StandInMultigresOperator(FakeKube(), "prod", release=release)
         super().__init__(operator, {"issuer": "internal", **entry}, issuers={"internal": {"privateCA": self.ca}})
-        operator.shards = _PaperShards(self)
+        operator.shards = _FakeShards(self)
         self.kube.apply(*multigres.load_crds(issuer_name=issuer_name))
 
 
-class _PaperShards(StandInShards):
-    def __init__(self, paper):
-        super().__init__(paper.operator, paper.operator.pods, Applier(paper.kube, "paper"))
-        self._paper = paper
+class _FakeShards(StandInShards):
+    def __init__(self, fake):
+        super().__init__(fake.operator, fake.operator.pods, Applier(fake.kube, "fake"))
+        self._fake = fake
 
     def _start(self, pod):
         self._pods.mark_running(pod, "192.0.2.1")
 
     def _answers(self, pod, name, files):
-        held = self._paper.loaded.get(pod["metadata"]["uid"])
-        return held == {} if files is None else self._paper.lets_in((held or {}).get(name), files)
+        held = self._fake.loaded.get(pod["metadata"]["uid"])
+        return held == {} if files is None else self._fake.lets_in((held or {}).get(name), files)
 
 
 def _place(obj):

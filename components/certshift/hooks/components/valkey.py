@@ -2,8 +2,8 @@
 
 import pulumi
 
+from certshift.hooks.components.pki import Issuer, only_issuer
 from certshift.hooks.rollout import Component, Rollout
-from certshift.pki.components import Issuer, only_issuer
 from certshift.valkey.model import ValkeyIntent, ValkeySpec
 
 

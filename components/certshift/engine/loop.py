@@ -7,9 +7,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from certshift.engine.events import record_event
+from certshift.engine.progress import Narrator
 from certshift.errors import CertshiftError
-from certshift.hooks.events import record_event
-from certshift.hooks.narrator import Narrator
 from certshift.kube.cache import Cache
 from certshift.kube.client import RefusedError, UnavailableError
 from certshift.kube.objects import Obj, name_of, namespace_of

@@ -1,20 +1,20 @@
-"""The real planners and the real phases of a run, against a paper cluster and its clock, one write at a time."""
+"""The real planners and the real phases of a run, against a fake cluster and its clock, one write at a time."""
 
 import copy
 from pathlib import Path
 
+from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
+from certshift.engine.loop import Loop
+from certshift.engine.progress import Narrator
+from certshift.engine.run import Run
 from certshift.gateway import kinds
 from certshift.gateway.intents import GatewayIntent
-from certshift.hooks.loop import Loop
-from certshift.hooks.narrator import Narrator
-from certshift.hooks.run import Run
 from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, Kind
 from certshift.kube.writes import Create, Delete
-from certshift.pki.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.planning import Act, Settings, Snapshot, Wait
 from certshift.stack.model import StackFile
 from tests.support.envoy_model import key_of
-from tests.support.paper_cluster import ROOT
+from tests.support.fake_cluster import ROOT
 from tests.support.runs import Killed
 
 KINDS = [each for each in vars(kinds).values() if isinstance(each, Kind)]
@@ -23,8 +23,8 @@ _MOST_ROUNDS = 3000
 _SILENT = Narrator(lambda line: None)
 
 
-class PaperStack:
-    """`config` has the `certshift:` keys without their prefix. Clients trust the paper cluster's root."""
+class FakeStack:
+    """`config` has the `certshift:` keys without their prefix. Clients trust the fake cluster's root."""
 
     def __init__(self, cluster, config, name="test"):
         self.cluster, self.config, self.name = cluster, config, name
@@ -58,7 +58,7 @@ class PaperStack:
         return {decision.entry.name: decision for decision in (*forecast.leaving, *forecast.wanted)}
 
     def forecast(self, label, intents):
-        return _PaperRun(self, label, Settings(), intents).forecast().wanted
+        return _FakeRun(self, label, Settings(), intents).forecast().wanted
 
     def view(self):
         return Snapshot(self.cluster.objects.values(), self.kinds)
@@ -94,7 +94,7 @@ class PaperStack:
         intents = [each.model_copy(update=roots) if isinstance(each, GatewayIntent) else each for each in intents]
         kept = {(each.section, each.identity) for each in intents}
         dropped = [each for each in self.deployed if (each.section, each.identity) not in kept]
-        return _PaperRun(self, self.name, model.settings(), intents, dropped), intents, dropped
+        return _FakeRun(self, self.name, model.settings(), intents, dropped), intents, dropped
 
     def _execute(self, config, die_after):
         run, intents, dropped = self._run(config)
@@ -105,15 +105,15 @@ class PaperStack:
         return self.reports
 
 
-class _PaperRun(Run):
+class _FakeRun(Run):
     def _clock(self):
         return self._cache.cluster.now.timestamp()
 
     def _loop(self, planners):
-        return _PaperLoop(self._cache, self._world, planners)
+        return _FakeLoop(self._cache, self._world, planners)
 
 
-class _PaperLoop(Loop):
+class _FakeLoop(Loop):
     """The loop's own rules for stopping, with no threads and no sleep. The stack stands where the cache would."""
 
     def forecast(self):

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import pulumi
-from pulumi.runtime.config import CONFIG, get_config_env
 
 from certshift.files.mistakes import FileError, Mistake, Place
 from certshift.files.text import shown
+from certshift.hooks.internals import all_config
 from certshift.planning import Settings
 from certshift.stack.file import Config, could_become, find_project, misspelt_namespace, read_stack_documents
 from certshift.stack.load import Resolved, build_stack, resolve_stack
@@ -19,7 +19,7 @@ from certshift.stack.merge import PREFIX
 def resolve_config(project: Path) -> Resolved:
     """Raises one InputError with every mistake."""
     values = _values()
-    misspelt = [Mistake(Place(), (key,), message) for key in _config() if (message := misspelt_namespace(key))]
+    misspelt = [Mistake(Place(), (key,), message) for key in all_config() if (message := misspelt_namespace(key))]
     if written := _written(project, values):
         return resolve_stack(values, project, written.place, written.mistakes or misspelt)
     return resolve_stack(values, project, earlier=misspelt)
@@ -45,13 +45,9 @@ def _written(project: Path, values: dict[str, Any]) -> Config | None:
     return None
 
 
-def _config() -> dict[str, Any]:
-    return {**get_config_env(), **CONFIG.get()}
-
-
 def _values() -> dict[str, Any]:
     values = {}
-    for key, value in _config().items():
+    for key, value in all_config().items():
         if key.startswith(PREFIX):
             name = key.removeprefix(PREFIX)
             values[name] = None if value == "" else value

@@ -4,8 +4,8 @@ import pulumi
 
 from certshift.cluster.intent import ClusterIntent
 from certshift.cluster.model import ClusterSpec
+from certshift.hooks.components.pki import Issuer, only_issuer
 from certshift.hooks.rollout import Component
-from certshift.pki.components import Issuer, only_issuer
 
 
 class Cluster(Component):

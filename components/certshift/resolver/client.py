@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
 
+from certshift.certs.material import chain_fault
 from certshift.cluster import names
 from certshift.errors import CertshiftError, ClusterError
 from certshift.kube.client import Client
 from certshift.kube.config import Target
 from certshift.kube.kinds import CONFIG_MAP, SECRET
 from certshift.kube.objects import Obj, describe, dig
-from certshift.pki.material import chain_fault
 from certshift.probes.grpc_channel import ChannelOptions, Credentials, GrpcClient, expiry_fault, read_credentials
-from certshift.probes.resolver_lease import Reporter
+from certshift.resolver.lease import Reporter
 
 if TYPE_CHECKING:
     import grpc

@@ -3,8 +3,8 @@
 import pulumi
 
 from certshift.etcd.model import EtcdIntent, EtcdSpec
+from certshift.hooks.components.pki import Issuer, only_issuer
 from certshift.hooks.rollout import Component, Rollout
-from certshift.pki.components import Issuer, only_issuer
 
 
 class EtcdClient(Component):

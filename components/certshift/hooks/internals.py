@@ -1,11 +1,16 @@
-"""Learning, inside a dynamic provider, that the user has stopped Pulumi."""
+"""All that certshift takes from Pulumi beyond its public API. Look here first when a new Pulumi breaks something."""
 
 import inspect
+import os
 import select
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
+from pulumi.runtime.config import CONFIG, get_config_env
+
+_MOST_ANCESTORS = 3
 _requested = threading.Event()
 
 
@@ -26,7 +31,7 @@ class _CancelSpy:
         return getattr(self._module, name)
 
 
-def listen() -> None:
+def listen_for_cancel() -> None:
     host = vars(sys.modules["__main__"])
     if "DynamicResourceProviderServicer" in host and not isinstance(host.get("empty_pb2"), _CancelSpy | None):
         host["empty_pb2"] = _CancelSpy(host["empty_pb2"])
@@ -43,3 +48,27 @@ def _engine_is_gone() -> bool:
     poller = select.poll()
     poller.register(1, select.POLLERR)
     return any(events & select.POLLERR for _, events in poller.poll(0))
+
+
+def is_unknown(value: object) -> bool:
+    """Whether a provider's input is one that a preview cannot know yet."""
+    return type(value).__name__ == "Unknown"
+
+
+def all_config() -> dict[str, Any]:
+    """`pulumi.Config` reads a key, but cannot list them."""
+    return {**get_config_env(), **CONFIG.get()}
+
+
+def engine_process() -> Path | None:
+    """The `pulumi` that started this provider, through a launcher script. Only Linux shows it."""
+    process = Path("/proc/self")
+    for _ in range(_MOST_ANCESTORS):
+        process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
+        if Path(arguments_of(process)[0]).name == "pulumi":
+            return process
+    return None
+
+
+def arguments_of(process: Path) -> list[str]:
+    return os.fsdecode((process / "cmdline").read_bytes()).split("\0")

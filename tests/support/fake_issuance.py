@@ -5,16 +5,16 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
+from certshift.certs.material import chain_fault
 from certshift.kube.objects import encode_data
 from certshift.kube.writes import Create, Delete
-from certshift.pki.material import chain_fault
 from certshift.planning import Act, Memory, Snapshot, Wait, World
 from certshift.planning.targets import merged
 from certshift.stack.model import StackFile
 from tests.support.authorities import issue
 
 
-class PaperIssuance:
+class FakeIssuance:
     """A subclass gives `planners`, and answers probes in `_run`."""
 
     def __init__(self):

@@ -2,9 +2,9 @@
 
 import pulumi
 
+from certshift.hooks.components.pki import Issuer, only_issuer
 from certshift.hooks.rollout import Component, Rollout
 from certshift.multigres.model import MultigresSpec
-from certshift.pki.components import Issuer, only_issuer
 
 
 class Multigres(Component):

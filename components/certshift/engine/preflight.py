@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from certshift.engine.subjects import subjects_of
 from certshift.errors import ClusterError
-from certshift.hooks.subjects import subjects_of
 from certshift.kube.client import Client
 from certshift.kube.kinds import NAMESPACE, Kind
 from certshift.planning import Need, World

@@ -1,11 +1,11 @@
-"""Valkey on paper: a primary and a replica that start empty, and get the data only from a peer that they trust."""
+"""Valkey, faked: a primary and a replica that start empty, and get the data only from a peer that they trust."""
 
 from dataclasses import dataclass
 
+from certshift.certs.material import read_certificates
 from certshift.kube.objects import dig, encode_data
 from certshift.kube.writes import Patch
 from certshift.pki import planner as issuers
-from certshift.pki.material import read_certificates
 from certshift.planning.targets import merged
 from certshift.probes.valkey import ValkeyProbe, ValkeyResult
 from certshift.valkey import planner as valkey
@@ -13,7 +13,7 @@ from certshift.valkey import removal
 from certshift_lab import crds
 from certshift_lab.stand_ins.valkey import tls_fields
 from tests.support.authorities import issue
-from tests.support.paper_issuance import PaperIssuance
+from tests.support.fake_issuance import FakeIssuance
 
 NAME = "valkey-cache.prod.svc.cluster.local"
 CLUSTER = ("ValkeyCluster", "prod", "cache")
@@ -32,7 +32,7 @@ class Node:
     has_data: bool = False
 
 
-class PaperValkey(PaperIssuance):
+class FakeValkey(FakeIssuance):
     """It begins with a filled cluster on the Secret `secret`, which is under the root of the Issuer `first`."""
 
     planners = (issuers.converge, valkey.converge)

@@ -1,0 +1,1 @@
+"""Certificates and keys as bytes, and cert-manager's kinds."""

@@ -1,0 +1,1 @@
+"""The one loop that runs every planner, for preview, `up`, `status` and `adopt`."""
