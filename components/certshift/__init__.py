@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from certshift.etcd.model import EtcdadmChange as EtcdadmChange
     from certshift.etcd.model import EtcdProbe as EtcdProbe
     from certshift.etcd.model import EtcdSpec as EtcdSpec
-    from certshift.gateway.model import AppProbe as AppProbe
-    from certshift.gateway.model import AppSpec as AppSpec
-    from certshift.gateway.model import Backend as Backend
-    from certshift.gateway.model import GatewayProbe as GatewayProbe
-    from certshift.gateway.model import GatewaySpec as GatewaySpec
-    from certshift.gateway.model import NewGateway as NewGateway
-    from certshift.gateway.model import Owner as Owner
+    from certshift.gateway.spec.model import AppProbe as AppProbe
+    from certshift.gateway.spec.model import AppSpec as AppSpec
+    from certshift.gateway.spec.model import Backend as Backend
+    from certshift.gateway.spec.model import GatewayProbe as GatewayProbe
+    from certshift.gateway.spec.model import GatewaySpec as GatewaySpec
+    from certshift.gateway.spec.model import NewGateway as NewGateway
+    from certshift.gateway.spec.model import Owner as Owner
     from certshift.hooks.components.cluster import Cluster as Cluster
     from certshift.hooks.components.etcd import EtcdClient as EtcdClient
     from certshift.hooks.components.gateway import App as App
@@ -59,7 +59,7 @@ _EXPORTS = {
     "hooks.components.etcd": ("EtcdClient",),
     "etcd.model": ("EtcdProbe", "EtcdSpec", "EtcdadmChange"),
     "hooks.components.gateway": ("App", "Gateway"),
-    "gateway.model": ("AppProbe", "AppSpec", "Backend", "GatewayProbe", "GatewaySpec", "NewGateway", "Owner"),
+    "gateway.spec.model": ("AppProbe", "AppSpec", "Backend", "GatewayProbe", "GatewaySpec", "NewGateway", "Owner"),
     "hooks.rollout": ("Rollout",),
     "hooks.components.multigres": ("Multigres",),
     "multigres.model": ("MultigresSpec",),

@@ -7,8 +7,8 @@ from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.engine.loop import Loop
 from certshift.engine.progress import Narrator
 from certshift.engine.run import Run
-from certshift.gateway import kinds
-from certshift.gateway.intents import GatewayIntent
+from certshift.gateway.spec import kinds
+from certshift.gateway.spec.intents import GatewayIntent
 from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, Kind
 from certshift.kube.writes import Create, Delete
 from certshift.planning import Act, Settings, Snapshot, Wait

@@ -15,7 +15,7 @@ _SHARED = (
 
 def _reasons(*types):
     found = set()
-    for path in [*sorted((_ROOT / "gateway").glob("*.py")), *(_ROOT / f"{name}.py" for name in _SHARED)]:
+    for path in [*sorted((_ROOT / "gateway").rglob("*.py")), *(_ROOT / f"{name}.py" for name in _SHARED)]:
         module = import_module(".".join(path.relative_to(_ROOT.parent).with_suffix("").parts))
         tree = ast.parse(path.read_text())
         for call in ast.walk(tree):

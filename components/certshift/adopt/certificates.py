@@ -9,7 +9,7 @@ from cryptography import x509
 from certshift.adopt.hosts import Host
 from certshift.certs.kinds import CERTIFICATE, GROUP
 from certshift.certs.material import Material, chain_fault, covers, read_material, signed_by
-from certshift.gateway.topology import Listener
+from certshift.gateway.observe.topology import Listener
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig
 from certshift.pki.issuers import find_issuer, issuer_kind, signing_certificates

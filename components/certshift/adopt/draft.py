@@ -12,10 +12,10 @@ from certshift.certs.kinds import GROUP
 from certshift.certs.material import read_certificates, to_pem
 from certshift.errors import ClusterError, InputError
 from certshift.files.mistakes import Place
-from certshift.gateway.kinds import GATEWAY, LISTENER_SET
+from certshift.gateway.observe.topology import Parent, Topology
 from certshift.gateway.planner import moves_of
-from certshift.gateway.secrets import why_not_kept
-from certshift.gateway.topology import Parent, Topology
+from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
+from certshift.gateway.steps.secrets import why_not_kept
 from certshift.kube.objects import Obj, labels_of, name_of
 from certshift.pki.issuers import find_issuer
 from certshift.pki.sources import IssuerRef

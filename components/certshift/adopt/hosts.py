@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from certshift.gateway.kinds import LISTENER_SET
-from certshift.gateway.manifests import APP_LABEL
-from certshift.gateway.records import GatewayRecord
-from certshift.gateway.topology import NAME_LABEL, Listener, Parent, Route, Topology, most_specific, within
+from certshift.gateway.observe.topology import NAME_LABEL, Listener, Parent, Route, Topology, most_specific, within
+from certshift.gateway.spec.kinds import LISTENER_SET
+from certshift.gateway.spec.manifests import APP_LABEL
+from certshift.gateway.spec.records import GatewayRecord
 from certshift.kube.objects import Obj, dig, labels_of, name_of
 from certshift.planning.records import STACK_LABEL
 

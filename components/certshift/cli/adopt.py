@@ -59,7 +59,7 @@ def adopt(
     from certshift.adopt.folder import from_project, write_includes
     from certshift.adopt.render import include_files, stack_file
     from certshift.engine.run import Run
-    from certshift.gateway.topology import Parent
+    from certshift.gateway.observe.topology import Parent
     from certshift.kube.cache import Cache
     from certshift.kube.client import Client
     from certshift.kube.config import Target, is_inline

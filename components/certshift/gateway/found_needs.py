@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway import policies
-from certshift.gateway.kinds import ENVOY_GROUP, REFERENCE_GRANT
+from certshift.gateway.observe.survey import policy_kinds
 from certshift.gateway.planner import moves_of
-from certshift.gateway.survey import policy_kinds
+from certshift.gateway.spec.kinds import ENVOY_GROUP, REFERENCE_GRANT
+from certshift.gateway.steps import policies
 from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import namespace_of
 from certshift.planning import READ, WRITE, Need, World

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 from certshift.certs.material import Material, read_material
-from certshift.gateway.evidence import probe_for, probes_wanted
-from certshift.gateway.intents import AppIntent, GatewayIntent
-from certshift.gateway.kinds import GATEWAY
-from certshift.gateway.move import Move
+from certshift.gateway.checks.evidence import probe_for, probes_wanted
+from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.planner import moves_of
-from certshift.gateway.topology import Listener, Parent
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
+from certshift.gateway.spec.kinds import GATEWAY
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig
 from certshift.planning import World

@@ -1,11 +1,11 @@
 """A Gateway that the stack makes."""
 
-from certshift.gateway import manifests
-from certshift.gateway.edits import record_change
-from certshift.gateway.intents import GatewayIntent
-from certshift.gateway.kinds import GATEWAY
-from certshift.gateway.records import GatewayRecord, SetRecord
-from certshift.gateway.site import Site
+from certshift.gateway.observe.gateway import Site
+from certshift.gateway.spec import manifests
+from certshift.gateway.spec.intents import GatewayIntent
+from certshift.gateway.spec.kinds import GATEWAY
+from certshift.gateway.spec.records import GatewayRecord, SetRecord
+from certshift.gateway.steps.edits import record_change
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import contains
 from certshift.kube.writes import Delete, ensure

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway.intents import AppIntent
-from certshift.gateway.kinds import GATEWAY, GRPC_ROUTE, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
+from certshift.gateway.spec.intents import AppIntent
+from certshift.gateway.spec.kinds import GATEWAY, GRPC_ROUTE, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
 from certshift.kube.kinds import EVENT, SECRET
 from certshift.pki.issuers import issuer_needs
 from certshift.planning import READ, WRITE, Need, World

@@ -4,16 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from certshift.gateway import made_gateway, tidy
-from certshift.gateway.advice import renewal_warnings
-from certshift.gateway.apps import Plan, plan_apps
-from certshift.gateway.batch import gateway_step
-from certshift.gateway.gates import gateway_unseen
-from certshift.gateway.intents import AppIntent, GatewayIntent
-from certshift.gateway.move import Move
-from certshift.gateway.site import Site
-from certshift.gateway.survey import Survey
-from certshift.gateway.topology import Parent, Topology
+from certshift.gateway import made_gateway
+from certshift.gateway.checks.gates import gateway_unseen
+from certshift.gateway.cutover.warnings import renewal_warnings
+from certshift.gateway.observe.gateway import Site
+from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.survey import Survey
+from certshift.gateway.observe.topology import Parent, Topology
+from certshift.gateway.schedule.apps import Plan, plan_apps
+from certshift.gateway.schedule.batch import gateway_step
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
+from certshift.gateway.steps import cleanup
 from certshift.kube.objects import condition
 from certshift.planning import Decision, Done, Hold, Step, Wait, World
 
@@ -66,7 +67,7 @@ def _removal(move: Move, *, gateway_exists: bool) -> Plan:
     gone = Done("Removed", f"Nothing of {move.hostname} is left.")
     if gateway_exists and move.source and move.set:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
-    step = tidy.new_app(move) or tidy.everything(move) or gone
+    step = cleanup.new_app(move) or cleanup.everything(move) or gone
     return Plan(move, Decision(move.entry, step, forecast=f"will be {step.message}."))
 
 

@@ -2,8 +2,8 @@
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import fingerprint, read_certificates, signed_by
-from certshift.gateway.intents import AppIntent, GatewayIntent
-from certshift.gateway.kinds import GATEWAY, LISTENER_SET
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
+from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.objects import Obj, dig, is_true
 from certshift.pki.authority import Authority, Loaded
 from certshift.pki.leaves import follow_signer, issued_leaf

@@ -1,8 +1,8 @@
 """The `gateways` and `apps` sections, as the loop sees them."""
 
 from certshift.gateway.found_needs import found_needs
-from certshift.gateway.intents import AppIntent, GatewayIntent
 from certshift.gateway.planner import converge, put_back, remove
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.planning import Subject
 
 SUBJECT = Subject((GatewayIntent, AppIntent), converge, put_back, remove, found_needs=found_needs)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.files.mistakes import KeyPath
-from certshift.gateway.kinds import GATEWAY, LISTENER_SET
+from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.kinds import Kind
 from certshift.rules.manifest import Manifest, get, hostname, items, text
 from certshift.rules.rule import Fault, Options, Rule, matches

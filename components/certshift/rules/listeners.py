@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.files.mistakes import KeyPath
-from certshift.gateway.kinds import GATEWAY, LISTENER_SET, REFERENCE_GRANT
+from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET, REFERENCE_GRANT
 from certshift.kube.kinds import SECRET
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, hostname, items, number, text
 from certshift.rules.rule import Fault, Options, Rule

@@ -12,8 +12,8 @@ from certshift.cluster.model import ClusterSpec
 from certshift.errors import InputError
 from certshift.etcd.model import EtcdIntent, EtcdSpec
 from certshift.files.mistakes import nearest
-from certshift.gateway.intents import AppIntent, GatewayIntent
-from certshift.gateway.model import AppEntry, GatewaySpec
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
+from certshift.gateway.spec.model import AppEntry, GatewaySpec
 from certshift.multigres.model import MultigresSpec
 from certshift.pki.model import IssuerSpec
 from certshift.pki.sources import IssuerRef

@@ -13,10 +13,10 @@ from certshift.adopt.folder import write_includes
 from certshift.adopt.render import include_files, stack_file
 from certshift.errors import ClusterError, InputError
 from certshift.files.documents import read_documents
-from certshift.gateway.intents import GatewayIntent
-from certshift.gateway.kinds import GATEWAY, LISTENER_SET
-from certshift.gateway.model import GatewaySpec
-from certshift.gateway.topology import Parent
+from certshift.gateway.observe.topology import Parent
+from certshift.gateway.spec.intents import GatewayIntent
+from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
+from certshift.gateway.spec.model import GatewaySpec
 from certshift.planning import Entry, World
 from certshift.stack.file import read_stack
 from certshift_lab import manifests

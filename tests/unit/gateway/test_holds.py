@@ -8,8 +8,8 @@ import pytest
 from cryptography import x509
 
 from certshift.engine.run import CannotRemoveError
-from certshift.gateway.intents import AppIntent
 from certshift.gateway.rotation import rotation_step
+from certshift.gateway.spec.intents import AppIntent
 from certshift.kube.client import RefusedError
 from certshift.kube.objects import encode_data
 from certshift.pki.authority import Authority

@@ -8,8 +8,9 @@ from collections import Counter
 
 import pytest
 
-from certshift.gateway import forward, policies, routes
-from certshift.gateway.topology import Topology
+from certshift.gateway.cutover import forward
+from certshift.gateway.observe.topology import Topology
+from certshift.gateway.steps import policies, routes
 from tests.support import naive_orders
 from tests.support.envoy_model import NEW, OLD
 from tests.support.journeys import journey, specs

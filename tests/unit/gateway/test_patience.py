@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from certshift.gateway.patience import still_arriving
+from certshift.gateway.schedule.timing import still_arriving
 from certshift.planning import Settings
 
 

@@ -9,9 +9,9 @@ import yaml
 
 from certshift.engine.subjects import decode, encode
 from certshift.errors import ClusterError
-from certshift.gateway.intents import AppIntent
-from certshift.gateway.manifests import app_labels
-from certshift.gateway.records import GatewayRecord, RouteRecord, SetRecord
+from certshift.gateway.spec.intents import AppIntent
+from certshift.gateway.spec.manifests import app_labels
+from certshift.gateway.spec.records import GatewayRecord, RouteRecord, SetRecord
 from certshift.hooks.providers import LedgerProvider
 from certshift.kube.objects import contains
 from certshift.planning import Settings

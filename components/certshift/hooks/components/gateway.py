@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pulumi
 
-from certshift.gateway.intents import AppIntent, GatewayIntent
-from certshift.gateway.model import AppSpec, GatewaySpec
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
+from certshift.gateway.spec.model import AppSpec, GatewaySpec
 from certshift.hooks.components.pki import Issuer, only_issuer
 from certshift.hooks.rollout import Component, Rollout
 

@@ -1,0 +1,1 @@
+"""Reasons to wait or hold. None of them writes."""

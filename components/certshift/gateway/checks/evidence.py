@@ -1,0 +1,158 @@
+"""Real requests before and after a change, and whether the answers got worse."""
+
+from collections.abc import Sequence
+
+from certshift.certs.material import Material, read_material
+from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.rewrites import probe_paths
+from certshift.gateway.observe.topology import Listener
+from certshift.gateway.spec.records import Reading
+from certshift.kube.kinds import TLS_SECRET
+from certshift.kube.objects import dig
+from certshift.planning import Hold, Wait
+from certshift.probes.https import Answer, HttpsProbe
+from certshift.values import split_address
+
+Baseline = tuple[Reading, ...]
+WORSE = "ProbeWorse"
+_TRIES = 3
+_TRIES_FOR_ENVOY = 20
+"""About half a minute, for Envoy to take a configuration that the controller has already reported."""
+_MOST_NEIGHBOURS = 20
+
+
+def probes_wanted(move: Move) -> bool:
+    return not (move.site.intent.spec.probe.status_only or move.app.spec.probe.status_only)
+
+
+def probe_for(move: Move, hostname: str, path: str, occasion: str) -> HttpsProbe | None:
+    """None while the Gateway has no address."""
+    given = move.site.intent.spec.probe.address
+    published = [each["value"] for each in dig(move.site.gateway, "status", "addresses") or []]
+    if not given and not published:
+        return None
+    address, port = split_address(given) if given else (published[0], None)
+    return HttpsProbe(address, port or move.port, hostname, path, move.site.intent.roots, occasion)
+
+
+def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict: bool) -> Baseline | Wait | Hold:
+    """`strict` also asks for a trusted certificate that is the listener's own, which shows the address to be right."""
+    if not probes_wanted(move):
+        return ()
+    paths = [move.app.spec.probe.path] if move.app.spec.probe.path else probe_paths(move)
+    wanted = [(move.probe_hostname, path) for path in paths] + [(host, "/") for host in neighbours(move)]
+    expected = _fingerprints(move, serving) if strict else None
+    readings, missing = [], []
+    for hostname, path in wanted:
+        probe = probe_for(move, hostname, path, occasion)
+        if probe is None:
+            return _no_baseline(move, f"{move.site.parent} has no address in its status")
+        own, answers = hostname == move.probe_hostname, move.world.results(probe)
+        fault = _unfit(answers[-1], expected if own else None) if answers else "no answer yet"
+        if not fault:
+            last = answers[-1]
+            trusted = not last.distrust
+            readings.append(Reading(hostname=hostname, path=path, status=last.status, alpn=last.alpn, trusted=trusted))
+        elif len(answers) < _TRIES:
+            missing.append(probe)
+        elif own:
+            return _no_baseline(move, fault)
+    return (
+        Wait("Probing", f"asking https://{move.hostname} how it answers now", missing) if missing else tuple(readings)
+    )
+
+
+def neighbours(move: Move) -> list[str]:
+    """The other hosts of a shared listener, whose connections a move drains."""
+    if not (move.shared and move.source):
+        return []
+    hosts = move.topology.virtual_hosts(move.source)
+    served = (host for host in hosts if not move.topology.claims(move.site.parent, host, move.port))
+    return sorted(host for host in served if host != move.hostname and "*" not in host)[:_MOST_NEIGHBOURS]
+
+
+def got_worse(move: Move, baseline: Baseline, serving: Listener, occasion: str, passes: int = 1) -> Wait | Hold | None:
+    expected, again = _fingerprints(move, serving), []
+    for before in baseline if probes_wanted(move) else ():
+        probe = probe_for(move, before.hostname, before.path, occasion)
+        if probe is None:
+            return Wait("GatewayPending", f"{move.site.parent} has no address in its status")
+        answers = move.world.results(probe)
+        faults = [_worse(move, before, answer) for answer in answers]
+        if faults and (_opened(before, answers[-1]) or (len(faults) >= _TRIES and all(faults[-_TRIES:]))):
+            return _worse_hold(before, faults[-1])
+        stale = bool(answers) and before.hostname == move.probe_hostname and answers[-1].fingerprint not in expected
+        if stale and len(answers) >= _TRIES_FOR_ENVOY:
+            return _worse_hold(before, f"the certificate served is not the one in the Secret of {serving}")
+        if stale or len(faults) < passes or any(faults[-passes:]):
+            again.append(probe)
+    return Wait("Verifying", f"checking that https://{move.hostname} answers as before", again) if again else None
+
+
+def not_answering(move: Move, serving: Listener, occasion: str) -> Wait | Hold | None:
+    """For a new app, which has no baseline: any reply under the app's own certificate will do."""
+    if not probes_wanted(move):
+        return None
+    probe = probe_for(move, move.probe_hostname, move.app.spec.probe.path or "/", occasion)
+    if probe is None:
+        return Wait("GatewayPending", f"{move.site.parent} has no address in its status yet")
+    answers = move.world.results(probe)
+    if answers and answers[-1].fingerprint in _fingerprints(move, serving):
+        return None
+    if len(answers) < _TRIES_FOR_ENVOY:
+        return Wait("Verifying", f"checking that https://{move.hostname} answers", [probe])
+    cause = answers[-1].error or "another certificate is served"
+    return Hold("NotAnswering", f"https://{move.hostname} does not answer: {cause}", _PROBE_FIX)
+
+
+def answers_now(move: Move) -> bool | Wait:
+    """Whether bytes come back from an app that is not being changed."""
+    path = move.app.spec.probe.path or "/"
+    probe = probe_for(move, move.probe_hostname, path, "at rest") if probes_wanted(move) else None
+    answers = move.world.results(probe) if probe else ()
+    if probe and not answers:
+        return Wait("Probing", f"asking https://{move.hostname} how it answers now", [probe])
+    return bool(answers) and answers[-1].status is not None
+
+
+_PROBE_FIX = "set the gateway's probe.address and probe.caFile, or accept status alone with probe.statusOnly"
+
+
+def _no_baseline(move: Move, cause: str) -> Hold:
+    return Hold("NoBaseline", f"A request to https://{move.hostname} shows nothing to compare: {cause}", _PROBE_FIX)
+
+
+def _worse_hold(before: Reading, fault: str) -> Hold:
+    cause = f"After the change, https://{before.hostname}{before.path} got worse, so it was undone: {fault}"
+    return Hold(WORSE, cause, "find what differs between the two listeners, then run `pulumi up` again")
+
+
+def _fingerprints(move: Move, listener: Listener | None) -> Sequence[str]:
+    secrets = (move.cluster.get(TLS_SECRET, *place) for place in (listener.secrets if listener else ()))
+    found = (read_material(secret) for secret in secrets if secret)
+    return [material.fingerprint for material in found if isinstance(material, Material)]
+
+
+def _unfit(answer: Answer, expected: Sequence[str] | None) -> str:
+    if answer.status is None:
+        return answer.error
+    if expected is not None and answer.distrust:
+        return f"its certificate is not trusted ({answer.distrust})"
+    if expected is not None and answer.fingerprint not in expected:
+        return "the certificate served is not its listener's, so the address leads elsewhere"
+    return ""
+
+
+def _opened(before: Reading, answer: Answer) -> bool:
+    return before.status in (401, 403) and answer.status is not None and answer.status < 300
+
+
+def _worse(move: Move, before: Reading, answer: Answer) -> str:
+    if answer.status is None:
+        return f"there is no answer ({answer.error})"
+    recovered = before.status >= 500 and answer.status != 404
+    if answer.status != before.status and not recovered:
+        return f"the status went from {before.status} to {answer.status}"
+    if before.alpn == "h2" != answer.alpn and not move.app.spec.allow_http1:
+        return f"ALPN went from h2 to {answer.alpn}"
+    return f"its certificate is no longer trusted ({answer.distrust})" if before.trusted and answer.distrust else ""

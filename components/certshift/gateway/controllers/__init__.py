@@ -1,0 +1,1 @@
+"""What differs from one Gateway controller to the next."""

@@ -1,0 +1,1 @@
+"""What happens next to one host. Start at `table`."""

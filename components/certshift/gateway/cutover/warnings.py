@@ -1,0 +1,84 @@
+"""Warnings: what a move does not break today, but would later."""
+
+import re
+from collections.abc import Iterator
+
+from certshift.gateway.checks.writers import writer_warnings
+from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.survey import Survey
+from certshift.gateway.observe.topology import Parent
+from certshift.gateway.spec.kinds import SECURITY_POLICY
+from certshift.gateway.steps.old_certificate import kept_by_another
+from certshift.gateway.steps.policies import policy_warnings
+from certshift.kube.kinds import CRD
+from certshift.kube.objects import annotations_of, describe, dig
+from certshift.pki.issuers import find_issuer
+from certshift.planning.world import Objects
+
+
+def app_warnings(move: Move) -> list[str]:
+    found = [*writer_warnings(move), *policy_warnings(move), *_external_dns(move), *_http01(move), *_loose_ends(move)]
+    return list(dict.fromkeys(filter(None, [*found, kept_by_another(move) if move.settled else ""])))
+
+
+def renewal_warnings(survey: Survey, cluster: Objects) -> list[str]:
+    version = survey.controller_version
+    if version is None or version < (1,):
+        readable = cluster.serves(SECURITY_POLICY) and cluster.can_list(CRD, None, SECURITY_POLICY.resource)
+        which = "may be 1.8.3, which" if readable and not survey.can_target_sets(SECURITY_POLICY) else ""
+    else:
+        which = "is 1.8.3, which" if version == (1, 8, 3) else ""
+    warning = (
+        f"Envoy Gateway here {which} misses the renewal of a Secret that only a ListenerSet uses, and serves the old "
+        "certificate until something else changes. Upgrade to 1.8.4 or later before the first renewal."
+    )
+    return [warning] if which else []
+
+
+def _external_dns(move: Move) -> Iterator[str]:
+    if not move.routes:
+        return
+    running = move.site.survey.external_dns
+    for deployment, container in running:
+        arguments = " ".join([*container.get("command", []), *container.get("args", [])])
+        tag = re.search(r":v?(\d+)\.(\d+)", container["image"])
+        old = tag is not None and (int(tag[1]), int(tag[2])) < (0, 21)
+        if "gateway-" in arguments and (old or not re.search(r"--gateway-listener-sets(?!=false)", arguments)):
+            yield (
+                f"external-dns ({describe(deployment)}) does not follow ListenerSets, and may delete the record for "
+                f"{move.hostname}. It needs version 0.21 and --gateway-listener-sets."
+            )
+    marked = (key for route in move.routes for key in annotations_of(route.obj) if key.startswith("external-dns."))
+    if not running and any(marked):
+        yield f"If external-dns publishes {move.hostname}, it needs version 0.21 and --gateway-listener-sets."
+
+
+def _http01(move: Move) -> Iterator[str]:
+    """The solver's route is made in the Certificate's namespace, which is now the app's."""
+    issuer = find_issuer(move.app.issuer, move.namespace, move.world) if move.app.issuer else None
+    for solver in dig(issuer, "spec", "acme", "solvers") or []:
+        refs = dig(solver, "http01", "gatewayHTTPRoute", "parentRefs")
+        if dig(solver, "http01", "gatewayHTTPRoute") is None:
+            continue
+        reachable = any(
+            listener.protocol == "HTTP"
+            and listener.named_by(ref, move.namespace)
+            and move.topology.allows(listener, "HTTPRoute", move.namespace)
+            for ref in refs or []
+            for listener in move.topology.listeners.get(Parent.named_by(ref, move.namespace), [])
+        )
+        if not reachable:
+            yield (
+                f"The HTTP-01 solver of {move.app.issuer} reaches no HTTP listener from namespace {move.namespace}, so "
+                "renewal would fail. Give its parentRefs a namespace, and let that listener allow the app's routes."
+            )
+
+
+def _loose_ends(move: Move) -> Iterator[str]:
+    if move.source is None and not move.routes and not move.app.spec.service:
+        yield f"No route serves {move.hostname} yet. Attach one to {move.set_parent}, or give the app a service."
+    if move.source and move.app.spec.service:
+        yield f"{move.hostname} already has a listener and routes, so its `service` is not used."
+    on_port = [listener for listener in move.site.listeners if listener.port == move.port] if move.old else []
+    if len(on_port) > 1 and on_port[0].is_(move.old):
+        yield f"The {move.old} is the first on port {move.port}, so removing it drains every connection on that port."

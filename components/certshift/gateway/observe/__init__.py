@@ -1,0 +1,1 @@
+"""What is on the cluster, as facts for the checks and steps to judge."""

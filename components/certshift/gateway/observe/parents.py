@@ -1,0 +1,70 @@
+"""A route's `parentRefs` at each end of a move, and in between."""
+
+from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.topology import Parent, Route
+from certshift.gateway.spec.kinds import LISTENER_SET
+from certshift.kube.objects import Obj
+
+MOST_PARENTS = 32
+
+
+def names_set(move: Move, route: Route, ref: Obj) -> bool:
+    return Parent.named_by(ref, route.namespace) == move.set_parent
+
+
+def names_source(move: Move, route: Route, ref: Obj) -> bool:
+    return move.source is not None and move.source.named_by(ref, route.namespace)
+
+
+def on_both(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
+    """The set's ref follows the old one, so that dropping either leaves the other in its place."""
+    refs = list(route.parents if parents is None else parents)
+    old = [index for index, ref in enumerate(refs) if names_source(move, route, ref)]
+    new = [index for index, ref in enumerate(refs) if names_set(move, route, ref)]
+    if not new:
+        last = not old or _serves_elsewhere(move, route, refs[old[-1]])
+        new = [len(refs) if last else old[-1] + 1]
+        refs.insert(new[0], move.target.ref())
+    if not old:
+        refs[new[0] : new[0]] = _original(move, route, refs)
+    return refs
+
+
+def on_set(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
+    """A ref with no `sectionName` stays for as long as it serves something else, such as port 80.
+
+    One that has gone does not return: what it would reach now, the route never served.
+    """
+    present = route.parents if parents is None else parents
+    return [
+        ref
+        for ref in on_both(move, route, parents)
+        if not names_source(move, route, ref) or (ref in present and _serves_elsewhere(move, route, ref))
+    ]
+
+
+def on_gateway(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
+    if move.set is None and move.cluster.get(LISTENER_SET, move.namespace, move.app.name) and not move.masks(route):
+        # The set of that name is another app's, on another Gateway or of another stack, and so are the refs to it.
+        return route.parents if parents is None else parents
+    return [ref for ref in on_both(move, route, parents) if not names_set(move, route, ref)]
+
+
+def _original(move: Move, route: Route, others: list[Obj]) -> list[Obj]:
+    if move.source is None:
+        return []
+    saved = move.origin.parents.get(route.key, []) if move.origin else []
+    # The API refuses a ref with no section beside another to the same parent.
+    crowded = any(Parent.named_by(ref, route.namespace) == move.site.parent for ref in others)
+    usable = [ref for ref in saved if names_source(move, route, ref) and ("sectionName" in ref or not crowded)]
+    return usable or [move.source.ref()]
+
+
+def _serves_elsewhere(move: Move, route: Route, ref: Obj) -> bool:
+    for listener in move.topology.reached_by(route, ref):
+        if listener.is_(move.old):
+            continue
+        hosts = move.topology.served(route, listener)
+        if hosts - {move.hostname} if listener.port == move.port else hosts:
+            return True
+    return False

@@ -1,0 +1,119 @@
+"""Cluster-wide facts that many apps share, each gathered at most once in a round."""
+
+import json
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import cached_property
+
+from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.observe.topology import Parent
+from certshift.gateway.spec.kinds import ENVOY_GROUP, ENVOY_PATCH_POLICY, GROUP, LISTENER_SET, REFERENCE_GRANT
+from certshift.gateway.spec.manifests import APP_LABEL
+from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, Kind
+from certshift.kube.objects import Obj, dig, labels_of, namespace_of
+from certshift.planning.world import Objects
+
+COPIED_CONFIG_MAP = CONFIG_MAP.labelled(APP_LABEL)
+_CONTROLLER = DEPLOYMENT.labelled("control-plane=envoy-gateway")
+
+
+def targets_of(policy: Obj) -> list[Obj]:
+    spec = policy.get("spec") or {}
+    refs = [spec.get("targetRef"), *(spec.get("targetRefs") or [])]
+    return [ref for ref in refs if isinstance(ref, dict) and "name" in ref]
+
+
+def policy_kinds(cluster: Objects) -> list[Kind]:
+    """Envoy Gateway's, which must be readable, and any other project's that the user may read."""
+    kinds: dict[str, Kind] = {}
+    for kind in cluster.kinds():
+        built_in = "." not in kind.group or (kind.group.endswith(".k8s.io") and kind.group != GROUP)
+        if kind.name.endswith("Policy") and kind.namespaced and not built_in and kind.name != "BackendTLSPolicy":
+            kinds.setdefault(kind.resource, kind)
+    return [kind for kind in kinds.values() if kind.group == ENVOY_GROUP or cluster.can_list(kind)]
+
+
+class Survey:
+    def __init__(self, cluster: Objects) -> None:
+        self._cluster = cluster
+        self._certificates: dict[str, dict[str, Obj]] = {}
+        self._can_target_sets: dict[Kind, bool] = {}
+
+    def kind(self, api_version: str, name: str) -> Kind | None:
+        """For reading single objects of a kind that the user named."""
+        found = (kind for kind in self._cluster.kinds() if (kind.api_version, kind.name) == (api_version, name))
+        return next((replace(kind, by_name=True) for kind in found), None)
+
+    def certificate_of(self, namespace: str, secret: str) -> Obj | None:
+        if namespace not in self._certificates:
+            readable = self._cluster.can_list(CERTIFICATE, namespace)
+            found = self._cluster.list(CERTIFICATE, namespace) if readable else []
+            self._certificates[namespace] = {each["spec"]["secretName"]: each for each in found}
+        return self._certificates[namespace].get(secret)
+
+    @cached_property
+    def _policies(self) -> list[tuple[Kind, Obj]]:
+        found = [(kind, policy) for kind in policy_kinds(self._cluster) for policy in self._cluster.list(kind)]
+        return sorted(found, key=lambda each: each[1]["metadata"].get("creationTimestamp", ""))
+
+    @cached_property
+    def _by_target(self) -> dict[tuple[Parent, str], list[tuple[Kind, Obj]]]:
+        index = defaultdict(list)
+        for kind, policy in self._policies:
+            for ref in targets_of(policy):
+                index[Parent.named_by(ref, namespace_of(policy)), ref.get("sectionName", "")].append((kind, policy))
+        return index
+
+    def policies_on(self, target: Parent, section: str = "") -> list[tuple[Kind, Obj]]:
+        """Oldest first, which is the order of precedence."""
+        return self._by_target.get((target, section), [])
+
+    @cached_property
+    def selecting_policies(self) -> list[tuple[Kind, Obj]]:
+        return [(kind, policy) for kind, policy in self._policies if dig(policy, "spec", "targetSelectors")]
+
+    @cached_property
+    def patch_policies(self) -> list[tuple[Obj, str]]:
+        found = self._cluster.list(ENVOY_PATCH_POLICY)
+        return [(policy, json.dumps(dig(policy, "spec", "jsonPatches"))) for policy in found]
+
+    @cached_property
+    def _made(self) -> dict[str, list[tuple[Kind, Obj]]]:
+        found = [(REFERENCE_GRANT, grant) for grant in self._cluster.list(REFERENCE_GRANT)]
+        index = defaultdict(list)
+        for kind, obj in self._policies + found:
+            index[labels_of(obj).get(APP_LABEL, "")].append((kind, obj))
+        return index
+
+    def made_for(self, app_id: str) -> list[tuple[Kind, Obj]]:
+        """The policies, and then the grants, that carry an app's label."""
+        return self._made.get(app_id, [])
+
+    def can_target_sets(self, kind: Kind) -> bool:
+        """Whether the installed CRD's validation rules let a policy of this kind target a ListenerSet."""
+        if kind not in self._can_target_sets:
+            crd = self._cluster.get(CRD, None, kind.resource)
+            schemas = (dig(each, "schema", "openAPIV3Schema") for each in dig(crd, "spec", "versions") or [])
+            rules = (dig(schema, "properties", "spec", "x-kubernetes-validations") or [] for schema in schemas)
+            self._can_target_sets[kind] = any(LISTENER_SET.name in each["rule"] for group in rules for each in group)
+        return self._can_target_sets[kind]
+
+    @cached_property
+    def controller_version(self) -> tuple[int, ...] | None:
+        """Envoy Gateway's version by its image tag. It only informs warnings and refusals, never the order of steps."""
+        found = self._cluster.list(_CONTROLLER) if self._cluster.can_list(_CONTROLLER) else []
+        tags = (
+            re.search(r":v?(\d+)\.(\d+)\.(\d+)", each.get("image", "")) for one in found for each in _containers(one)
+        )
+        return min((tuple(map(int, tag.groups())) for tag in tags if tag), default=None)
+
+    @cached_property
+    def external_dns(self) -> list[tuple[Obj, Obj]]:
+        """Each external-dns Deployment with its container."""
+        found = self._cluster.list(DEPLOYMENT) if self._cluster.can_list(DEPLOYMENT) else []
+        return [(one, each) for one in found for each in _containers(one) if "external-dns" in each.get("image", "")]
+
+
+def _containers(deployment: Obj) -> list[Obj]:
+    return dig(deployment, "spec", "template", "spec", "containers") or []

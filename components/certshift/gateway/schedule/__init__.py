@@ -1,0 +1,1 @@
+"""What the apps of one Gateway share: waves, turns and writes."""

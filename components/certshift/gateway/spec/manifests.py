@@ -1,0 +1,108 @@
+"""The objects that certshift makes for gateways and apps. A null asks `ensure` to remove that key."""
+
+from typing import TYPE_CHECKING
+
+from certshift.gateway.spec.kinds import GATEWAY, GROUP, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
+from certshift.gateway.spec.model import GatewaySpec
+from certshift.kube.objects import Obj
+from certshift.kube.writes import manifest
+from certshift.pki.certificates import certificate_manifest
+from certshift.planning.records import owned_labels
+from certshift.values import short_hash
+
+if TYPE_CHECKING:
+    from certshift.gateway.spec.intents import AppIntent
+
+APP_LABEL = "certshift.io/app"
+# Envoy Gateway 1.8 applies a Gateway's listener policies to any set's listener of the same name, so avoid likely ones.
+SET_LISTENER = "certshift"
+
+
+def app_labels(app: "AppIntent", stack: str) -> dict[str, str]:
+    return owned_labels(stack) | {APP_LABEL: short_hash(app.identity)}
+
+
+def gateway(spec: GatewaySpec, labels: dict[str, str]) -> Obj:
+    assert spec.create is not None
+    body = {
+        "gatewayClassName": spec.create.class_name,
+        "listeners": list(spec.create.listeners),
+        "infrastructure": spec.create.infrastructure,
+    }
+    return manifest(GATEWAY, spec.namespace, spec.name, {"labels": labels or None}, spec=body)
+
+
+def certificate(app: "AppIntent", labels: dict[str, str], owner: Obj | None) -> Obj:
+    source = app.spec.certificate.cert_manager if app.spec.certificate else None
+    assert source is not None and app.issuer is not None
+    return certificate_manifest(
+        app.spec.namespace, app.issued_name, source, app.issuer, [app.spec.hostname], labels, owner=owner
+    )
+
+
+def set_listener(app: "AppIntent", port: int, allowed_routes: Obj, options: Obj | None = None) -> Obj:
+    namespace, name = app.secret
+    secret = {"group": "", "kind": "Secret", "name": name, "namespace": namespace}
+    return {
+        "name": SET_LISTENER,
+        "protocol": "HTTPS",
+        "port": port,
+        "hostname": app.spec.hostname,
+        "tls": {"mode": "Terminate", "certificateRefs": [secret]} | ({"options": options} if options else {}),
+        "allowedRoutes": allowed_routes,
+    }
+
+
+def listener_set(app: "AppIntent", listener: Obj, metadata: Obj) -> Obj:
+    # A set inherits the Gateway's issuer annotation, and cert-manager would then issue over the user's own Secret.
+    annotations = {"cert-manager.io/ignore-tls-listeners": SET_LISTENER} | metadata.get("annotations", {})
+    parent = {"group": GROUP, "kind": "Gateway", "namespace": app.gateway_namespace, "name": app.gateway_name}
+    spec = {"parentRef": parent, "listeners": [listener]}
+    return manifest(LISTENER_SET, app.spec.namespace, app.name, metadata | {"annotations": annotations}, spec=spec)
+
+
+def set_parent(app: "AppIntent") -> Obj:
+    return {
+        "group": GROUP,
+        "kind": LISTENER_SET.name,
+        "namespace": app.spec.namespace,
+        "name": app.name,
+        "sectionName": SET_LISTENER,
+    }
+
+
+def route(app: "AppIntent", parents: list[Obj], metadata: Obj) -> Obj:
+    assert app.spec.service is not None
+    backend = {"group": "", "kind": "Service", "name": app.spec.service.name, "port": app.spec.service.port}
+    rule = {"matches": [{"path": {"type": "PathPrefix", "value": "/"}}], "backendRefs": [backend]}
+    spec = {"parentRefs": parents, "hostnames": [app.spec.hostname], "rules": [rule]}
+    return manifest(HTTP_ROUTE, app.spec.namespace, app.name, metadata, spec=spec)
+
+
+def grant(app: "AppIntent", namespace: str, from_kind: Obj, to: list[Obj], labels: dict[str, str]) -> Obj:
+    """Lets one kind in the app's namespace refer to the named objects, and to nothing else."""
+    name = f"certshift-{from_kind['kind'].lower()}-{short_hash(app.identity + repr(to))}"
+    spec = {"from": [from_kind | {"namespace": app.spec.namespace}], "to": to}
+    return manifest(REFERENCE_GRANT, namespace, name, {"labels": labels or None}, spec=spec)
+
+
+def secret_grant(app: "AppIntent", labels: dict[str, str]) -> Obj | None:
+    namespace, name = app.secret
+    if namespace == app.spec.namespace:
+        return None
+    secret = {"group": "", "kind": "Secret", "name": name}
+    return grant(app, namespace, {"group": GROUP, "kind": LISTENER_SET.name}, [secret], labels)
+
+
+def declared(app: "AppIntent") -> list[Obj]:
+    """What the stack file alone says of an app. On a cluster, the set also takes over its old listener's settings."""
+    if app.spec.tls == "disabled" or app.spec.attach == "gateway":
+        return []
+    listener = set_listener(app, app.spec.port or 443, {"namespaces": {"from": "Same"}})
+    found = (
+        certificate(app, {}, None) if app.issuer else None,
+        secret_grant(app, {}),
+        listener_set(app, listener, {}),
+        route(app, [set_parent(app)], {}) if app.spec.service else None,
+    )
+    return [each for each in found if each]
