@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from certshift.certs.material import chain_fault
+from certshift.engine.subjects import rotation_steps
 from certshift.kube.objects import encode_data
 from certshift.kube.writes import Create, Delete
 from certshift.planning import Act, Memory, Snapshot, Wait, World
@@ -40,7 +41,11 @@ class FakeIssuance:
     def step(self):
         """One round, in which each entry makes at most its first write. Returns the decisions."""
         self.now += timedelta(seconds=1)
-        entries = {"intents": self.intents, "dropped_intents": self.dropped}
+        entries = {
+            "intents": self.intents,
+            "dropped_intents": self.dropped,
+            "rotation_steps": rotation_steps(self.intents),
+        }
         world = World(Snapshot(self.objects.values()), self.now, memory=self.memory, **entries)
         decisions = []
         for planner in self.planners:

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from certshift.certs.material import chain_fault, dns_names, read_certificates
-from certshift.engine.subjects import subjects_of
+from certshift.engine.subjects import rotation_steps, subjects_of
 from certshift.kube.objects import annotations_of, dig, encode_data, is_true
 from certshift.kube.writes import Create, Delete
 from certshift.planning import Act, Memory, Snapshot, Wait, World
@@ -194,7 +194,15 @@ class _Fake:
         """One round, in which each entry makes at most so many writes. Returns the entry's decision."""
         self.kube.now += timedelta(seconds=2)
         intents = ((), self.intents) if removing else (self.intents, ())
-        world = World(Snapshot(self.kube.objects.values()), self.kube.now, "test", self.settings, *intents, self.memory)
+        world = World(
+            Snapshot(self.kube.objects.values()),
+            self.kube.now,
+            "test",
+            self.settings,
+            *intents,
+            self.memory,
+            rotation_steps(self.intents),
+        )
         self.decisions = {}
         for subject in subjects_of(self.intents):
             for decision in (subject.remove if removing else subject.converge)(world):

@@ -1,22 +1,16 @@
 """A `clusters` entry with its issuer resolved, and the objects that it asks for."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import TypeAdapter, ValidationError
 
-from certshift.certs.kinds import CERTIFICATE
 from certshift.cluster import names
-from certshift.cluster.leases import LEASE
 from certshift.cluster.model import ClusterSpec
-from certshift.kube.kinds import CONFIG_MAP, CRD, POD, SECRET, SERVICE, Kind
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, without_nulls
-from certshift.pki.authority import Authority, Loaded
 from certshift.pki.certificates import certificate_manifest
-from certshift.pki.issuers import issuer_needs
-from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
-from certshift.planning import READ, WRITE, Intent, Need, Pending, World
-from certshift.planning.inventory import Item
+from certshift.planning import Intent, World
 from certshift.values import DnsLabel, fit_name
 
 _USAGES = ("digital signature", "key encipherment", "client auth")
@@ -87,30 +81,5 @@ class ClusterIntent(Intent):
     def manifests(self) -> Sequence[Obj]:
         return [without_nulls(found) for found in self.certificates({})]
 
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.cluster.inventory import inventory
-
-        return inventory(world)
-
-    def needs(self, world: World) -> Iterator[Need]:
-        namespace = self.spec.namespace
-        yield from issuer_needs(self.issuer, namespace, world)
-        yield from (Need(CERTIFICATE, WRITE, namespace), Need(CONFIG_MAP, WRITE, namespace))
-        yield Need(SECRET, (*READ, "patch", "delete"), namespace)
-        if self.issuer.made_by:
-            yield from (reissue_need(namespace), Need(LEASE, READ, namespace))
-        if self.spec.service:
-            yield from (Need(SERVICE, READ, namespace), Need(POD, READ, namespace))
-        if (kind := self.resource_kind(world)) and (resource := self.spec.resource):
-            changes = resource.tls or resource.pod_annotations
-            yield Need(kind, WRITE if resource.spec is not None else (*READ, "patch") if changes else READ, namespace)
-            yield Need(CRD, READ if changes or resource.spec is not None else ())
-
     def issuer_refs(self) -> Iterable[IssuerRef]:
         return (self.issuer,)
-
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
-        from certshift.cluster.rotation import rotation_step
-
-        return rotation_step(self, authority, world)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from certshift.engine.subjects import subjects_of
+from certshift.engine.subjects import needs_of, subjects_of
 from certshift.errors import ClusterError
 from certshift.kube.client import Client
 from certshift.kube.kinds import NAMESPACE, Kind
@@ -32,11 +32,9 @@ def require_cluster(client: Client, expected: str | None) -> str:
 
 def require_needs(client: Client, world: World) -> None:
     """Raise one error that names every missing CRD and permission."""
-    needs = {need for intent in world.intents for need in intent.needs(world)}
+    needs = needs_of(world.intents, world)
     # Nothing is left to put back in a kind that is gone.
-    needs |= {
-        need for intent in world.dropped_intents for need in intent.needs(world) if world.cluster.serves(need.kind)
-    }
+    needs |= {need for need in needs_of(world.dropped_intents, world) if world.cluster.serves(need.kind)}
     _require(client, world, needs)
     subjects = subjects_of([*world.intents, *world.dropped_intents])
     found = {need for subject in subjects if subject.found_needs for need in subject.found_needs(world)}

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from certshift.engine.loop import Loop
 from certshift.engine.preflight import require_needs
 from certshift.engine.progress import Narrator
-from certshift.engine.subjects import subjects_of
+from certshift.engine.subjects import rotation_steps, subjects_of
 from certshift.errors import CertshiftError
 from certshift.kube.cache import Cache
 from certshift.planning import Decision, Hold, Intent, Planner, Report, Settings, World
@@ -43,7 +43,9 @@ class Run:
         dropped: Sequence[Intent] = (),
     ) -> None:
         self._cache = cache
-        self._world = World(cache.view(), datetime.now(UTC), stack, settings, intents, dropped)
+        self._world = World(
+            cache.view(), datetime.now(UTC), stack, settings, intents, dropped, rotation_steps=rotation_steps(intents)
+        )
         self._converge = [subject.converge for subject in subjects_of(intents)]
         self._put_back = [subject.put_back for subject in subjects_of(dropped)]
         self._remove = [subject.remove for subject in subjects_of(dropped)]

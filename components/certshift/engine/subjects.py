@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from importlib import import_module
 
 from certshift.errors import CertshiftError
-from certshift.planning import Intent, Subject
+from certshift.planning import Intent, Need, Subject, World
+from certshift.planning.world import RotationStep
 
 # Section to package, in planning order. A package is imported only by a stack that uses it.
 SECTIONS = {
@@ -44,3 +45,12 @@ def decode(entries: dict[str, str]) -> list[Intent]:
         type_ = next(type_ for type_ in subject_of(section).intents if type_.section == section)
         intents.append(type_.model_validate(json.loads(text)))
     return sorted(intents, key=lambda intent: intent.key)
+
+
+def needs_of(intents: Iterable[Intent], world: World) -> set[Need]:
+    return {need for intent in intents for need in subject_of(intent.section).needs(intent, world)}
+
+
+def rotation_steps(intents: Iterable[Intent]) -> dict[str, RotationStep]:
+    sections = {intent.section for intent in intents}
+    return {section: step for section in sections if (step := subject_of(section).rotation_step)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -10,12 +10,8 @@ from certshift.certs.kinds import CA_SECRET_SUFFIX
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
-from certshift.planning import Act, Hold, Intent, Need, Wait, World
-from certshift.planning.inventory import Item
+from certshift.planning import Intent
 from certshift.values import DnsLabel, Duration, Model, ObjectName, split_address
-
-if TYPE_CHECKING:
-    from certshift.pki.authority import Authority, Loaded
 
 KUBEADM_COMMON_NAME = "kube-apiserver-etcd-client"
 
@@ -145,24 +141,8 @@ class EtcdIntent(Intent):
         """What control-plane machines are given as etcd's CA."""
         return f"{self.cluster}-etcd"
 
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.etcd.inventory import inventory
-
-        return inventory(world)
-
-    def needs(self, world: World) -> Iterable[Need]:
-        from certshift.etcd.needs import needs
-
-        return needs(self, world)
-
     def issuer_refs(self) -> Iterable[IssuerRef]:
         return [self.issuer] if self.issuer else []
-
-    def rotation_step(self, authority: "Authority", world: World) -> "Loaded | Act | Wait | Hold":
-        from certshift.etcd.rotation import rotation_step
-
-        return rotation_step(self, authority, world)
 
     def manifests(self) -> Sequence[Obj]:
         return [without_nulls(self.certificate_manifest({}))] if self.issuer else []

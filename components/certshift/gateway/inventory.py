@@ -20,7 +20,13 @@ from certshift.probes.served import ServedOverHttps
 from certshift.values import split_address
 
 
-def apps(world: World) -> Iterator[Item]:
+def inventory(world: World) -> Iterator[Item]:
+    yield from _gateways(world)
+    if world.wanted(AppIntent):
+        yield from _apps(world)
+
+
+def _apps(world: World) -> Iterator[Item]:
     moves = {move.entry: move for move in moves_of(world)}
     for app in world.wanted(AppIntent):
         move = moves.get(app.entry)
@@ -39,7 +45,7 @@ def apps(world: World) -> Iterator[Item]:
             yield Activity(app.entry, "move", f"The move of {move.hostname} is unfinished: {place}")
 
 
-def gateways(world: World) -> Iterator[Item]:
+def _gateways(world: World) -> Iterator[Item]:
     for intent in world.wanted(GatewayIntent):
         spec, parent = intent.spec, Parent(GATEWAY.name, intent.spec.namespace, intent.spec.name)
         gateway = world.cluster.get(GATEWAY, spec.namespace, spec.name)

@@ -1,17 +1,29 @@
-"""The CRDs and permissions that an app takes."""
+"""The CRDs and permissions that a gateway or an app takes."""
 
 from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway.spec.intents import AppIntent
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, GRPC_ROUTE, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
-from certshift.kube.kinds import EVENT, SECRET
+from certshift.gateway.spec.model import GatewaySpec
+from certshift.kube.kinds import EVENT, NAMESPACE, SECRET
 from certshift.pki.issuers import issuer_needs
+from certshift.pki.leaves import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 
 
-def app_needs(app: AppIntent, world: World) -> Iterator[Need]:
+def needs(intent: GatewayIntent | AppIntent, world: World) -> Iterator[Need]:
     """What the stack file alone shows. `found_needs` adds what depends on the cluster."""
+    return _app_needs(intent, world) if isinstance(intent, AppIntent) else _gateway_needs(intent.spec)
+
+
+def _gateway_needs(spec: GatewaySpec) -> Iterator[Need]:
+    yield from (Need(kind, READ) for kind in (GATEWAY, LISTENER_SET, NAMESPACE))
+    yield Need(GATEWAY, ("patch", "create", "delete") if spec.create else ("patch",), spec.namespace)
+    yield Need(EVENT, ("create",), spec.namespace)
+
+
+def _app_needs(app: AppIntent, world: World) -> Iterator[Need]:
     home = app.spec.namespace
     yield from (Need(kind, READ) for kind in (GATEWAY, LISTENER_SET, HTTP_ROUTE, REFERENCE_GRANT))
     if world.cluster.serves(GRPC_ROUTE):
@@ -26,3 +38,5 @@ def app_needs(app: AppIntent, world: World) -> Iterator[Need]:
     if app.issuer:
         yield from issuer_needs(app.issuer, home, world)
         yield from (Need(kind, WRITE, home) for kind in (CERTIFICATE, SECRET))
+        if app.issuer.made_by:
+            yield reissue_need(home)

@@ -1,8 +1,11 @@
 """The `gateways` and `apps` sections, as the loop sees them."""
 
 from certshift.gateway.found_needs import found_needs
+from certshift.gateway.inventory import inventory
+from certshift.gateway.needs import needs
 from certshift.gateway.planner import converge, put_back, remove
+from certshift.gateway.rotation import rotation_step
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.planning import Subject
 
-SUBJECT = Subject((GatewayIntent, AppIntent), converge, put_back, remove, found_needs=found_needs)
+SUBJECT = Subject((GatewayIntent, AppIntent), needs, inventory, converge, put_back, remove, found_needs, rotation_step)

@@ -6,17 +6,13 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP
-from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET
+from certshift.certs.kinds import CLUSTER_ISSUER, GROUP
 from certshift.kube.objects import Obj
 from certshift.kube.schema import declares
 from certshift.kube.writes import manifest
-from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER, SHARD
-from certshift.pki.authority import Authority, Loaded
-from certshift.pki.leaves import reissue_need
+from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
 from certshift.pki.sources import IssuerLookup, IssuerRef
-from certshift.planning import READ, WRITE, Need, Pending, World
-from certshift.planning.inventory import Item
+from certshift.planning import World
 from certshift.planning.targets import Target, TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.values import DnsLabel, Hostname, Model
@@ -98,30 +94,9 @@ class MultigresIntent(TargetIntent):
         other_name = self.issuer is not None and self.issuer.name != DEFAULT_ISSUER
         return other_name and not declares(self.target.schema(world), "spec", "issuerName")
 
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.multigres.inventory import inventory
-
-        return inventory(world)
-
-    def needs(self, world: World) -> Iterable[Need]:
-        namespace = self.spec.namespace
-        alias = world.cluster.can_list(CRD, None, MULTIGRES_CLUSTER.resource) and self.needs_alias(world)
-        yield from (Need(CRD, READ), Need(CLUSTER_ISSUER, WRITE if alias else READ), reissue_need(namespace))
-        yield Need(MULTIGRES_CLUSTER, (*READ, "patch") if self.spec.spec is None else WRITE, namespace)
-        yield from (Need(kind, READ, namespace) for kind in (SHARD, CERTIFICATE, SECRET))
-        yield from (Need(POD, (*READ, "patch", "delete"), namespace), Need(DEPLOYMENT, (*READ, "patch"), namespace))
-        if alias:
-            yield Need(CERTIFICATE, READ)
-
     def manifests(self) -> Sequence[Obj]:
         spec = (self.spec.spec or {}) | self.tls_fields(issuer_name=True)
         return [manifest(MULTIGRES_CLUSTER, self.spec.namespace, self.name, spec=spec)]
 
     def issuer_refs(self) -> Iterable[IssuerRef]:
         return [self.issuer] if self.issuer else []
-
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
-        from certshift.multigres.rotation import rotation_step
-
-        return rotation_step(self, authority, world)

@@ -13,7 +13,7 @@ from certshift.kube.objects import Obj, dig, is_true, secret_value
 from certshift.pki.ca_model import CaRecord, Phase
 from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects, root_key
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Pending, World
+from certshift.planning import World
 from certshift.values import short_hash
 
 
@@ -71,12 +71,13 @@ class Loaded:
 
 @runtime_checkable
 class Consumer(Protocol):
-    """An intent that takes part in the rotations of the private CAs that it uses."""
+    """An intent that takes part in the rotations of the private CAs that it uses.
+
+    In each round of a rotation, the issuer's planner calls its subject's `rotation_step(intent, authority, world)`.
+    That is pure, and answers `Loaded`, or a step whose writes and probes the issuer's planner makes.
+    """
 
     def issuer_refs(self) -> Iterable[IssuerRef]: ...
-
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
-        """Pure. The issuer's planner asks in each round of a rotation, and makes the writes and probes it is given."""
 
 
 def ca_objects(name: str, world: World) -> CaObjects:

@@ -24,7 +24,7 @@ def certificates_of(name: str, world: World) -> list[Obj]:
 def ask_consumers(ca: Ca, authority: Authority) -> Loaded | Pending:
     world, name = ca.world, ca.objects.name
     answers = [
-        (intent, _unless_held(intent.rotation_step(authority, world), intent.entry, world))
+        (intent, _unless_held(world.rotation_steps[intent.section](intent, authority, world), intent.entry, world))
         for intent in world.intents
         if isinstance(intent, Consumer) and any(ref.made_by and ref.name == name for ref in intent.issuer_refs())
     ]

@@ -1,21 +1,17 @@
 """The `issuers` section."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
-from certshift.kube.kinds import CONFIG_MAP, SECRET
+from certshift.certs.kinds import GROUP
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.ca_model import PrivateCA
 from certshift.pki.ca_objects import CaObjects
-from certshift.pki.issuers import issuer_needs
-from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerRef
-from certshift.planning import READ, WRITE, Intent, Need, Settings, World
-from certshift.planning.inventory import Item
+from certshift.planning import Intent, Settings
 from certshift.values import Model, ObjectName, fit_name, short_hash
 
 
@@ -78,26 +74,6 @@ class IssuerIntent(Intent):
         assert ca is not None
         longest = ca.intermediate.lifetime("the intermediate").renew_before
         return IssuerRef(name=ca.name or _label_for(self.key), made_by=self.key, longest_leaf=longest)
-
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.pki.inventory import inventory
-
-        return inventory(world)
-
-    def needs(self, world: World) -> Iterable[Need]:
-        if self.spec.existing:
-            return issuer_needs(self.ref, None, world)
-        namespace = world.settings.cluster_resource_namespace
-        return (
-            Need(CLUSTER_ISSUER, WRITE),
-            Need(CERTIFICATE, READ),
-            Need(CERTIFICATE, WRITE, namespace),
-            reissue_need(namespace),
-            Need(ISSUER, WRITE, namespace),
-            Need(CONFIG_MAP, WRITE, namespace),
-            Need(SECRET, (*READ, "delete"), namespace),
-        )
 
     def manifests(self) -> Sequence[Obj]:
         ca = self.spec.private_ca

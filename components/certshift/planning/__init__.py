@@ -1,7 +1,8 @@
 """What planners are made of. A planner is a pure function from a `World` to decisions."""
 
-from certshift.planning.intent import READ, WRITE, Intent, Need, Planner, Settings, Subject
+from certshift.planning.intent import READ, WRITE, Intent, Need, Settings
 from certshift.planning.steps import Act, Decision, Done, Entry, Hold, Pending, Probe, Report, Step, Wait
+from certshift.planning.subject import Planner, Subject
 from certshift.planning.world import Memory, Snapshot, World
 
 __all__ = [

@@ -1,18 +1,14 @@
-"""What the user wants, and how a subject tells the loop about itself."""
+"""What the user wants."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
-from certshift.planning.inventory import Item
-from certshift.planning.steps import Decision, Entry
+from certshift.planning.steps import Entry
 from certshift.values import DnsLabel, Duration, Model
-
-if TYPE_CHECKING:
-    from certshift.planning.world import World
 
 READ = ("get", "list", "watch")
 WRITE = (*READ, "create", "patch", "delete")
@@ -62,25 +58,9 @@ class Intent(Model):
         """What no two entries of a section may share, in words for an error."""
         return self.identity
 
-    def needs(self, world: "World") -> Iterable[Need]:
-        """Checked before any write."""
-        raise NotImplementedError
-
     def manifests(self) -> Sequence[Obj]:
         """The objects that this asks for, as far as they are known without a cluster. Policies judge these."""
         return ()
-
-    @classmethod
-    def inventory(cls, world: "World") -> Iterable[Item]:
-        """For `status`, the certificates of all wanted entries of this type. They share one pass over the cluster."""
-        raise NotImplementedError
-
-
-Planner = Callable[["World"], Iterable[Decision]]
-
-
-def _nothing(world: "World") -> Iterable[Decision]:
-    return ()
 
 
 def clashes(intents: Iterable[Intent]) -> list[str]:
@@ -96,19 +76,3 @@ def clashes(intents: Iterable[Intent]) -> list[str]:
             problems.append(f"{intent.entry}: {first.entry} already claims {intent.claim}; keep one of them")
         names.add(intent.entry)
     return problems
-
-
-@dataclass(frozen=True)
-class Subject:
-    """A run has three phases, each to its end: `put_back`, `converge`, `remove`.
-
-    `converge` plans `world.wanted`, and the other two plan `world.dropped`. A hold from either of those fails the
-    run, so give it at first sight, before any write.
-    """
-
-    intents: tuple[type[Intent], ...]
-    converge: Planner
-    put_back: Planner = _nothing
-    remove: Planner = _nothing
-    found_needs: Callable[["World"], Iterable[Need]] | None = None
-    """Needs that show only on the cluster, asked for once the intents' own are met."""

@@ -3,13 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from certshift.kube.kinds import SECRET, Kind
 from certshift.planning.steps import Entry, Probe
 
-if TYPE_CHECKING:
-    from certshift.probes.served import Sighting
+
+@dataclass(frozen=True)
+class Sighting:
+    """What a server presented on a new connection."""
+
+    server: str
+    fingerprint: str = ""
+    """Empty if none was presented."""
+    not_after: datetime | None = None
+    fault: str = ""
+    """Why none was presented, or why a client would not trust the one that was."""
+    down: bool = False
+    """The server should have answered. Otherwise there was only no way to it."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Kept:
     """PEM of CA certificates with which to complete the chain, beside the Secret's own."""
     issued: datetime | None = None
     """Where its life starts, if NotBefore does not say."""
-    servers: Sequence["Probe[Sighting]"] = ()
+    servers: Sequence[Probe[Sighting]] = ()
     unseen: str = "no server presents it"
     """Why there are no `servers`."""
     siblings: Sequence[str] = ()

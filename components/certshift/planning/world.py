@@ -1,6 +1,6 @@
 """All that a planner may know: the intents, the cluster's objects, this run's evidence and the time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
@@ -12,6 +12,8 @@ from certshift.planning.steps import Decision, Entry, Hold, Probe
 
 IntentT = TypeVar("IntentT", bound=Intent)
 ResultT = TypeVar("ResultT")
+RotationStep = Callable[[Any, Any, "World"], Any]
+"""An intent's part in the rotation of a private CA: see `pki.authority.Consumer`."""
 
 
 class Objects(Protocol):
@@ -97,6 +99,8 @@ class World:
     intents: Sequence[Intent] = ()
     dropped_intents: Sequence[Intent] = ()
     memory: Memory = field(default_factory=Memory)
+    rotation_steps: Mapping[str, RotationStep] = field(default_factory=dict)
+    """By section, so that an issuer can ask its consumers without importing them."""
 
     def wanted(self, type_: type[IntentT]) -> list[IntentT]:
         return [intent for intent in self.intents if isinstance(intent, type_)]

@@ -1,28 +1,16 @@
 """Which certificate a server presents on a new connection."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from certshift.certs.material import fingerprint
+from certshift.planning.inventory import Sighting
 from certshift.probes.grpc_greeting import served_chain
 from certshift.probes.https import HttpsProbe
 from certshift.probes.reach import Endpoint, Reached, Unreachable, reach
 
 if TYPE_CHECKING:
     from certshift.kube.client import Client
-
-
-@dataclass(frozen=True)
-class Sighting:
-    server: str
-    fingerprint: str = ""
-    """Empty if none was presented."""
-    not_after: datetime | None = None
-    fault: str = ""
-    """Why none was presented, or why a client would not trust the one that was."""
-    down: bool = False
-    """The server should have answered. Otherwise there was only no way to it."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from certshift.engine.run import Run
+from certshift.engine.subjects import needs_of, subjects_of
 from certshift.errors import ClusterError
 from certshift.kube.cache import Cache
 from certshift.planning import Decision, Done, Entry, Hold, Intent, Settings, Wait, World
@@ -34,16 +35,14 @@ def gather(
 
 
 def _require_crds(world: World) -> None:
-    kinds = {need.kind for intent in world.intents for need in intent.needs(world)}
+    kinds = {need.kind for need in needs_of(world.intents, world)}
     absent = {f"{kind.resource} ({kind.name}, {kind.api_version})" for kind in kinds if not world.cluster.serves(kind)}
     if absent:
         raise ClusterError("\n".join(f"The cluster lacks the CRD {each}." for each in sorted(absent)))
 
 
 def inventory(world: World) -> list[Item]:
-    return [
-        item for type_ in dict.fromkeys(type(intent) for intent in world.intents) for item in type_.inventory(world)
-    ]
+    return [item for subject in subjects_of(world.intents) for item in subject.inventory(world)]
 
 
 def assess(

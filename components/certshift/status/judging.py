@@ -10,8 +10,7 @@ from certshift.certs.material import Material, covers, dns_names, read_certifica
 from certshift.kube.objects import Obj, describe, name_of, secret_value
 from certshift.pki.authority import first_certificate
 from certshift.planning import World
-from certshift.planning.inventory import Kept
-from certshift.probes.served import Sighting
+from certshift.planning.inventory import Kept, Sighting
 from certshift.status.causes import Issuance, issuer_ref
 from certshift.status.chains import chain_of, link, short_name, time_left
 from certshift.status.report import CertificateStatus, Finding, Link, Served, Thresholds

@@ -1,22 +1,17 @@
 """The `temporal` section."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from certshift.certs.kinds import CERTIFICATE, ISSUER
-from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
-from certshift.pki.leaves import reissue_need
-from certshift.planning import READ, WRITE, Need, World
-from certshift.planning.inventory import Item
 from certshift.planning.targets import Target, TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.temporal import rules
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES
-from certshift.temporal.kinds import TEMPORAL_CLIENT, TEMPORAL_CLUSTER, TEMPORAL_DEPLOYMENT, TEMPORAL_POD
+from certshift.temporal.kinds import TEMPORAL_CLIENT, TEMPORAL_CLUSTER
 from certshift.values import DnsLabel, Duration, Hostname, Model
 
 _LONGEST_CLIENT_NAME = 64 - len(" client certificate")
@@ -130,22 +125,6 @@ class TemporalIntent(TargetIntent):
     def client_manifest(self, name: str, metadata: Obj | None = None) -> Obj:
         reference = {"name": self.name, "namespace": self.spec.namespace}
         return manifest(TEMPORAL_CLIENT, self.clients[name], name, metadata, spec={"clusterRef": reference})
-
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.temporal.inventory import inventory
-
-        return inventory(world)
-
-    def needs(self, world: World) -> Iterable[Need]:
-        namespace = self.spec.namespace
-        yield Need(CRD, READ)
-        yield Need(TEMPORAL_CLUSTER, (*READ, "patch") if self.spec.spec is None else WRITE, namespace)
-        yield from (Need(kind, WRITE, namespace) for kind in (CERTIFICATE, ISSUER, SECRET))
-        yield reissue_need(namespace)
-        yield from (Need(kind, READ, namespace) for kind in (TEMPORAL_DEPLOYMENT, TEMPORAL_POD, TEMPORAL_CLIENT))
-        for home in self.clients.values():
-            yield from (Need(TEMPORAL_CLIENT, WRITE, home), Need(SECRET, READ, home))
 
     def manifests(self) -> Sequence[Obj]:
         spec = (self.spec.spec or {}) | {"mTLS": self.spec.mtls()}

@@ -6,17 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
-from certshift.certs.kinds import CERTIFICATE
-from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET, STATEFUL_SET, Kind
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, dig, without_nulls
 from certshift.kube.writes import manifest
-from certshift.pki.authority import Authority, Loaded
 from certshift.pki.certificates import certificate_manifest
-from certshift.pki.issuers import issuer_needs
-from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
-from certshift.planning import READ, WRITE, Intent, Need, Pending, World
-from certshift.planning.inventory import Item
+from certshift.planning import Intent
 from certshift.planning.records import owned_labels
 from certshift.planning.targets import Target, merged
 from certshift.probes.reach import ProbeSettings
@@ -180,24 +175,6 @@ class ValkeyIntent(Intent):
             usages.append("server auth")
         return certificate_manifest(self.namespace, name, source, issuer, names, self.labels(stack), usages=usages)
 
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.valkey.inventory import inventory
-
-        return inventory(world)
-
-    def needs(self, world: World) -> Iterable[Need]:
-        namespace = self.namespace
-        yield Need(self.kind, (*READ, "patch") if self.spec.spec is None else WRITE, namespace)
-        yield Need(CRD, READ)
-        yield Need(SECRET, WRITE, namespace)
-        yield from (Need(kind, READ, namespace) for kind in (POD, STATEFUL_SET, DEPLOYMENT))
-        yield from (Need(SECRET, READ, source.namespace) for source in self.sources.values() if source.namespace)
-        for issuer in self.issuers.values():
-            yield from (Need(CERTIFICATE, WRITE, namespace), *issuer_needs(issuer, namespace, world))
-            if issuer.made_by:
-                yield reissue_need(namespace)
-
     def manifests(self) -> Sequence[Obj]:
         given = without_nulls(self.spec.spec or {})
         names = {slot: source.secret_name or self.certificate_name(slot) for slot, source in self.sources.items()}
@@ -207,8 +184,3 @@ class ValkeyIntent(Intent):
 
     def issuer_refs(self) -> Iterable[IssuerRef]:
         return self.issuers.values()
-
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Pending:
-        from certshift.valkey.rotation import rotation_step
-
-        return rotation_step(self, world)

@@ -1,13 +1,13 @@
 """A Valkey object's part in a private CA's rotation."""
 
-from certshift.pki.authority import Loaded
+from certshift.pki.authority import Authority, Loaded
 from certshift.planning import Act, Done, Hold, Wait, World
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.observed import Observed, observe
 from certshift.valkey.planner import decide
 
 
-def rotation_step(intent: ValkeyIntent, world: World) -> Loaded | Wait | Hold:
+def rotation_step(intent: ValkeyIntent, authority: Authority, world: World) -> Loaded | Wait | Hold:
     """`decide` converges on the CA's present phase, so its being done is the answer."""
     decision = decide(intent, world)
     step = decision.step

@@ -4,11 +4,12 @@ import pytest
 
 from certshift.cli.status import status, thresholds_of
 from certshift.cluster import planner as clusters
+from certshift.engine.subjects import rotation_steps
 from certshift.errors import InputError
 from certshift.etcd import planner as etcd
 from certshift.pki import planner as issuers
 from certshift.planning import Snapshot, World
-from certshift.probes.served import Sighting
+from certshift.planning.inventory import Sighting
 from certshift.status.gather import assess, inventory
 from certshift.status.report import Thresholds
 from tests.support.etcd import PAUSED, FakeCluster, reuse_one_key
@@ -24,7 +25,13 @@ def entries(world, *planners):
 
 
 def pki_entries(pki):
-    world = World(Snapshot(pki.objects.values()), pki.now, intents=pki.intents, memory=pki.memory)
+    world = World(
+        Snapshot(pki.objects.values()),
+        pki.now,
+        intents=pki.intents,
+        memory=pki.memory,
+        rotation_steps=rotation_steps(pki.intents),
+    )
     return entries(world, issuers.converge, clusters.converge)
 
 

@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from certshift.probes.served import Sighting
+from certshift.planning.inventory import Sighting
 from certshift.status.page import as_page, forest
 from certshift.status.prometheus import as_prometheus
 from certshift.status.report import ActivityStatus, EntryStatus, Finding, Status, Thresholds

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from certshift.certs.material import fingerprint, read_certificates
-from certshift.probes.served import Sighting
+from certshift.planning.inventory import Sighting
 from certshift.status.chains import time_left
 from certshift.status.report import Thresholds
 from tests.support.authorities import issue

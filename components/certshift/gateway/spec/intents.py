@@ -4,15 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from certshift.gateway.spec import manifests
-from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.gateway.spec.model import AppSpec, GatewaySpec
-from certshift.kube.kinds import EVENT, NAMESPACE
 from certshift.kube.objects import Obj, without_nulls
-from certshift.pki.authority import Authority, Loaded
-from certshift.pki.leaves import reissue_need
 from certshift.pki.sources import IssuerLookup, IssuerRef
-from certshift.planning import READ, Act, Hold, Intent, Need, Wait, World
-from certshift.planning.inventory import Item
+from certshift.planning import Intent
 from certshift.values import fit_name
 
 
@@ -50,23 +45,6 @@ class GatewayIntent(Intent):
     @property
     def identity(self) -> str:
         return f"{self.spec.namespace}/{self.spec.name}"
-
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.gateway.inventory import gateways
-
-        return gateways(world)
-
-    def needs(self, world: World) -> Iterable[Need]:
-        verbs = ("patch", "create", "delete") if self.spec.create else ("patch",)
-        namespace = self.spec.namespace
-        return (
-            Need(GATEWAY, READ),
-            Need(GATEWAY, verbs, namespace),
-            Need(LISTENER_SET, READ),
-            Need(NAMESPACE, READ),
-            Need(EVENT, ("create",), namespace),
-        )
 
     def manifests(self) -> Sequence[Obj]:
         return [without_nulls(manifests.gateway(self.spec, {}))] if self.spec.create else []
@@ -124,25 +102,8 @@ class AppIntent(Intent):
             return source.namespace or self.spec.namespace, source.secret_name
         return self.spec.namespace, self.issued_name
 
-    @classmethod
-    def inventory(cls, world: World) -> Iterable[Item]:
-        from certshift.gateway.inventory import apps
-
-        return apps(world)
-
-    def needs(self, world: World) -> Iterable[Need]:
-        from certshift.gateway.needs import app_needs
-
-        reissuing = [reissue_need(self.spec.namespace)] if self.issuer and self.issuer.made_by else []
-        return [*app_needs(self, world), *reissuing]
-
     def issuer_refs(self) -> Iterable[IssuerRef]:
         return [self.issuer] if self.issuer else []
-
-    def rotation_step(self, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
-        from certshift.gateway.rotation import rotation_step
-
-        return rotation_step(self, authority, world)
 
     def manifests(self) -> Sequence[Obj]:
         return [without_nulls(found) for found in manifests.declared(self)]

@@ -1,24 +1,43 @@
 """The objects that certshift makes for gateways and apps. A null asks `ensure` to remove that key."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
-from certshift.gateway.spec.model import GatewaySpec
+from certshift.gateway.spec.model import AppSpec, GatewaySpec
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
 from certshift.pki.certificates import certificate_manifest
+from certshift.pki.sources import IssuerRef
 from certshift.planning.records import owned_labels
 from certshift.values import short_hash
-
-if TYPE_CHECKING:
-    from certshift.gateway.spec.intents import AppIntent
 
 APP_LABEL = "certshift.io/app"
 # Envoy Gateway 1.8 applies a Gateway's listener policies to any set's listener of the same name, so avoid likely ones.
 SET_LISTENER = "certshift"
 
 
-def app_labels(app: "AppIntent", stack: str) -> dict[str, str]:
+class NamedApp(Protocol):
+    """An app's spec, with the names that its intent derives."""
+
+    @property
+    def spec(self) -> AppSpec: ...
+    @property
+    def issuer(self) -> IssuerRef | None: ...
+    @property
+    def gateway_namespace(self) -> str: ...
+    @property
+    def gateway_name(self) -> str: ...
+    @property
+    def identity(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def issued_name(self) -> str: ...
+    @property
+    def secret(self) -> tuple[str, str]: ...
+
+
+def app_labels(app: NamedApp, stack: str) -> dict[str, str]:
     return owned_labels(stack) | {APP_LABEL: short_hash(app.identity)}
 
 
@@ -32,7 +51,7 @@ def gateway(spec: GatewaySpec, labels: dict[str, str]) -> Obj:
     return manifest(GATEWAY, spec.namespace, spec.name, {"labels": labels or None}, spec=body)
 
 
-def certificate(app: "AppIntent", labels: dict[str, str], owner: Obj | None) -> Obj:
+def certificate(app: NamedApp, labels: dict[str, str], owner: Obj | None) -> Obj:
     source = app.spec.certificate.cert_manager if app.spec.certificate else None
     assert source is not None and app.issuer is not None
     return certificate_manifest(
@@ -40,7 +59,7 @@ def certificate(app: "AppIntent", labels: dict[str, str], owner: Obj | None) -> 
     )
 
 
-def set_listener(app: "AppIntent", port: int, allowed_routes: Obj, options: Obj | None = None) -> Obj:
+def set_listener(app: NamedApp, port: int, allowed_routes: Obj, options: Obj | None = None) -> Obj:
     namespace, name = app.secret
     secret = {"group": "", "kind": "Secret", "name": name, "namespace": namespace}
     return {
@@ -53,7 +72,7 @@ def set_listener(app: "AppIntent", port: int, allowed_routes: Obj, options: Obj 
     }
 
 
-def listener_set(app: "AppIntent", listener: Obj, metadata: Obj) -> Obj:
+def listener_set(app: NamedApp, listener: Obj, metadata: Obj) -> Obj:
     # A set inherits the Gateway's issuer annotation, and cert-manager would then issue over the user's own Secret.
     annotations = {"cert-manager.io/ignore-tls-listeners": SET_LISTENER} | metadata.get("annotations", {})
     parent = {"group": GROUP, "kind": "Gateway", "namespace": app.gateway_namespace, "name": app.gateway_name}
@@ -61,7 +80,7 @@ def listener_set(app: "AppIntent", listener: Obj, metadata: Obj) -> Obj:
     return manifest(LISTENER_SET, app.spec.namespace, app.name, metadata | {"annotations": annotations}, spec=spec)
 
 
-def set_parent(app: "AppIntent") -> Obj:
+def set_parent(app: NamedApp) -> Obj:
     return {
         "group": GROUP,
         "kind": LISTENER_SET.name,
@@ -71,7 +90,7 @@ def set_parent(app: "AppIntent") -> Obj:
     }
 
 
-def route(app: "AppIntent", parents: list[Obj], metadata: Obj) -> Obj:
+def route(app: NamedApp, parents: list[Obj], metadata: Obj) -> Obj:
     assert app.spec.service is not None
     backend = {"group": "", "kind": "Service", "name": app.spec.service.name, "port": app.spec.service.port}
     rule = {"matches": [{"path": {"type": "PathPrefix", "value": "/"}}], "backendRefs": [backend]}
@@ -79,14 +98,14 @@ def route(app: "AppIntent", parents: list[Obj], metadata: Obj) -> Obj:
     return manifest(HTTP_ROUTE, app.spec.namespace, app.name, metadata, spec=spec)
 
 
-def grant(app: "AppIntent", namespace: str, from_kind: Obj, to: list[Obj], labels: dict[str, str]) -> Obj:
+def grant(app: NamedApp, namespace: str, from_kind: Obj, to: list[Obj], labels: dict[str, str]) -> Obj:
     """Lets one kind in the app's namespace refer to the named objects, and to nothing else."""
     name = f"certshift-{from_kind['kind'].lower()}-{short_hash(app.identity + repr(to))}"
     spec = {"from": [from_kind | {"namespace": app.spec.namespace}], "to": to}
     return manifest(REFERENCE_GRANT, namespace, name, {"labels": labels or None}, spec=spec)
 
 
-def secret_grant(app: "AppIntent", labels: dict[str, str]) -> Obj | None:
+def secret_grant(app: NamedApp, labels: dict[str, str]) -> Obj | None:
     namespace, name = app.secret
     if namespace == app.spec.namespace:
         return None
@@ -94,7 +113,7 @@ def secret_grant(app: "AppIntent", labels: dict[str, str]) -> Obj | None:
     return grant(app, namespace, {"group": GROUP, "kind": LISTENER_SET.name}, [secret], labels)
 
 
-def declared(app: "AppIntent") -> list[Obj]:
+def declared(app: NamedApp) -> list[Obj]:
     """What the stack file alone says of an app. On a cluster, the set also takes over its old listener's settings."""
     if app.spec.tls == "disabled" or app.spec.attach == "gateway":
         return []
