@@ -3,10 +3,10 @@
 import hashlib
 import re
 from datetime import timedelta
-from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
+import durationpy
 import idna
 from pydantic import (
     AfterValidator,
@@ -86,39 +86,22 @@ def _is_integer(annotation: Any) -> bool:
     return annotation is int or (int in members and bool not in members)
 
 
-_SECONDS_PER_UNIT = {
-    "ns": Fraction(1, 10**9),
-    "us": Fraction(1, 10**6),
-    "\N{MICRO SIGN}s": Fraction(1, 10**6),
-    "\N{GREEK SMALL LETTER MU}s": Fraction(1, 10**6),
-    "ms": Fraction(1, 1000),
-    "s": Fraction(1),
-    "m": Fraction(60),
-    "h": Fraction(3600),
-    "d": Fraction(86400),
-}
-_DURATION_PART = re.compile(rf"([0-9]{{1,30}}(?:\.[0-9]{{0,30}})?|\.[0-9]{{1,30}})({'|'.join(_SECONDS_PER_UNIT)})")
-_LONGEST_DURATION_TEXT = 200
-_LONGEST_GO_DURATION = Fraction(2**63 - 1, 10**9)
+# durationpy also takes weeks, months and years, which Go does not.
+_DURATION = re.compile(r"[-+]?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)([nmu\u00b5\u03bc]?s|[mhd])){1,50})")
+_LONGEST_GO_DURATION = timedelta(microseconds=2**63 // 1000)
 
 
 @lru_cache(maxsize=256)
 def parse_duration(text: str, *, days: bool = True) -> timedelta:
     """Read a Go duration. With `days`, the unit `d` is allowed too, which Kubernetes objects do not accept."""
-    body = text.strip()
-    sign = -1 if body.startswith("-") else 1
-    body = body[1:] if body.startswith(("+", "-")) else body
-    if body == "0":
-        return timedelta()
-    parts = _DURATION_PART.findall(body) if len(body) <= _LONGEST_DURATION_TEXT else []
-    if not parts or "".join(number + unit for number, unit in parts) != body:
+    if not _DURATION.fullmatch(text.strip()):
         raise ValueError(f"{text!r} is not a duration; write a number with a unit, such as 30s, 10m or 2160h")
-    if not days and any(unit == "d" for _, unit in parts):
+    if not days and "d" in text:
         raise ValueError(f"{text!r} is not a Go duration, which has no unit for days; write it in hours")
-    seconds = sum(Fraction(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts)
-    if seconds > _LONGEST_GO_DURATION:
+    duration: timedelta = durationpy.from_str(text.strip())
+    if abs(duration) > _LONGEST_GO_DURATION:
         raise ValueError(f"{text!r} is longer than the longest Go duration, about 292 years")
-    return timedelta(microseconds=sign * int(seconds * 10**6))
+    return duration
 
 
 def format_duration(duration: timedelta) -> str:

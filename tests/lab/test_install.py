@@ -42,13 +42,13 @@ def git_url(env, source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(("package", "installer", "version"), [(wheel, "pip", "3.125.0"), (git_url, "uv", "3.277.0")])
-def test_a_new_project_moves_an_app(lab, site, tmp_path, package, installer, version):
-    wheels, tools, home = programs.path("wheelhouse"), tmp_path / "tools", tmp_path / "my tls"
+@pytest.mark.parametrize(("package", "version"), [(wheel, "3.125.0"), (git_url, "3.277.0")])
+def test_a_new_project_moves_an_app(lab, site, tmp_path, package, version):
+    wheels, home = programs.path("wheelhouse"), tmp_path / "my tls"
     (tmp_path / "uv.toml").write_text(f"no-index = true\nfind-links = [{json.dumps(str(wheels))}]\n")
     env = pulumi_environment(tmp_path / "pulumi", lab.kubeconfig, version) | {
         # Nothing of the checkout's environment may be found.
-        "PATH": os.pathsep.join([str(programs.path("pulumi", version).parent), str(tools), os.defpath]),
+        "PATH": os.pathsep.join([str(programs.path("pulumi", version).parent), os.defpath]),
         "PYTHONPATH": "",
         "PYTHONDONTWRITEBYTECODE": "",
         "PIP_NO_INDEX": "1",
@@ -58,9 +58,6 @@ def test_a_new_project_moves_an_app(lab, site, tmp_path, package, installer, ver
         "UV_CACHE_DIR": str(tmp_path / "uv"),
         "GIT_CONFIG_GLOBAL": os.devnull,
     }
-    tools.mkdir()
-    if installer == "uv":
-        (tools / "uv").symlink_to(UV)
     source = copy_of_the_source(tmp_path / "source")
     run(env, UV, "venv", "--python", sys.executable, tmp_path / "outer")
     run(env, UV, "pip", "install", "--python", tmp_path / "outer", package(env, source))

@@ -15,7 +15,8 @@ from certshift.kube.objects import annotations_of, dig, encode_data, is_true
 from certshift.kube.writes import Create, Delete
 from certshift.planning import Act, Memory, Snapshot, Wait, World
 from certshift.planning.targets import merged
-from certshift.probes.grpc_call import GrpcProbe, GrpcResult
+from certshift.probes.grpc_call import GrpcProbe
+from certshift.probes.tls import TlsResult
 from certshift.stack.load import build_stack
 from certshift.values import parse_duration
 from certshift_lab import crds
@@ -249,17 +250,17 @@ class _Fake:
         if not isinstance(probe, GrpcProbe):
             return ""
         if not self.reachable:
-            return GrpcResult("unreachable", "Unreachable", "no port forward")
+            return TlsResult("unreachable", "Unreachable", "no port forward")
         mounts = self.running().get(probe.endpoint.pod, {}).values()
         server = next((files for files in mounts if probe.server_name in _names(files)), None)
         if server is None:
-            return GrpcResult("down", "NoTls", "the server does not speak TLS")
+            return TlsResult("down", "NoTls", "the server does not speak TLS")
         served = read_certificates(server["tls.crt"])
         if not self._trusts({"ca.crt": probe.roots}, server):
-            return GrpcResult("refused", "ServerUntrusted", served=served)
+            return TlsResult("refused", "ServerUntrusted", served=served)
         client = self.kube.secret(*probe.client_secret) if probe.client_secret else {}
         let_in = self._trusts(server, client) or not self.demands_certificate
-        return GrpcResult(*(("answered", "OK") if let_in else ("refused", "ClientRefused")), served=served)
+        return TlsResult(*(("answered", "OK") if let_in else ("refused", "ClientRefused")), served=served)
 
     def _write(self, write):
         if isinstance(write, Create):

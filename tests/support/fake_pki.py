@@ -4,7 +4,8 @@ from certshift.certs.material import read_certificates
 from certshift.cluster import planner as clusters
 from certshift.cluster.leases import ClientRecord, lease_labels
 from certshift.pki import planner as issuers
-from certshift.probes.grpc_call import GrpcProbe, GrpcResult
+from certshift.probes.grpc_call import GrpcProbe
+from certshift.probes.tls import TlsResult
 from tests.support.fake_issuance import FakeIssuance
 
 SOURCES = {"server": "orders-server-tls", "client": "orders-operator-client-tls"}
@@ -58,10 +59,10 @@ class FakePki(FakeIssuance):
         if not isinstance(probe, GrpcProbe):
             return ""
         if not self.reachable:
-            return GrpcResult("unreachable", "Unreachable", "no port forward")
+            return TlsResult("unreachable", "Unreachable", "no port forward")
         served = self.loaded.get(("server", "leaf"), ())
         if not self._trusts(read_certificates(probe.roots), served):
-            return GrpcResult("refused", "ServerUntrusted", served=served)
+            return TlsResult("refused", "ServerUntrusted", served=served)
         chain = read_certificates(self.files(*probe.client_secret)["tls.crt"]) if probe.client_secret else ()
         trusted = self._trusts(self.loaded["server", "roots"], chain)
-        return GrpcResult(*(("answered", "OK") if trusted else ("refused", "ClientUntrusted")), served=served)
+        return TlsResult(*(("answered", "OK") if trusted else ("refused", "ClientUntrusted")), served=served)

@@ -7,7 +7,8 @@ from certshift.kube.objects import dig, encode_data
 from certshift.kube.writes import Patch
 from certshift.pki import planner as issuers
 from certshift.planning.targets import merged
-from certshift.probes.valkey import ValkeyProbe, ValkeyResult
+from certshift.probes.tls import TlsResult
+from certshift.probes.valkey import ValkeyProbe
 from certshift.valkey import planner as valkey
 from certshift.valkey import removal
 from certshift_lab import crds
@@ -190,15 +191,15 @@ class FakeValkey(FakeIssuance):
         if not isinstance(probe, ValkeyProbe):
             return ""
         if not self.reachable:
-            return ValkeyResult("unreachable", "Unreachable", "no port forward")
+            return TlsResult("unreachable", "Unreachable", "no port forward")
         node = self.nodes[int(probe.endpoint.pod.split("-")[-2])]
         if node.secret is None:
-            return ValkeyResult("down", "NoReply")
+            return TlsResult("down", "NoReply")
         if not self._trusts(read_certificates(probe.roots), node.chain):
-            return ValkeyResult("refused", "ServerUntrusted", "another root", node.chain[0])
+            return TlsResult("refused", "ServerUntrusted", "another root", tuple(node.chain))
         if not self._trusts(node.roots, read_certificates(self.files(*probe.client_secret).get("tls.crt", b""))):
-            return ValkeyResult("refused", "ClientUntrusted", "another root", node.chain[0])
-        return ValkeyResult("answered", "Answered", served=node.chain[0])
+            return TlsResult("refused", "ClientUntrusted", "another root", tuple(node.chain))
+        return TlsResult("answered", "Answered", served=tuple(node.chain))
 
     def _apply(self, write):
         """As on a real API server, only a changed spec raises the generation, and Secrets need have none."""

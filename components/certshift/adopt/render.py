@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import yaml
 
 from certshift.adopt.draft import Draft
+from certshift.files.mistakes import printable
 from certshift.kube.objects import Obj
 from certshift.planning import Entry
 from certshift.stack.merge import PREFIX
@@ -72,9 +73,5 @@ def _yaml(value: Obj, indent: int) -> list[str]:
 def _comments(sentences: Iterable[str], indent: int, bullet: str = "") -> list[str]:
     start = " " * indent + "# "
     wrapper = textwrap.TextWrapper(_WIDTH, start + bullet, start + "  ", break_long_words=False, break_on_hyphens=False)
-    return [line for sentence in sentences for line in wrapper.wrap(_printable(sentence))]
-
-
-def _printable(text: str) -> str:
-    """YAML ends a comment at more characters than the line feed, and refuses control characters outright."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in " ".join(text.split()))
+    # YAML ends a comment at more characters than the line feed, and refuses control characters outright.
+    return [line for sentence in sentences for line in wrapper.wrap(printable(" ".join(sentence.split())))]

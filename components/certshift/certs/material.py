@@ -1,5 +1,6 @@
 """Certificates and keys as bytes: reading them, and judging them without trusting any status."""
 
+import json
 import re
 import warnings
 from collections.abc import Iterable, Sequence
@@ -20,28 +21,21 @@ from certshift.planning import Hold
 # Some public roots have the serial number 0, which is nothing that a user can mend.
 warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive", module=r"certshift\.")
 
-_PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----([^-]*)-----END \1-----")
 
-
-def _blocks(pem: bytes, suffix: bytes) -> list[bytes]:
-    """Blocks of one type in canonical form, whatever text, encoding or line ends surround them."""
-    # PEM is ASCII, so this undoes UTF-16 and UTF-32.
-    pem = pem.replace(b"\0", b"")
-    blocks = [
-        b"-----BEGIN %s-----\n%s\n-----END %s-----\n" % (label, b"\n".join(body.split()), label)
-        for label, body in _PEM_BLOCK.findall(pem)
-        if label.endswith(suffix)
-    ]
-    if suffix == b"CERTIFICATE" and len(blocks) < pem.count(b"-----BEGIN CERTIFICATE-----"):
-        raise ValueError("a block is cut short")
-    return blocks
+def _as_utf8(pem: bytes) -> bytes:
+    return pem.decode(json.detect_encoding(pem), "replace").encode()
 
 
 @lru_cache(maxsize=4096)
 def read_certificates(pem: bytes) -> tuple[x509.Certificate, ...]:
     """Every certificate in the text, in its order. Raises ValueError if one is damaged."""
+    pem = _as_utf8(pem)
+    begun = len(re.findall(rb"-----BEGIN [A-Z0-9 ]{0,30}CERTIFICATE-----", pem))
     try:
-        found = tuple(x509.load_pem_x509_certificate(block) for block in _blocks(pem, b"CERTIFICATE"))
+        found = tuple(x509.load_pem_x509_certificates(pem)) if begun else ()
+        # The parser would skip a last block that is cut short, and a part that was appended in another encoding.
+        if len(found) < begun or b"-\0-\0-" in pem:
+            raise ValueError
         for each in found:
             # These are parsed on first use, and would raise in the middle of a planner.
             _ = each.subject, each.issuer, each.not_valid_before_utc, each.not_valid_after_utc
@@ -64,12 +58,12 @@ def stored_certificates(secret: Obj | None, key: str = "tls.crt") -> tuple[x509.
 
 def read_key(pem: bytes) -> PrivateKeyTypes:
     """The one private key in the text: PKCS#1, SEC 1 or PKCS#8. Raises ValueError, which never quotes it."""
-    blocks = _blocks(pem, b"PRIVATE KEY")
-    if len(blocks) != 1:
-        raise ValueError(f"it holds {len(blocks)} unencrypted PEM private keys, not one")
+    pem = _as_utf8(pem)
+    if (count := pem.count(b"PRIVATE KEY-----") // 2) != 1:
+        raise ValueError(f"it holds {count} PEM private keys, not one")
     try:
         # The check takes a third of a second for a large key, and guards against keys from strangers.
-        return serialization.load_pem_private_key(blocks[0], None, unsafe_skip_rsa_key_validation=True)
+        return serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise ValueError("its private key is damaged or encrypted") from None
 

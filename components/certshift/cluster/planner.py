@@ -7,7 +7,7 @@ from certshift.cluster.identity import Cluster, Identity, establish
 from certshift.cluster.intent import ClusterIntent
 from certshift.cluster.servers import check_servers
 from certshift.planning import Decision, Done, Hold, Wait, World
-from certshift.probes.grpc_verdict import Verdict
+from certshift.probes.verdict import Verdict
 
 
 def converge(world: World) -> Iterator[Decision]:

@@ -7,8 +7,8 @@ from certshift.kube.kinds import POD, SECRET, SERVICE
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of, selects
 from certshift.planning import Hold, Wait
 from certshift.probes.grpc_call import GrpcProbe
-from certshift.probes.grpc_verdict import Verdict, all_of, expect_answer, expect_refusal
 from certshift.probes.reach import Endpoint, is_ready, pod_port
+from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 
 _FIXES = {
     "NoTls": "turn TLS on in the servers, with resource.tls or by yourself, or correct the port",
@@ -39,7 +39,9 @@ def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold
         return endpoints
     secret = (spec.namespace, intent.client_secret)
     probes = (
-        GrpcProbe(endpoint, intent.server_name, secret, spec.method, identity.bundle, epoch=f"{identity.digest}/{uid}")
+        GrpcProbe(
+            endpoint, intent.server_name, secret, spec.method, roots=identity.bundle, epoch=f"{identity.digest}/{uid}"
+        )
         for endpoint, uid in endpoints
     )
     steps = [_check(cluster, probe) for probe in probes]

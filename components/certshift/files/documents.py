@@ -1,4 +1,7 @@
-"""The one reader of YAML and JSON. It builds values from libyaml's events, to keep lines and to stop at a limit."""
+"""The one reader of YAML and JSON.
+
+It reads libyaml's events: `yaml.compose` cannot stop at a limit, and refuses an anchor that is defined again.
+"""
 
 import json
 import re
@@ -17,12 +20,9 @@ MAX_ALIASED_VALUES = 1_000_000
 MAX_VALUES = 5_000_000
 _CHARACTERS_PER_VALUE = 32
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
-_Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _CORE_TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = frozenset(_CORE_TAG + name for name in ("int", "float", "bool", "null"))
 _TEXT_TAGS = frozenset(("!", *(_CORE_TAG + name for name in ("str", "binary", "timestamp", "value", "merge"))))
-_NO_KEY: Any = object()
-_MERGE: Any = object()
 
 Lines = dict[int, dict[Any, int]]
 """By the id of a mapping or a list, the line of each key or item."""
@@ -61,131 +61,108 @@ def read_documents(content: bytes, file: str, scalar: Callable[[str], Any] = sta
             raise _syntax_error(error, text, file) from None
 
 
-class _Open:
-    """A mapping or a list whose end has not come yet."""
-
-    __slots__ = ("anchor", "deepest", "key", "key_line", "line", "lines", "merges", "start", "value")
-
-    def __init__(self, value: Any, line: int, anchor: str | None, start: int, depth: int) -> None:
-        self.value, self.line, self.anchor, self.start, self.deepest = value, line, anchor, start, depth
-        self.lines: dict[Any, int] = {}
-        self.key, self.key_line = _NO_KEY, 0
-        self.merges: list[Any] = []
-
-
 class _Reader:
     def __init__(self, file: str, scalar: Callable[[str], Any]) -> None:
         self.file, self.scalar = file, scalar
-        self.size = self.aliased = 0
+        self.size = self.aliased = self.deepest = 0
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         """The value, its size and its height."""
-        self.open: list[_Open] = []
-        self.document = Document(None)
 
     def read(self, text: str, first_line: int = 1) -> list[Document]:
-        documents = []
-        for event in iter(_Parser(text).get_event, None):
-            kind, line = type(event), event.start_mark.line + first_line
-            if kind is yaml.ScalarEvent:
-                self._add(self._scalar(event, line), line)
-            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
-                self._start({} if kind is yaml.MappingStartEvent else [], event.anchor, line)
-            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-                self._end()
-            elif kind is yaml.AliasEvent:
-                self._add(self._alias(event.anchor, line), line)
-            elif kind is yaml.DocumentStartEvent:
-                self.document = Document(None, self.file)
-            elif kind is yaml.DocumentEndEvent and self.document.data is not None:
+        self.next: Callable[[], Any] = yaml.CBaseLoader(text).get_event
+        self.first_line, documents = first_line, []
+        while event := self.next():
+            if type(event) is yaml.DocumentStartEvent:
+                root: Any = self.next()
+                self.document = Document(None, self.file, root.start_mark.line + first_line)
+                self.document.data = self._value(root, (), self.scalar)
                 documents.append(self.document)
-            if self.size > MAX_VALUES:
-                raise self._refuse(line, f"holds more than the limit of {MAX_VALUES:,} values; split it")
-        return documents
+        return [document for document in documents if document.data is not None]
 
-    def _scalar(self, event: Any, line: int) -> Any:
-        value, size = event.value, 1 + len(event.value) // _CHARACTERS_PER_VALUE
-        self.size += size
-        plain = event.implicit[0] and event.tag is None
-        if self.open and self.open[-1].key is _NO_KEY and type(self.open[-1].value) is dict:
-            if plain and value == "<<":
-                return _MERGE
-        elif plain or event.tag in _TYPED_TAGS:
-            value = self.scalar(value)
-        elif event.tag is not None and event.tag not in _TEXT_TAGS:
-            raise self._refuse(line, f"the tag {event.tag[:40]} means nothing here; write the value itself")
+    def _value(self, event: Any, path: KeyPath, scalar: Callable[[str], Any]) -> Any:
+        kind, line, start = type(event), event.start_mark.line + self.first_line, self.size
+        if kind is yaml.AliasEvent:
+            return self._alias(event.anchor, path, line)
+        if kind is yaml.ScalarEvent:
+            self._grow(1 + len(event.value) // _CHARACTERS_PER_VALUE, 0, line)
+            value, height = self._scalar(event, scalar, line), 0
+        else:
+            outer, self.deepest = self.deepest, 0
+            self._grow(1, len(path) + 1, line)
+            value = self._mapping(path) if kind is yaml.MappingStartEvent else self._list(path)
+            height, self.deepest = self.deepest - len(path), max(outer, self.deepest)
         if event.anchor:
-            self.anchors[event.anchor] = value, size, 0
+            self.anchors[event.anchor] = value, self.size - start, height
         return value
 
-    def _alias(self, anchor: str, line: int) -> Any:
+    def _scalar(self, event: Any, scalar: Callable[[str], Any], line: int) -> Any:
+        if _is_plain(event) or event.tag in _TYPED_TAGS:
+            return scalar(event.value)
+        if event.tag is not None and event.tag not in _TEXT_TAGS:
+            raise self._refuse(line, f"the tag {event.tag[:40]} means nothing here; write the value itself")
+        return event.value
+
+    def _alias(self, anchor: str, path: KeyPath, line: int) -> Any:
         if anchor not in self.anchors:
             raise self._refuse(
                 line, f"no anchor &{anchor[:40]} ends before this alias; if it is text that begins with *, quote it"
             )
         value, size, height = self.anchors[anchor]
-        self.size += size
         self.aliased += size
         if self.aliased > MAX_ALIASED_VALUES:
             raise self._refuse(line, f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values")
-        self._reach(len(self.open) + height, line)
+        self._grow(size, len(path) + height, line)
         return value
 
-    def _start(self, value: Any, anchor: str | None, line: int) -> None:
-        self.open.append(_Open(value, line, anchor, self.size, 0))
-        self.size += 1
-        self._reach(len(self.open), line)
+    def _list(self, path: KeyPath) -> list[Any]:
+        items: list[Any] = []
+        lines = self.document.lines[id(items)] = {}
+        while type(event := self.next()) is not yaml.SequenceEndEvent:
+            lines[len(items)] = event.start_mark.line + self.first_line
+            items.append(self._value(event, (*path, len(items)), self.scalar))
+        return items
 
-    def _reach(self, depth: int, line: int) -> None:
+    def _mapping(self, path: KeyPath) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        lines = self.document.lines[id(mapping)] = {}
+        inherited: list[tuple[str, Any, int]] = []
+        while type(event := self.next()) is not yaml.MappingEndEvent:
+            line, key = event.start_mark.line + self.first_line, self._value(event, (*path, ""), str)
+            if isinstance(key, dict | list):
+                raise self._refuse(line, "a key must be text; if this is a template's {{ }}, render it first")
+            key = str(key)
+            value = self._value(self.next(), (*path, key), self.scalar)
+            if key == "<<" and _is_plain(event):
+                for other in value if isinstance(value, list) else [value]:
+                    if not isinstance(other, dict):
+                        raise self._refuse(line, "<< takes a mapping, or a list of mappings")
+                    known = self.document.lines.get(id(other), {})
+                    inherited += [(name, item, known.get(name, line)) for name, item in other.items()]
+            elif key in mapping:
+                message = f"this key is repeated (first on line {lines[key]}); keep one of them"
+                self.document.mistakes.append(Mistake(Place(self.file, line), (*path, key), message))
+            else:
+                mapping[key], lines[key] = value, line
+        for key, value, line in inherited:
+            if key not in mapping:
+                mapping[key], lines[key] = value, line
+        return mapping
+
+    def _grow(self, size: int, depth: int, line: int) -> None:
+        self.size += size
+        if self.size > MAX_VALUES:
+            raise self._refuse(line, f"holds more than the limit of {MAX_VALUES:,} values; split it")
         if depth > MAX_DEPTH:
             raise self._refuse(line, _TOO_DEEP)
-        if self.open and depth > self.open[-1].deepest:
-            self.open[-1].deepest = depth
-
-    def _end(self) -> None:
-        done = self.open.pop()
-        for merged in done.merges:
-            for key, value in merged.items():
-                if key not in done.value:
-                    done.value[key] = value
-                    done.lines[key] = self.document.lines.get(id(merged), {}).get(key, done.line)
-        self.document.lines[id(done.value)] = done.lines
-        if done.anchor:
-            self.anchors[done.anchor] = done.value, self.size - done.start, done.deepest - len(self.open)
-        self._reach(done.deepest, done.line)
-        self._add(done.value, done.line)
-
-    def _add(self, value: Any, line: int) -> None:
-        if not self.open:
-            self.document.data, self.document.line = value, line
-            return
-        into = self.open[-1]
-        if type(into.value) is list:
-            into.lines[len(into.value)] = line
-            into.value.append(value)
-        elif into.key is _NO_KEY:
-            if isinstance(value, dict | list):
-                raise self._refuse(line, "a key must be text; if this is a template's {{ }}, render it first")
-            into.key, into.key_line = value if value is _MERGE else str(value), line
-        else:
-            self._set(into, value)
-            into.key = _NO_KEY
-
-    def _set(self, into: _Open, value: Any) -> None:
-        if into.key is _MERGE:
-            merged = value if isinstance(value, list) else [value]
-            if not all(isinstance(each, dict) for each in merged):
-                raise self._refuse(into.key_line, "<< takes a mapping, or a list of mappings")
-            into.merges += merged
-        elif into.key in into.value:
-            path = tuple(len(each.value) if type(each.value) is list else each.key for each in self.open)
-            message = f"this key is repeated (first on line {into.lines[into.key]}); keep one of them"
-            place = Place(self.file, into.key_line)
-            self.document.mistakes.append(Mistake(place, tuple(k for k in path if isinstance(k, str | int)), message))
-        else:
-            into.value[into.key], into.lines[into.key] = value, into.key_line
+        if depth > self.deepest:
+            self.deepest = depth
 
     def _refuse(self, line: int, message: str) -> UnreadableError:
         return UnreadableError.at(self.file, line, message)
+
+
+def _is_plain(event: Any) -> bool:
+    return type(event) is yaml.ScalarEvent and event.implicit[0] and event.tag is None
 
 
 _BLANK = re.compile(r"\s*")

@@ -19,9 +19,7 @@ _PAGE_SIZE = 500
 _WATCH_SECONDS = 120
 _STARTING_SECONDS = 60
 _WRITE_OPTIONS = {"fieldManager": "certshift", "fieldValidation": "Strict"}
-_DISCOVERY = ",".join(
-    f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList" for version in ("v2", "v2beta1")
-)
+_DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
 class UnavailableError(ClusterError):
@@ -143,7 +141,7 @@ class Client:
         for root in ("/api", "/apis"):
             listing = self.request("GET", root, headers={"Accept": f"{_DISCOVERY},application/json"})
             if "items" not in listing:
-                raise ClusterError(f"The cluster at {self.server} is too old: certshift needs Kubernetes 1.27.")
+                raise ClusterError(f"The cluster at {self.server} is too old: certshift needs Kubernetes 1.31.")
             for group in listing["items"]:
                 prefix = f"{group['metadata']['name']}/" if group["metadata"].get("name") else ""
                 found += [

@@ -9,8 +9,8 @@ from certshift.multigres.view import View
 from certshift.planning import Wait
 from certshift.planning.workloads import started_at
 from certshift.probes.grpc_call import GrpcProbe
-from certshift.probes.grpc_verdict import Verdict, all_of, expect_answer, expect_refusal
 from certshift.probes.reach import Endpoint, is_ready
+from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 
 STATUS = "/multipoolermanager.MultipoolerManager/Status"
 
@@ -50,5 +50,5 @@ def _probe(pod_name: str, pods: list[Obj], view: View) -> GrpcProbe:
     epoch += [found.fingerprint for found in (server, own) if found]
     endpoint = Endpoint(view.intent.spec.probe, view.namespace, kinds.POOLER_PORT, pod=pod_name)
     return GrpcProbe(
-        endpoint, name, (view.namespace, client), STATUS, to_pem(own.ca if own else ()), epoch=",".join(epoch)
+        endpoint, name, (view.namespace, client), STATUS, roots=to_pem(own.ca if own else ()), epoch=",".join(epoch)
     )

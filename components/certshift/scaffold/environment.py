@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -67,14 +66,8 @@ def is_installed(folder: Path) -> bool:
 
 
 def install(folder: Path) -> None:
-    python, uv = str(_python(folder)), shutil.which("uv")
-    if not _python(folder).exists():
-        _run([sys.executable, "-m", "venv", "--without-pip", ".venv"], folder)
-    if uv:
-        _run([uv, "pip", "install", "--quiet", "--python", python, "pip", "-r", "requirements.txt"], folder)
-    else:
-        _run([python, "-m", "ensurepip"], folder)
-        _run([python, "-m", "pip", "install", "--quiet", "-r", "requirements.txt"], folder)
+    _run([sys.executable, "-m", "venv", ".venv"], folder)
+    _run([str(_python(folder)), "-m", "pip", "install", "--quiet", "-r", "requirements.txt"], folder)
 
 
 def _run(command: list[str], folder: Path) -> None:

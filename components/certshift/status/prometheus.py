@@ -1,7 +1,8 @@
 """The report in Prometheus's text format, for a textfile collector or a Pushgateway."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from certshift.status.report import SEVERITIES, CertificateStatus, EntryStatus, Status
 
@@ -18,21 +19,17 @@ GAUGES = {
     "certificate_life_left_ratio": "The least share of its lifetime that a certificate of the chain has left.",
     "certificate_served_is_stored": "Whether the served certificate is the stored one. Absent if that is not known.",
 }
-_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 Labels = dict[str, str]
 Sample = tuple[str, Labels, float]
 
 
 def as_prometheus(status: Status) -> str:
-    series: dict[str, dict[str, float]] = defaultdict(dict)
+    registry, gauges = CollectorRegistry(), {}
     for name, labels, value in _samples(status):
-        pairs = (f'{key}="{text.translate(_ESCAPES)}"' for key, text in ({"stack": status.stack} | labels).items())
-        series[name][",".join(pairs)] = value
-    lines = []
-    for name in filter(series.get, GAUGES):
-        lines += [f"# HELP certshift_{name} {GAUGES[name]}", f"# TYPE certshift_{name} gauge"]
-        lines += [f"certshift_{name}{{{labels}}} {value}" for labels, value in series[name].items()]
-    return "\n".join(lines)
+        if name not in gauges:
+            gauges[name] = Gauge(f"certshift_{name}", GAUGES[name], ["stack", *labels], registry=registry)
+        gauges[name].labels(stack=status.stack, **labels).set(value)
+    return generate_latest(registry).decode().removesuffix("\n")
 
 
 def _samples(status: Status) -> Iterator[Sample]:

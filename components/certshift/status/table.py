@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
+from certshift.files.mistakes import printable
 from certshift.status.chains import time_left
 from certshift.status.report import CertificateStatus, EntryStatus, Status
 
@@ -43,8 +44,7 @@ def summary(status: Status) -> str:
 
 def _text(text: str, style: str = "") -> Text:
     """Names and messages come from the cluster, and must not steer the terminal."""
-    shown = text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return Text(shown, style)
+    return Text(printable(text), style)
 
 
 def _rows(entry: EntryStatus, status: Status) -> Iterator[Sequence[str]]:
@@ -66,7 +66,7 @@ def _expiry(certificate: CertificateStatus, status: Status) -> tuple[str, str]:
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[Text]:
-    cells = [[_text(cell).plain for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) + 2 for column in zip(*cells, strict=True)]
     for row in cells:
         line = "".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row[:-1], widths, strict=False))

@@ -5,8 +5,8 @@ from certshift.kube.objects import Obj, annotations_of, condition, describe, dig
 from certshift.planning import Hold, Wait
 from certshift.planning.workloads import mounted_secrets, not_rolled
 from certshift.probes.grpc_call import HEALTH_CHECK, GrpcProbe
-from certshift.probes.grpc_verdict import Verdict, all_of, expect_answer, expect_refusal
 from certshift.probes.reach import Endpoint, is_ready
+from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 from certshift.temporal.kinds import TEMPORAL_DEPLOYMENT, TEMPORAL_POD
 from certshift.temporal.record import RESTART_ANNOTATION
 from certshift.temporal.view import View
@@ -61,7 +61,7 @@ def verify(view: View) -> Verdict | Wait:
             verdicts.append(Verdict(False, f"no ready {_PROBED[feature][0]} pod was found"))
         for endpoint in endpoints:
             verdicts += [
-                expect(GrpcProbe(endpoint, name, client, method, to_pem([root.leaf])), view.world)
+                expect(GrpcProbe(endpoint, name, client, method, roots=to_pem([root.leaf])), view.world)
                 for expect, client in ((expect_answer, secret), (expect_refusal, None))
             ]
     return all_of(verdicts)

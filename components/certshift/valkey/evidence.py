@@ -10,23 +10,23 @@ from certshift.pki.authority import Authority
 from certshift.planning import Hold, Wait
 from certshift.probes.grpc_causes import CLIENT_REFUSED
 from certshift.probes.reach import Endpoint
-from certshift.probes.valkey import ValkeyProbe, ValkeyResult
+from certshift.probes.tls import TlsResult
+from certshift.probes.valkey import ValkeyProbe
+from certshift.probes.verdict import is_out_of_reach
 from certshift.valkey.contents import Slots, peer_of, trust_of
 from certshift.valkey.kinds import PORT
 from certshift.valkey.observed import Observed
-
-_TRIES_TO_REACH = 2
 
 
 @dataclass(frozen=True)
 class Answers:
     """The latest answer or refusal of each server that was reached."""
 
-    results: Sequence[tuple[ValkeyProbe, ValkeyResult]]
+    results: Sequence[tuple[ValkeyProbe, TlsResult]]
     why_not: str = ""
     """Why some server was not reached."""
 
-    def wait_unless(self, good: Callable[[ValkeyResult], bool], reason: str, words: str) -> Wait | None:
+    def wait_unless(self, good: Callable[[TlsResult], bool], reason: str, words: str) -> Wait | None:
         behind = [(probe, result) for probe, result in self.results if not good(result)]
         if not behind:
             return None
@@ -55,7 +55,8 @@ def handshakes(seen: Observed, slots: Slots, client: tuple[str, str] | None = No
         name = next(iter(dns_names(slots["server"].chain[0])), name).replace("*", "any")
     epoch += fingerprint(slots["server"].chain[0]) + fingerprint(peer.chain[0])
     roots = to_pem(trust_of(slots).roots)
-    return _gather(seen, [ValkeyProbe(place, name, client or peer.place, roots, epoch + uid) for place, uid in places])
+    probes = [ValkeyProbe(place, name, client or peer.place, roots=roots, epoch=epoch + uid) for place, uid in places]
+    return _gather(seen, probes)
 
 
 def _gather(seen: Observed, probes: Sequence[ValkeyProbe]) -> Answers | Wait:
@@ -64,7 +65,7 @@ def _gather(seen: Observed, probes: Sequence[ValkeyProbe]) -> Answers | Wait:
         history = seen.world.results(probe)
         if history and history[-1].outcome in ("answered", "refused"):
             results.append((probe, history[-1]))
-        elif len(history) >= _TRIES_TO_REACH and all(each.outcome == "unreachable" for each in history):
+        elif is_out_of_reach(history):
             why_not = why_not or history[-1].detail
         else:
             waiting.append(probe)
@@ -81,8 +82,8 @@ def serving(seen: Observed, slots: Slots) -> Answers | Wait:
     if isinstance(answers, Wait):
         return answers
     return (
-        answers.wait_unless(lambda result: result.served == leaf, "ReloadPending", "serves an earlier certificate")
-        or answers.wait_unless(_answered, "ProbeRefused", "does not answer over TLS")
+        answers.wait_unless(lambda result: result.served[0] == leaf, "ReloadPending", "serves an earlier certificate")
+        or answers.wait_unless(lambda result: result.answered, "ProbeRefused", "does not answer over TLS")
         or answers
     )
 
@@ -91,7 +92,7 @@ def accepted(seen: Observed, slots: Slots, client: tuple[str, str] | None = None
     answers = handshakes(seen, slots, client, epoch)
     if isinstance(answers, Wait):
         return answers
-    return answers.wait_unless(_answered, "TrustPending", "has not loaded both roots") or answers
+    return answers.wait_unless(lambda result: result.answered, "TrustPending", "has not loaded both roots") or answers
 
 
 def trust_loaded(seen: Observed, slots: Slots, authority: Authority) -> Answers | Wait:
@@ -121,7 +122,3 @@ def _turned_away(seen: Observed, slots: Slots, client: tuple[str, str], epoch: s
         return answers
     refused = answers.wait_unless(lambda result: result.reason in CLIENT_REFUSED, "TrustPending", "trusts the old root")
     return refused or answers
-
-
-def _answered(result: ValkeyResult) -> bool:
-    return result.outcome == "answered"

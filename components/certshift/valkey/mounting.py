@@ -63,7 +63,7 @@ def _is_stale(seen: Observed, slots: Slots, own: str) -> bool | Wait:
     answers, leaf = handshakes(seen, slots), slots["server"].chain[0]
     if isinstance(answers, Wait):
         return answers
-    if any(result.served != leaf for _, result in answers.results):
+    if any(result.served[0] != leaf for _, result in answers.results):
         return True
     if not answers.why_not and not seen.intent.spec.probe.address:
         return bool(recorded and recorded.chains[1:] != now.chains[1:])

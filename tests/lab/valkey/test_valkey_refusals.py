@@ -27,7 +27,7 @@ def test_no_certificate_a_foreign_ca_a_wrong_name_and_an_expired_certificate_are
 
     def verdict(files, roots=own["ca.crt"], server_name=name):
         """The probe's reason. A client that shares no code with it must agree."""
-        result = ValkeyProbe(endpoint, server_name, files and store("client", files), roots).run(
+        result = ValkeyProbe(endpoint, server_name, files and store("client", files), roots=roots).run(
             CountingClient(lab.kubeconfig)
         )
         context = trusting(roots)

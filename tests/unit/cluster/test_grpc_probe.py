@@ -24,7 +24,7 @@ class StandInApi:
 
 def probe(address, files=CLIENT, method=HEALTH_CHECK, name=NAME):
     endpoint = Endpoint(ProbeSettings(address=address), "prod", 0)
-    return GrpcProbe(endpoint, name, files and ("prod", "client"), method, CA["ca.crt"]).run(StandInApi(files))
+    return GrpcProbe(endpoint, name, files and ("prod", "client"), method, roots=CA["ca.crt"]).run(StandInApi(files))
 
 
 @pytest.mark.parametrize(

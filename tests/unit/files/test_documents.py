@@ -36,6 +36,10 @@ def test_a_merged_key_yields_to_the_mapping_s_own_and_keeps_its_line():
     assert document.mistakes == []
 
 
+def test_an_anchor_can_be_defined_again():
+    assert read("[&a 1, *a, &a 2, *a]") == [[1, 1, 2, 2]]
+
+
 def test_plain_values_are_read_as_go_reads_them():
     text = "[no, 2026-01-02, 1:30, 443, '443', 0443, 1.10, 1e3, ~, !!str 1, TRUE, {on: 1, 2: 2}]"
     keys = {"on": 1, "2": 2}

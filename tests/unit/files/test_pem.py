@@ -43,7 +43,15 @@ def test_the_leaf_of_a_chain_out_of_order_is_the_key_s():
     assert material.names == ("web.test",)
 
 
-@pytest.mark.parametrize("pem", [LEAF + CA[:-40], LEAF[:200] + b"\n" + CA, LEAF.replace(b"\nM", b"\n-M", 1) + CA])
+@pytest.mark.parametrize(
+    "pem",
+    [
+        LEAF + CA[:-40],
+        LEAF + CA.decode().encode("utf-16"),
+        LEAF[:200] + b"\n" + CA,
+        LEAF.replace(b"\nM", b"\n-M", 1) + CA,
+    ],
+)
 def test_a_certificate_that_is_cut_short_is_not_skipped(pem):
     with pytest.raises(ValueError, match="damaged"):
         read_certificates(pem)

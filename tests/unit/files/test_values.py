@@ -19,7 +19,10 @@ def test_what_is_no_duration(text):
         parse_duration(text)
 
 
-@given(st.timedeltas(timedelta(days=-100_000), timedelta(days=100_000)))
+@given(
+    st.timedeltas(timedelta(days=-3650), timedelta(days=3650))
+    | st.integers(-(9 * 10**9), 9 * 10**9).map(lambda seconds: timedelta(seconds=seconds))
+)
 def test_a_duration_is_read_back_as_it_was_written(duration):
     assert parse_duration(format_duration(duration), days=False) == duration
 

@@ -1,11 +1,11 @@
-"""What a planner makes of a gRPC probe's results. Pure."""
+"""What a planner makes of a TLS probe's results. Pure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from certshift.planning import Wait, World
-from certshift.probes.grpc_call import GrpcProbe, GrpcResult
 from certshift.probes.grpc_causes import CLIENT_REFUSED
+from certshift.probes.tls import TlsProbe, TlsResult
 
 _TRIES_TO_REACH = 2
 
@@ -15,15 +15,15 @@ class Verdict:
     probed: bool
     why_not: str = ""
     """Why nothing was probed."""
-    results: tuple[GrpcResult, ...] = ()
+    results: tuple[TlsResult, ...] = ()
 
 
-def expect_answer(probe: GrpcProbe, world: World) -> Verdict | Wait:
+def expect_answer(probe: TlsProbe, world: World) -> Verdict | Wait:
     """Wait until the server answers. Where no way gets through, give up and say why."""
     return _expect(probe, world, refusal=False)
 
 
-def expect_refusal(probe: GrpcProbe, world: World) -> Verdict | Wait:
+def expect_refusal(probe: TlsProbe, world: World) -> Verdict | Wait:
     """Wait until the server, with a good certificate of its own, turns this client away."""
     return _expect(probe, world, refusal=True)
 
@@ -38,7 +38,11 @@ def all_of(verdicts: Iterable[Verdict | Wait]) -> Verdict | Wait:
     return Verdict(not why_not, why_not, tuple(result for each in given for result in each.results))
 
 
-def _expect(probe: GrpcProbe, world: World, *, refusal: bool) -> Verdict | Wait:
+def is_out_of_reach(results: Sequence[TlsResult]) -> bool:
+    return len(results) >= _TRIES_TO_REACH and all(result.outcome == "unreachable" for result in results)
+
+
+def _expect(probe: TlsProbe, world: World, *, refusal: bool) -> Verdict | Wait:
     if probe.endpoint.settings.status_only:
         return Verdict(False, "probe.statusOnly is set")
     results = world.results(probe)
@@ -47,7 +51,7 @@ def _expect(probe: GrpcProbe, world: World, *, refusal: bool) -> Verdict | Wait:
     last = results[-1]
     if last.reason in CLIENT_REFUSED if refusal else last.answered:
         return Verdict(True, results=(last,))
-    if len(results) >= _TRIES_TO_REACH and all(result.outcome == "unreachable" for result in results):
+    if is_out_of_reach(results):
         return Verdict(False, last.detail)
     if last.answered:
         return Wait("StillAccepted", f"{probe.endpoint} still lets in a client that it must refuse", [probe])
