@@ -16,6 +16,8 @@ app = App(name="lab", help="Run a local cluster of real programs for experiments
 
 
 def require_lab_extra() -> None:
+    if sys.platform != "linux":
+        raise CertshiftError("the lab needs Linux, for its network namespaces")
     missing = [name for name in ("h11", "httpx2", "pyroute2", "rattler") if find_spec(name) is None]
     if missing:
         raise CertshiftError(f"the lab needs {', '.join(missing)}. Install them: pip install 'certshift[lab]'")

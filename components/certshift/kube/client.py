@@ -190,8 +190,8 @@ class Client:
                     self._note_outage()
             else:
                 if response.status_code == 401 and not reloaded:
-                    # Whatever wrote the token may have renewed it since.
-                    self.http.auth, reloaded = open_http(self._target)[0].auth or httpx.Auth(), True
+                    # The token or the certificate may have been renewed since. Open watches keep the old client.
+                    self.http, reloaded = open_http(self._target)[0], True
                     continue
                 if response.status_code == 401:
                     raise RefusedError(401, f"The cluster at {self.server} refused the kubeconfig's credentials.")

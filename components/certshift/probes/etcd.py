@@ -6,7 +6,7 @@ import ssl
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from certshift.probes.client_key import present
+from certshift.kube.client_key import present
 from certshift.probes.etcd_signing import ClientPair
 from certshift.probes.grpc_greeting import presented_chain
 from certshift.probes.reach import CONNECT_SECONDS

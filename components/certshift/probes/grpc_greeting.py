@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from cryptography import x509
 
 from certshift.certs.material import read_certificates
-from certshift.probes.client_key import present
+from certshift.kube.client_key import present
 from certshift.probes.grpc_channel import Credentials
 from certshift.probes.reach import CONNECT_SECONDS, Reached
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from certshift.certs.material import to_pem
-from certshift.probes.client_key import present
+from certshift.kube.client_key import present
 from certshift.probes.grpc_causes import refusal_cause
 from certshift.probes.grpc_channel import Credentials
 from certshift.probes.grpc_greeting import presented_chain, served_chain
