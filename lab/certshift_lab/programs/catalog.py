@@ -1,18 +1,13 @@
 """Every program that the lab can install. The first version of a name is its default."""
 
 from certshift_lab.errors import LabError
-from certshift_lab.programs.pulumi_recipes import KubernetesPlugin, PulumiBuild
-from certshift_lab.programs.recipes import Conda, GoBuild, GoModuleCrds, Program, Wheel
+from certshift_lab.programs.pulumi_recipes import PACKAGED_PULUMI, KubernetesPlugin, PulumiBuild
+from certshift_lab.programs.recipes import GoBuild, GoModuleCrds, Program, Wheel, conda
 from certshift_lab.programs.wheelhouse import Wheelhouse
 
 _GATEWAY = "github.com/envoyproxy/gateway"
 
 ENVOY_FOR_GATEWAY = {"1.9.1": "1.39.1", "1.8.3": "1.38.3"}
-
-
-def _conda(name: str, version: str, *packages: str, with_libraries: bool = False) -> Program:
-    specs = tuple(f"{package}=={version}" for package in packages or [name])
-    return Program(name, version, f"bin/{name}", Conda(specs, with_libraries))
 
 
 def _envoy_gateway(version: str, module: str) -> list[Program]:
@@ -26,13 +21,13 @@ def _envoy_gateway(version: str, module: str) -> list[Program]:
 
 
 CATALOG = [
-    _conda("etcd", "3.4.16"),
-    _conda("kube-apiserver", "1.34.3", "kubernetes-server"),
-    _conda("kube-controller-manager", "1.34.3", "kubernetes-server"),
-    _conda("kubectl", "1.34.3", "kubernetes-client"),
-    _conda("pulumi", "3.125.0", "pulumi-core", "pulumi-sdk-python"),
-    _conda("valkey-server", "9.1.0", with_libraries=True),
-    _conda("actionlint", "1.7.12"),
+    conda("etcd", "3.4.16"),
+    conda("kube-apiserver", "1.34.3", "kubernetes-server"),
+    conda("kube-controller-manager", "1.34.3", "kubernetes-server"),
+    conda("kubectl", "1.34.3", "kubernetes-client"),
+    PACKAGED_PULUMI,
+    conda("valkey-server", "9.1.0", with_libraries=True),
+    conda("actionlint", "1.7.12"),
     Program("wheelhouse", "1", "wheels", Wheelhouse()),
     *_envoy_gateway("1.9.1", "controllers"),
     Program("cert-manager", "1.21.3", "bin/cert-manager", GoBuild("controllers", "./cert-manager")),

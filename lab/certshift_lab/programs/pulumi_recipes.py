@@ -9,16 +9,17 @@ from typing import ClassVar
 
 from certshift_lab import processes
 from certshift_lab.errors import LabError
-from certshift_lab.programs.recipes import GoBuild
+from certshift_lab.programs.cache import folder_of, install_one
+from certshift_lab.programs.recipes import GoBuild, conda
 
 BUILD_PLUGIN_VARIABLE = "CERTSHIFT_BUILD_PLUGIN"
 DOWNLOAD_SECONDS = 45
+PACKAGED_PULUMI = conda("pulumi", "3.125.0", "pulumi-core", "pulumi-sdk-python")
 
 
 def _packaged_pulumi() -> Path:
-    from certshift_lab import programs  # The catalog imports this module.
-
-    return programs.path("pulumi")
+    install_one(PACKAGED_PULUMI)
+    return folder_of(PACKAGED_PULUMI) / PACKAGED_PULUMI.file
 
 
 def kubernetes_sdk_version() -> str:

@@ -58,6 +58,11 @@ class Conda(Recipe):
         processes.run([*command, *self.specs], f"install {' and '.join(self.specs)} from conda-forge")
 
 
+def conda(name: str, version: str, *packages: str, with_libraries: bool = False) -> Program:
+    specs = tuple(f"{package}=={version}" for package in packages or [name])
+    return Program(name, version, f"bin/{name}", Conda(specs, with_libraries))
+
+
 @dataclass(frozen=True)
 class Wheel(Recipe):
     """One executable out of a Python wheel."""
