@@ -87,7 +87,7 @@ def test_a_rollout_that_up_starts_costs_one_renewal_and_one_roll(api_server, crd
     cluster = Cluster(api_server, crd_root, version)
     entry = {"rollControlPlane": True, "etcdadm": {"infrastructureTemplate": "edge-etcd-2"}}
     ca_before = cluster.secret("managed-etcd"), cluster.secret("etcd")
-    assert "pause KubeadmControlPlane" in cluster.preview(**entry).forecast
+    assert "pause KubeadmControlPlane" in cluster.preview(**entry).preview
 
     with cluster.etcdadm, cluster.plane:
         report = cluster.up(**entry)
@@ -135,7 +135,7 @@ def test_a_rollout_that_ended_between_runs_is_repaired(api_server):
     cluster.site.start_rollout("next")
     cluster.step(8)
     assert (cluster.etcdadm.phase, cluster.plane.boots[1].serial) == ("steady", cluster.first_serial)
-    assert "older than the last etcd rollout" in cluster.preview().forecast
+    assert "older than the last etcd rollout" in cluster.preview().preview
 
     report = cluster.up()
 

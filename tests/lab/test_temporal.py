@@ -38,7 +38,7 @@ def test_a_live_cluster_gets_mtls_with_no_pod_waiting_and_nothing_reissued(lab, 
         assert outcome(stack.up()) == ("held", "DisruptionNotAllowed", False)
         assert (stack.writes, site.call(None)) == ([], {"OK"})
 
-        assert "8 Secrets" in stack.preview(allowDisruption=True).forecast
+        assert "8 Secrets" in stack.preview(allowDisruption=True).preview
         if crd_root == crds.REDUCED:
             report, kills = stack.up_killed_after_every_write()
             assert kills > 40
@@ -92,7 +92,7 @@ def test_frontend_later_then_new_intermediates_then_a_new_root(lab):
         assert outcome(stack.up(generation=2)) == ("held", "RootChangeNeedsWindow", False)
         assert stack.writes == []
 
-        assert "the root changes" in stack.preview(allowDisruption=True).forecast
+        assert "the root changes" in stack.preview(allowDisruption=True).preview
         report, third = stack.up(), stored(site)
         assert outcome(report) == ON
         assert {each["ca.crt"] for each in third.values()} == {third[ROOT]["tls.crt"]} != {first[ROOT]["tls.crt"]}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.engine.loop import Loop
-from certshift.engine.progress import Narrator
+from certshift.engine.progress import Progress
 from certshift.engine.run import Run
 from certshift.gateway.spec import kinds
 from certshift.gateway.spec.intents import GatewayIntent
@@ -20,7 +20,7 @@ from tests.support.runs import Killed
 KINDS = [each for each in vars(kinds).values() if isinstance(each, Kind)]
 KINDS += [CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, CERTIFICATE, CLUSTER_ISSUER, ISSUER]
 _MOST_ROUNDS = 3000
-_SILENT = Narrator(lambda line: None)
+_SILENT = Progress(lambda line: None)
 
 
 class FakeStack:
@@ -54,11 +54,11 @@ class FakeStack:
         self._execute({"allowDelete": self.config.get("allowDelete")}, die_after)
 
     def preview(self):
-        forecast = self._run(self.config)[0].forecast()
-        return {decision.entry.name: decision for decision in (*forecast.leaving, *forecast.wanted)}
+        preview = self._run(self.config)[0].preview()
+        return {decision.entry.name: decision for decision in (*preview.leaving, *preview.wanted)}
 
-    def forecast(self, label, intents):
-        return _FakeRun(self, label, Settings(), intents).forecast().wanted
+    def preview_of(self, label, intents):
+        return _FakeRun(self, label, Settings(), intents).preview().wanted
 
     def view(self):
         return Snapshot(self.cluster.objects.values(), self.kinds)
@@ -116,13 +116,13 @@ class _FakeRun(Run):
 class _FakeLoop(Loop):
     """The loop's own rules for stopping, with no threads and no sleep. The stack stands where the cache would."""
 
-    def forecast(self):
+    def preview(self):
         decisions = self._decide()
         for _ in range(4):
             decisions = self._decide() if self._probe(decisions) else decisions
         return decisions
 
-    def run(self, deadline, narrator, cancelled):
+    def run(self, deadline, progress, cancelled):
         stack, cluster, idle = self._cache, self._cache.cluster, 0
         for _ in range(_MOST_ROUNDS):
             overdue = cluster.now.timestamp() - deadline

@@ -35,8 +35,8 @@ class Stack:
 
     def preview(self, **changes):
         self.entry.update(changes)
-        forecast = runs.preview(self.site.lab.kubeconfig, self.config, previous=self.deployed, stack=self._name)
-        return next(each for each in forecast.wanted if tuple(each.entry) == (self.section, self.site.name))
+        preview = runs.preview(self.site.lab.kubeconfig, self.config, previous=self.deployed, stack=self._name)
+        return next(each for each in preview.wanted if tuple(each.entry) == (self.section, self.site.name))
 
     def destroy(self, **config):
         runs.destroy(self.site.lab.kubeconfig, self.deployed | config, stack=self._name, say=self._say)

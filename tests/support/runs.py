@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from pathlib import Path
 
-from certshift.engine.progress import Narrator
+from certshift.engine.progress import Progress
 from certshift.engine.run import Run
 from certshift.engine.subjects import decode, encode
 from certshift.kube.cache import Cache
@@ -60,12 +60,12 @@ def _run(client, config, previous, stack):
 def up(kubeconfig, config, *, previous=None, stack="test", client=None, say=print):
     """Returns the reports. `config` has the `certshift:` keys without their prefix; `previous` is the last one."""
     with _run(client or CountingClient(kubeconfig), config, previous, stack) as run:
-        return run.execute(Narrator(say))
+        return run.execute(Progress(say))
 
 
 def preview(kubeconfig, config, *, previous=None, stack="test"):
     with _run(CountingClient(kubeconfig), config, previous, stack) as run:
-        return run.forecast()
+        return run.preview()
 
 
 def destroy(kubeconfig, config, **options):

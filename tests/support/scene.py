@@ -43,8 +43,8 @@ class Scene:
         return self.reports.get("apps", {})
 
     def preview(self):
-        forecast = runs.preview(self.site.lab.kubeconfig, self.config, previous=self.deployed, stack=self.stack)
-        return {decision.entry.name: decision for decision in (*forecast.leaving, *forecast.wanted)}
+        preview = runs.preview(self.site.lab.kubeconfig, self.config, previous=self.deployed, stack=self.stack)
+        return {decision.entry.name: decision for decision in (*preview.leaving, *preview.wanted)}
 
     def destroy(self, *, die_after=None):
         self.client = runs.CountingClient(self.site.lab.kubeconfig, die_after)

@@ -25,7 +25,7 @@ from certshift.probes.https import system_roots
 from certshift.stack.load import examine
 from certshift.stack.merge import merge
 
-Forecaster = Callable[[str, Sequence[Intent]], Sequence[Decision]]
+Previewer = Callable[[str, Sequence[Intent]], Sequence[Decision]]
 """From a stack's label and its intents to what `pulumi preview` would say."""
 
 _MAY_LAST = ("OldListenerBroken", "RouteNotAccepted", "GatewayPending", "RoutePending", "IssuerPending")
@@ -46,7 +46,7 @@ class Draft:
     """The reason of each hold that is foreseen."""
 
 
-def draft_stack(gateway: Parent, world: World, probe: Obj, project: Path, forecast: Forecaster) -> Draft:
+def draft_stack(gateway: Parent, world: World, probe: Obj, project: Path, preview: Previewer) -> Draft:
     """`world.stack` is the label of the stack that the file is for, or empty if that is not known."""
     topology = Topology(world.cluster)
     _require_gateway(gateway, topology, world)
@@ -64,7 +64,7 @@ def draft_stack(gateway: Parent, world: World, probe: Obj, project: Path, foreca
     key = _add_gateway(draft, gateway, probe, certificates, hosts)
     _add_apps(draft, key, hosts, certificates, world)
     intents = _keep_valid(draft, project)
-    _add_forecast(draft, forecast(world.stack, intents), replace(world, intents=intents))
+    _add_preview(draft, preview(world.stack, intents), replace(world, intents=intents))
     return draft
 
 
@@ -163,9 +163,9 @@ def _keep_valid(draft: Draft, project: Path) -> list[Intent]:
             draft.left_out.append(f"{values.get('hostname', entry)} cannot be in a stack file: {message}.")
 
 
-def _add_forecast(draft: Draft, decisions: Sequence[Decision], world: World) -> None:
+def _add_preview(draft: Draft, decisions: Sequence[Decision], world: World) -> None:
     for decision in decisions:
-        step, remarks = decision.unwinding or decision.step, draft.remarks[decision.entry]
+        step, remarks = decision.rollback or decision.step, draft.remarks[decision.entry]
         if isinstance(step, Hold):
             draft.held[decision.entry] = step.reason
             remarks.insert(0, f"Will be held ({step.reason}): {step.message}")

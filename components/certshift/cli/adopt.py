@@ -82,7 +82,7 @@ def adopt(
             World(cache.view(), datetime.now(UTC), label),
             probe,
             folder or Path.cwd(),
-            lambda label, intents: Run(cache, label, Settings(), intents).forecast().wanted,
+            lambda label, intents: Run(cache, label, Settings(), intents).preview().wanted,
         )
     # A kubeconfig given as text may hold a key.
     path = from_project(Path(kubeconfig), folder) if kubeconfig and not is_inline(kubeconfig) else None

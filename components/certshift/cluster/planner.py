@@ -25,7 +25,7 @@ def _decide(cluster: Cluster) -> Decision:
     }
     identity = establish(cluster)
     if not isinstance(identity, Identity):
-        return Decision(intent.entry, identity, details=details, forecast=_forecast(cluster))
+        return Decision(intent.entry, identity, details=details, preview=_preview(cluster))
     verdict = check_servers(cluster, identity)
     if isinstance(verdict, Wait | Hold):
         return Decision(intent.entry, verdict, details=details)
@@ -50,7 +50,7 @@ def _warnings(cluster: Cluster, identity: Identity, verdict: Verdict) -> list[st
     ]
 
 
-def _forecast(cluster: Cluster) -> str:
+def _preview(cluster: Cluster) -> str:
     intent, target = cluster.intent, cluster.target
     if cluster.get(CERTIFICATE, intent.client_secret):
         return ""

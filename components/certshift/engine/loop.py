@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from certshift.engine.events import record_event
-from certshift.engine.progress import Narrator
+from certshift.engine.progress import Progress
 from certshift.errors import CertshiftError
 from certshift.kube.cache import Cache
 from certshift.kube.client import RefusedError, UnavailableError
@@ -42,7 +42,7 @@ class Loop:
         self._probing: dict[Probe[Any], Future[Any]] = {}
         self._probe_due: dict[Probe[Any], float] = {}
 
-    def forecast(self) -> list[Decision]:
+    def preview(self) -> list[Decision]:
         """The decisions as they stand, after the probes that they ask for. Nothing is written."""
         with ThreadPoolExecutor(_WORKERS * 2) as pool:
             for _ in range(_PREVIEW_PROBE_ROUNDS):
@@ -53,7 +53,7 @@ class Loop:
                     self._memory.results.setdefault(probe, []).append(result)
         return self._decide()
 
-    def run(self, deadline: float, narrator: Narrator, cancelled: Callable[[], bool]) -> list[Decision]:
+    def run(self, deadline: float, progress: Progress, cancelled: Callable[[], bool]) -> list[Decision]:
         writers, probers = ThreadPoolExecutor(_WORKERS), ThreadPoolExecutor(_WORKERS * 2)
         # Events have threads of their own, so that no step waits behind them.
         recorders = ThreadPoolExecutor(2)
@@ -66,16 +66,16 @@ class Loop:
                 except UnavailableError as error:
                     if started > deadline:
                         raise
-                    narrator.say(f"waiting: {error}")
+                    progress.say(f"waiting: {error}")
                     time.sleep(_TICK_SECONDS)
                     continue
                 longest_rest = min((time.thread_time() - work_before) * _REST_PER_WORK, _LONGEST_REST_SECONDS)
-                narrator.follow(decisions)
+                progress.follow(decisions)
                 if not any(decision.pending for decision in decisions):
                     return decisions
                 self._cache.follow()
                 self._start_probes(probers, decisions)
-                landed = self._act(writers, decisions, narrator, cancelled)
+                landed = self._act(writers, decisions, progress, cancelled)
                 for step in landed:
                     recorders.submit(record_event, self._cache.client, *step)
                 if not landed:
@@ -111,7 +111,7 @@ class Loop:
         return decisions
 
     def _limit(self, decision: Decision, overdue: float) -> Decision:
-        """Turn a step that may not go on into a hold. The planner first gets one round in which to start unwinding."""
+        """Turn a step that may not go on into a hold. The planner first gets one round in which to start a rollback."""
         if not decision.pending:
             return decision
         stop = self._memory.stops.get(decision.entry)
@@ -120,9 +120,9 @@ class Loop:
                 return decision
             self._memory.stops[decision.entry] = _timed_out(decision, self._cache.fault())
             return replace(decision, step=Wait(decision.step.reason, decision.step.message))
-        if (decision.unwinding or decision.finishing) and overdue <= _GRACE_SECONDS and not self._refused(decision):
+        if (decision.rollback or decision.finishing) and overdue <= _GRACE_SECONDS and not self._refused(decision):
             return decision
-        if decision.unwinding:
+        if decision.rollback:
             stop = replace(stop, cause=f"{stop.cause}. Going back is unfinished: {decision.step.message}")
         held = replace(decision, step=stop)
         self._memory.decisions[decision.entry] = held
@@ -141,15 +141,15 @@ class Loop:
         return probe.run(self._cache.client)
 
     def _act(
-        self, pool: ThreadPoolExecutor, decisions: Sequence[Decision], narrator: Narrator, cancelled: Callable[[], bool]
+        self, pool: ThreadPoolExecutor, decisions: Sequence[Decision], progress: Progress, cancelled: Callable[[], bool]
     ) -> list[tuple[Entry, Act, Obj]]:
         """Make this round's writes. Returns the steps that landed, each with the last object that it wrote."""
         acts = [(decision, decision.step) for decision in decisions if isinstance(decision.step, Act)]
         if acts and (fault := self._cache.fault()):
             # A write is guarded by its own object only, and was decided on others that may now be stale.
-            narrator.say(f"waiting: {fault}")
+            progress.say(f"waiting: {fault}")
             return []
-        futures = [pool.submit(self._apply, decision, act, narrator, cancelled) for decision, act in acts]
+        futures = [pool.submit(self._apply, decision, act, progress, cancelled) for decision, act in acts]
         landed = []
         for (decision, act), future in zip(acts, futures, strict=True):
             while not cancelled():
@@ -161,7 +161,7 @@ class Loop:
                     continue
         return landed
 
-    def _apply(self, decision: Decision, act: Act, narrator: Narrator, cancelled: Callable[[], bool]) -> Obj | None:
+    def _apply(self, decision: Decision, act: Act, progress: Progress, cancelled: Callable[[], bool]) -> Obj | None:
         """The last object written, if the whole step landed."""
         stored = None
         try:
@@ -169,14 +169,14 @@ class Loop:
                 if cancelled() or (stored := self._write(write)) is None:
                     return None
         except UnavailableError as error:
-            narrator.say(f"{decision.entry}: waiting: {error}")
+            progress.say(f"{decision.entry}: waiting: {error}")
             return None
         except RefusedError as error:
             hold = Hold("WriteRefused", str(error), "lift what refuses the write, then run `pulumi up` again")
             self._memory.stops.setdefault(decision.entry, hold)
             self._memory.refused.add((decision.entry, act.reason))
             return None
-        narrator.step(decision.entry, act)
+        progress.step(decision.entry, act)
         return stored
 
     def _write(self, write: Write) -> Obj | None:

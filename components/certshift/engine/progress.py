@@ -10,7 +10,7 @@ def _print(line: str) -> None:
     print(line, flush=True)
 
 
-class Narrator:
+class Progress:
     """Says each step, and each wait when it begins."""
 
     def __init__(self, write: Callable[[str], None] = _print) -> None:
@@ -43,12 +43,12 @@ class Narrator:
                 continue
             self._last_reason[entry] = f"{type(step).__name__}/{step.reason}"
 
-    def forecast(self, decisions: Sequence[Decision]) -> None:
+    def preview(self, decisions: Sequence[Decision]) -> None:
         for decision in decisions:
-            if isinstance(decision.step, Hold) or decision.unwinding:
-                hold = decision.unwinding or decision.step
+            if isinstance(decision.step, Hold) or decision.rollback:
+                hold = decision.rollback or decision.step
                 self.say(f"{decision.entry}: will be held ({hold.reason}): {hold.message}")
             elif decision.pending:
-                self.say(f"{decision.entry}: {decision.forecast or 'next: ' + decision.step.message}")
+                self.say(f"{decision.entry}: {decision.preview or 'next: ' + decision.step.message}")
             for warning in decision.warnings:
                 self.say(f"{decision.entry}: warning: {warning}")

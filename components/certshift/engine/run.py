@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from certshift.engine.loop import Loop
 from certshift.engine.preflight import require_needs
-from certshift.engine.progress import Narrator
+from certshift.engine.progress import Progress
 from certshift.engine.subjects import rotation_steps, subjects_of
 from certshift.errors import CertshiftError
 from certshift.kube.cache import Cache
@@ -24,7 +24,7 @@ class CannotRemoveError(CertshiftError):
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Preview:
     wanted: Sequence[Decision]
     leaving: Sequence[Decision]
 
@@ -54,25 +54,25 @@ class Run:
         """Fail if the cluster lacks a CRD or the user a permission."""
         require_needs(self._cache.client, replace(self._world, cluster=self._cache.view()))
 
-    def forecast(self) -> Forecast:
+    def preview(self) -> Preview:
         """What a run would do, without doing it. Raises if a dropped entry cannot be taken off the cluster."""
         leaving = self.leaving()
         _fail_on_holds(leaving)
-        return Forecast(self._loop(self._converge).forecast(), leaving)
+        return Preview(self._loop(self._converge).preview(), leaving)
 
     def leaving(self) -> list[Decision]:
-        return [*self._loop(self._put_back).forecast(), *self._loop(self._remove).forecast()]
+        return [*self._loop(self._put_back).preview(), *self._loop(self._remove).preview()]
 
-    def execute(self, narrator: Narrator | None = None, cancelled: Callable[[], bool] = lambda: False) -> Reports:
+    def execute(self, progress: Progress | None = None, cancelled: Callable[[], bool] = lambda: False) -> Reports:
         deadline = self._clock() + self._world.settings.timeout.total_seconds()
 
         def phase(planners: Sequence[Planner]) -> list[Decision]:
-            return self._loop(planners).run(deadline, narrator or Narrator(), cancelled)
+            return self._loop(planners).run(deadline, progress or Progress(), cancelled)
 
         _fail_on_holds(self.leaving())
         _fail_on_holds(phase(self._put_back))
         decisions = phase(self._converge)
-        removals = self._loop(self._remove).forecast()
+        removals = self._loop(self._remove).preview()
         if any(decision.pending for decision in removals):
             deadline = max(deadline, self._clock() + _REMOVAL_SECONDS)
             _fail_on_holds(phase(self._remove))

@@ -57,7 +57,7 @@ def _decide(found: Found, world: World) -> Decision:
     def pending(step: Pending, *, finishing: bool = False) -> Decision:
         # Once the members are healthy, running out of time must not be what leaves the control plane paused.
         finishing = finishing and now.plane is not None and now.plane.pause is not None
-        return replace(base, step=step, forecast=reports.forecast(now), finishing=finishing)
+        return replace(base, step=step, preview=reports.preview(now), finishing=finishing)
 
     if found.eks_anywhere:
         if now.due and not (now.under_way and now.due.usable):

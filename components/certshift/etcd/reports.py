@@ -72,7 +72,7 @@ def warnings(now: Situation) -> list[str]:
     return said
 
 
-def forecast(now: Situation) -> str:
+def preview(now: Situation) -> str:
     """Empty when the next step says it all."""
     plane, steps = now.plane, []
     rolling = now.under_way or now.wants_rollout

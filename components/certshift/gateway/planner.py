@@ -24,10 +24,10 @@ def converge(world: World) -> Iterator[Decision]:
         making = made_gateway.make(intent, site, world)
         if site is None or isinstance(making, Hold):
             step = making or Hold("GatewayNotFound", f"Gateway {intent.identity} does not exist", _NOT_FOUND_FIX)
-            yield Decision(intent.entry, step, forecast=f"will make Gateway {intent.identity}.")
+            yield Decision(intent.entry, step, preview=f"will make Gateway {intent.identity}.")
             follow = step if isinstance(step, Hold) else Wait("GatewayPending", "its Gateway is being made")
             for app in apps:
-                yield Decision(app.entry, follow, forecast=f"will be served at {app.spec.hostname} by the new Gateway.")
+                yield Decision(app.entry, follow, preview=f"will be served at {app.spec.hostname} by the new Gateway.")
             continue
         plans = plan_apps(site, [Move(app, site) for app in apps])
         yield from (plan.decision for plan in plans)
@@ -68,7 +68,7 @@ def _removal(move: Move, *, gateway_exists: bool) -> Plan:
     if gateway_exists and move.source and move.set:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
     step = cleanup.new_app(move) or cleanup.everything(move) or gone
-    return Plan(move, Decision(move.entry, step, forecast=f"will be {step.message}."))
+    return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}."))
 
 
 _NOT_FOUND_FIX = "correct its namespace and name, or give it `create` with a className"

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from certshift.engine.preflight import require_cluster
-from certshift.engine.progress import Narrator
-from certshift.engine.run import Forecast, Reports, Run, reports_of
+from certshift.engine.progress import Progress
+from certshift.engine.run import Preview, Reports, Run, reports_of
 from certshift.engine.subjects import decode
 from certshift.hooks.internals import cancelled, listen_for_cancel
 from certshift.kube.cache import Cache
@@ -29,7 +29,7 @@ class Session:
         listen_for_cancel()
         _collect_garbage_seldom()
         self._client = Client(Target(kubeconfig, context))
-        self._forecasts: dict[str, Forecast] = {}
+        self._previews: dict[str, Preview] = {}
 
     def open_ledger(self, olds: Props, news: Props) -> Props:
         """The ledger's inputs that come from its past."""
@@ -46,26 +46,26 @@ class Session:
         with self._cache() as cache:
             run = self._run(cache, olds, news)
             run.check()
-            forecast = self._forecasts[_fingerprint(news)] = run.forecast()
-        if forecast.pending or olds.get("entries") != news.get("entries"):
-            Narrator().forecast([*forecast.leaving, *forecast.wanted])
+            preview = self._previews[_fingerprint(news)] = run.preview()
+        if preview.pending or olds.get("entries") != news.get("entries"):
+            Progress().preview([*preview.leaving, *preview.wanted])
 
     def has_drifted(self, olds: Props, news: Props) -> bool:
-        forecast = self._forecasts.get(_fingerprint(news))
-        if forecast is None:
+        preview = self._previews.get(_fingerprint(news))
+        if preview is None:
             with self._cache() as cache:
-                forecast = self._run(cache, olds, news).forecast()
-        return forecast.pending or _stored(reports_of(forecast.wanted)) != json.loads(olds.get("reports", "{}"))
+                preview = self._run(cache, olds, news).preview()
+        return preview.pending or _stored(reports_of(preview.wanted)) != json.loads(olds.get("reports", "{}"))
 
     def execute(self, olds: Props, news: Props) -> Reports:
         require_cluster(self._client, news["cluster"])
         with self._cache() as cache:
-            return self._run(cache, olds, news).execute(Narrator(), cancelled)
+            return self._run(cache, olds, news).execute(Progress(), cancelled)
 
     def observe(self, props: Props) -> Reports:
         require_cluster(self._client, props["cluster"])
         with self._cache() as cache:
-            return reports_of(_run(cache, props, props.get("entries", {}), {}).forecast().wanted)
+            return reports_of(_run(cache, props, props.get("entries", {}), {}).preview().wanted)
 
     def destroy(self, props: Props) -> None:
         cluster = require_cluster(self._client, props["cluster"])
@@ -74,7 +74,7 @@ class Session:
             leaving = self._unfinished(cache, props, props.get("dropped", {})) | props.get("entries", {})
             run = _run(cache, props | {"settings": _settings_now(props)}, {}, _without(leaving, claimed))
             run.check()
-            run.execute(Narrator(), cancelled)
+            run.execute(Progress(), cancelled)
 
     def _run(self, cache: Cache, olds: Props, news: Props) -> Run:
         dropped, had = news.get("dropped", {}), olds.get("entries", {})

@@ -36,7 +36,7 @@ def decide(view: View) -> Decision:
         or calls.verify(view)
     )
     if isinstance(verdict, Act | Wait | Hold):
-        return Decision(entry, verdict, warnings=_warnings(view), forecast=_forecast(verdict, view))
+        return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view))
     seen = (
         f"{'The pooler' if view.intent.spec.probe.address else 'Each pooler'} answered a Status call as "
         f"{view.identity(kinds.POOLER)}, and refused a caller with no certificate."
@@ -79,7 +79,7 @@ def _details(view: View) -> dict[str, object]:
     }
 
 
-def _forecast(step: Pending, view: View) -> str:
+def _preview(step: Pending, view: View) -> str:
     rest = f"wait for every shard, and call each pooler as {view.identity(kinds.POOLER)}."
     if has_internal_tls(view.live):
         if step.reason not in ("Reissuing", "AliasingIssuer") and view.present_issuer == view.wanted_issuer:

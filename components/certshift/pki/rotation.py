@@ -34,11 +34,11 @@ def decide(ca: Ca) -> Decision:
         return Decision(entry, hold)
     record = CaRecord.read(ca.trust)
     if record is None:
-        return Decision(entry, _set_up(ca), forecast=_set_up_forecast(ca))
+        return Decision(entry, _set_up(ca), preview=_set_up_preview(ca))
     turned = _turn_round(ca, record)
     step, probed = (turned, False) if turned else _advance(ca, record)
     decision = Decision(entry, step, probed, _details(ca, record), _warnings(ca, record))
-    return replace(decision, forecast=_forecast(ca, record)) if decision.pending else decision
+    return replace(decision, preview=_preview(ca, record)) if decision.pending else decision
 
 
 def _set_up(ca: Ca) -> Pending:
@@ -160,14 +160,14 @@ def _warnings(ca: Ca, record: CaRecord) -> list[str]:
     return [f"The rotation to {record.new} is at phase {record.phase}, and must end before {ca.spec.wanted} counts."]
 
 
-def _set_up_forecast(ca: Ca) -> str:
+def _set_up_preview(ca: Ca) -> str:
     return (
         f"Wait until cert-manager answers, make a root and an intermediate in namespace {ca.objects.namespace}, "
         f"publish the root in ConfigMap {ca.objects.trust_name}, and make {ca.intent.ref}."
     )
 
 
-def _forecast(ca: Ca, record: CaRecord) -> str:
+def _preview(ca: Ca, record: CaRecord) -> str:
     wanted = ca.spec.wanted
     if record.old is None and wanted == record.new:
         return ""

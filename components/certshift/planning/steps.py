@@ -97,9 +97,9 @@ class Decision:
     details: Mapping[str, Any] = field(default_factory=dict)
     """More keys for the output."""
     warnings: Sequence[str] = ()
-    forecast: str = ""
+    preview: str = ""
     """All that is still to come, in plain words, for preview. Without it preview gives the next step."""
-    unwinding: Hold | None = None
+    rollback: Hold | None = None
     """The step leads to a safe state, to be held in. The loop remembers the hold for the rest of the run."""
     finishing: bool = False
     """The step ends a change that must not be left half made, so it may run a little past the deadline."""

@@ -85,8 +85,8 @@ class Memory:
         if last is None or last.step.reason != decision.step.reason:
             self.since[decision.entry] = now
         self.decisions[decision.entry] = decision
-        if decision.unwinding:
-            self.stops.setdefault(decision.entry, decision.unwinding)
+        if decision.rollback:
+            self.stops.setdefault(decision.entry, decision.rollback)
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class World:
         return self.memory.results.get(probe, ())
 
     def stop(self, entry: Entry) -> Hold | None:
-        """Set once the entry must go no further in this run: time ran out, a write was refused, or it is unwinding."""
+        """Set once the entry must go no further in this run: time ran out, a write was refused, or it rolls back."""
         return self.memory.stops.get(entry)
 
     def last_decision(self, entry: Entry) -> Decision | None:

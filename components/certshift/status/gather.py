@@ -1,4 +1,4 @@
-"""One read of the cluster, the planners' own forecast, and a look at every server."""
+"""One read of the cluster, the planners' own preview, and a look at every server."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def gather(
     """`label` marks what the stack owns. Only the right to read is needed."""
     view = cache.view()
     _require_crds(World(view, datetime.now(UTC), label, settings, intents))
-    decisions = Run(cache, label, settings, intents).forecast().wanted
+    decisions = Run(cache, label, settings, intents).preview().wanted
     world = World(view, datetime.now(UTC), label, settings, intents)
     items = inventory(world)
     probes = list(dict.fromkeys(probe for item in items if isinstance(item, Kept) for probe in item.servers))
@@ -58,7 +58,7 @@ def assess(
     issuance, by_entry, entries = Issuance(world), {decision.entry: decision for decision in decisions}, []
     for entry in (intent.entry for intent in world.intents):
         decision = by_entry[entry]
-        step = decision.unwinding or decision.step
+        step = decision.rollback or decision.step
         certificates = tuple(filter(None, (judge(each, issuance, thresholds, world) for each in kept[entry].values())))
         entries.append(
             EntryStatus(
@@ -79,8 +79,8 @@ def assess(
 
 def _coming(decision: Decision) -> str:
     """A step's own words are in the past tense, and would read as if it had been taken."""
-    if decision.forecast:
-        return f"Next `pulumi up`: {decision.forecast}"
+    if decision.preview:
+        return f"Next `pulumi up`: {decision.preview}"
     step = decision.step
     return f"Waiting: {step.message}" if isinstance(step, Wait) else f"`pulumi up` has a step to take: {step.reason}."
 
@@ -88,7 +88,7 @@ def _coming(decision: Decision) -> str:
 def _findings(
     decision: Decision, activities: Sequence[Activity], certificates: Sequence[CertificateStatus]
 ) -> list[Finding]:
-    step = decision.unwinding or decision.step
+    step = decision.rollback or decision.step
     found = [
         Finding(
             severity="critical" if decision.critical else "warning", reason="Paused", cause=each.message, fix=each.fix
@@ -101,7 +101,7 @@ def _findings(
             found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))
     elif not isinstance(step, Done):
         cause = f"The cluster is not yet as the stack file says. {_coming(decision).partition('. ')[0]}"
-        trail = (f"Waiting: {step.message}",) if isinstance(step, Wait) and decision.forecast else ()
+        trail = (f"Waiting: {step.message}",) if isinstance(step, Wait) and decision.preview else ()
         found.append(Finding(severity="warning", reason="Pending", cause=cause, fix="run `pulumi up`", trail=trail))
     return found
 

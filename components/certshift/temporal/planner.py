@@ -38,7 +38,7 @@ def decide(view: View) -> Decision:
     if isinstance(verdict, Act | Wait | Hold):
         record = rotation.read_record(view)
         begun = record.changes_root and not isinstance(verdict, Hold)
-        return Decision(entry, verdict, warnings=_warnings(view), forecast=_forecast(verdict, view), finishing=begun)
+        return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view), finishing=begun)
     seen = (
         "The servers answered, and refused a caller with no certificate."
         if verdict.probed
@@ -124,7 +124,7 @@ def _details(view: View) -> dict[str, object]:
     }
 
 
-def _forecast(step: Pending, view: View) -> str:
+def _preview(step: Pending, view: View) -> str:
     steps, record = [], rotation.read_record(view)
     if new := seeding.unseeded(view):
         steps.append(f"issue and verify {len(new)} Secrets under the operator's names, so that no pod waits for one")

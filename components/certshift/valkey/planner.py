@@ -46,8 +46,8 @@ def decide(intent: ValkeyIntent, world: World) -> Decision:
         details |= reports.tls_condition(outcome.done) | dict(outcome.details)
         warnings = (*outcome.warnings, *upgrade.advice(seen))
         return Decision(intent.entry, outcome.done, outcome.probed, details, warnings)
-    forecast = "" if isinstance(outcome, Hold) else reports.forecast(seen, outcome)
-    return Decision(intent.entry, outcome, details=details | reports.tls_condition(outcome), forecast=forecast)
+    preview = "" if isinstance(outcome, Hold) else reports.preview(seen, outcome)
+    return Decision(intent.entry, outcome, details=details | reports.tls_condition(outcome), preview=preview)
 
 
 def _refusal(seen: Observed) -> Pending | None:

@@ -34,7 +34,7 @@ def change(seen: Observed, names: Mapping[str, str], reloading: Reloading) -> tu
     return "WritingSpec", f"Writing the spec of {seen}"
 
 
-def forecast(seen: Observed, step: Act | Wait) -> str:
+def preview(seen: Observed, step: Act | Wait) -> str:
     steps = [step.message.rstrip(".")]
     if step.reason in ("IssuerPending", "IssuingCertificate", "CertificatePending", "Reissuing", "RecordingSecret"):
         steps.append("check the certificates' names, usages and chains")

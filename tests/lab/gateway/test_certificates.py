@@ -57,7 +57,7 @@ def test_only_a_certificate_that_fits_is_kept(site):
     site.kube.patch(*SECRET, site.namespace, forged.secret, {"data": data})
     scene.apps["forged"]["probe"] = {"statusOnly": True}
     serials = {app.name: site.request(app.hostname).serial for app in (kept, other_key)}
-    assert "cannot be shown to come from ClusterIssuer lab-ca" in scene.preview()["forged"].forecast
+    assert "cannot be shown to come from ClusterIssuer lab-ca" in scene.preview()["forged"].preview
     with site.load(kept, other_key) as load:
         reports = scene.up()
     assert load.failed == 0, load

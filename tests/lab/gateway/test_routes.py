@@ -118,7 +118,7 @@ def test_apps_leave_a_shared_listener_without_a_404_on_open_connections(site, ho
     keep_http2(site)
     assert (
         f"drains its other hosts' connections too ({double.hostname}, {stays.hostname})"
-        in scene.preview()["single"].forecast
+        in scene.preview()["single"].preview
     )
     moved = there_and_back(
         scene,

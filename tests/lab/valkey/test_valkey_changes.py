@@ -16,7 +16,7 @@ from tests.support.valkey import SERVING, leaf_of, outcome, renew, secret
 def test_a_new_cluster_reloads_a_renewal_and_goes_only_when_allowed(open_site, crd_root):
     site, stack = open_site(crd_root=crd_root)
     entry = {"spec": {"shards": 1, "replicas": 1, "image": RELOADING_IMAGE}, "reloadInterval": "1s"}
-    assert "create ValkeyCluster" in stack.preview(**entry).wanted[-1].forecast
+    assert "create ValkeyCluster" in stack.preview(**entry).wanted[-1].preview
     assert not site.kube.list(*CERTIFICATE, site.namespace)
 
     report = stack.up(**entry)

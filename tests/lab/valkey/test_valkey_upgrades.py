@@ -31,7 +31,7 @@ def test_the_safe_order_loses_nothing(open_site, crd_root, generation, restarts)
     assert "Apply both new CRDs" in stack.up(OWN)["warnings"][0]
 
     site.install_crds(3)
-    assert OLD_FIELD[generation] in stack.preview(OWN).wanted[-1].forecast
+    assert OLD_FIELD[generation] in stack.preview(OWN).wanted[-1].preview
     report = stack.up(OWN)
     assert outcome(report) == ("held", "OperatorStopped", False)
     assert f"reads back with cache-tls at {NEW_FIELD}" in report["message"]

@@ -42,7 +42,7 @@ def test_it_renews_with_no_rollout_and_says_why_in_preview(cause):
     del cluster.objects[CLIENT]
     if BROKEN[cause]:
         cluster.put_secret(CLIENT, BROKEN[cause])
-    assert cause in next(converge(cluster.world())).forecast
+    assert cause in next(converge(cluster.world())).preview
 
     report = cluster.up().report()
 

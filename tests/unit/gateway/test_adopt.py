@@ -31,7 +31,7 @@ ISSUED = {"certManager": {"issuer": "lab-ca"}}
 
 def adopt(stack, label="", probe=None, name="shared"):
     world = World(stack.view(), stack.cluster.now, label)
-    return draft_stack(Parent("Gateway", "gateway", name), world, probe or {}, Path(), stack.forecast)
+    return draft_stack(Parent("Gateway", "gateway", name), world, probe or {}, Path(), stack.preview_of)
 
 
 def parsed(text):

@@ -25,7 +25,7 @@ def test_preview_of_a_new_namespace_says_what_up_does():
     stack.apps["shop"]["namespace"] = "other"
     foreseen = stack.preview()["shop"]
     assert foreseen.pending
-    assert "will move shop.lab.test to ListenerSet other/shop.lab.test" in foreseen.forecast
+    assert "will move shop.lab.test to ListenerSet other/shop.lab.test" in foreseen.preview
     assert stack.up()["shop"]["listenerSet"] == "other/shop.lab.test"
 
 

@@ -143,5 +143,5 @@ def test_preview_names_the_hosts_that_a_shared_listener_drains():
     layout.keep_http2()
     for name in ("shop", "blog"):
         layout.app(name, on="https")
-    forecast = layout.stack().preview()["shop"].forecast
-    assert "for 60s, which drains its other hosts' connections too (blog.shared.lab.test)" in forecast
+    preview = layout.stack().preview()["shop"].preview
+    assert "for 60s, which drains its other hosts' connections too (blog.shared.lab.test)" in preview

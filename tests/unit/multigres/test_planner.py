@@ -116,7 +116,7 @@ def test_a_crd_without_issuer_name_warns_of_an_old_operator_in_preview():
     fake.begin()
     decision = fake.step(writes=0)
     assert "shards stay Progressing" in decision.warnings[0]
-    assert f"make {ALIAS} an alias" in decision.forecast
+    assert f"make {ALIAS} an alias" in decision.preview
 
 
 def test_an_operator_that_never_calls_is_not_believed_healthy_and_there_is_a_way_back():

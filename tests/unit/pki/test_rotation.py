@@ -94,7 +94,7 @@ def test_going_back_from_widen_reissues_nothing():
 def test_preview_names_all_that_is_to_come():
     fake = running()
     fake.want(generation=2)
-    assert fake.step()[0].forecast.startswith(
+    assert fake.step()[0].preview.startswith(
         "Rotate from generation 1 to generation 2: have every consumer trust both roots, then reissue every leaf, then "
         "have every consumer drop the other root, then delete"
     )

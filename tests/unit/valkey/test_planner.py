@@ -268,7 +268,7 @@ def test_tls_that_someone_turned_off_is_not_turned_on_again_where_no_pod_can_be_
 def test_a_preview_says_what_another_root_will_mean_before_anything_is_issued(issuer, entry, words):
     fake = FakeValkey()
     fake.want(issuer=issuer, **entry)
-    assert words in fake.step()[-1].forecast
+    assert words in fake.step()[-1].preview
 
 
 def test_a_new_cluster_is_made_only_after_its_secret():
@@ -278,7 +278,7 @@ def test_a_new_cluster_is_made_only_after_its_secret():
     fake.want(spec={"shards": 1, "replicas": 1, "image": RELOADING})
     first = fake.step()[-1]
     assert isinstance(first.step, Act)
-    assert "create ValkeyCluster prod/cache with TLS" in first.forecast
+    assert "create ValkeyCluster prod/cache with TLS" in first.preview
     assert fake.settle().step.reason == "Serving"
     assert (fake.acts, fake.starts) == (["IssuingCertificate", "Creating"], 2)
 

@@ -45,11 +45,11 @@ def plan_apps(site: Site, moves: Sequence[Move], *, dropped: bool = False) -> li
     for move in moves:
         if move.plaintext and (dropped or move.app.spec.tls == "enabled"):
             plan = Plan(
-                move, Decision(move.entry, plaintext.enable(move), forecast=f"will give {move.hostname} TLS again.")
+                move, Decision(move.entry, plaintext.enable(move), preview=f"will give {move.hostname} TLS again.")
             )
         elif not dropped and move.app.spec.tls == "disabled":
             words = f"will serve {move.hostname} without TLS, and remove its HTTPS listener."
-            plan = Plan(move, Decision(move.entry, plaintext.disable(move), forecast=words))
+            plan = Plan(move, Decision(move.entry, plaintext.disable(move), preview=words))
         elif dropped or move.app.spec.attach == "gateway":
             plan = _plan_return(move, stuck.get(move.id), dropped)
         else:
@@ -146,8 +146,8 @@ def _plan_move(move: Move, blocked: Step | None, stuck: Hold | None, known: set[
     decision = Decision(move.entry, step, move.settled and move.record.probed, details, warnings)
     if not isinstance(step, Hold):
         last = move.world.last_decision(move.entry)
-        words = last.forecast if last else preview.moving(move)
-        decision = replace(decision, forecast=words, finishing=move.on_set and not move.settled)
+        words = last.preview if last else preview.moving(move)
+        decision = replace(decision, preview=words, finishing=move.on_set and not move.settled)
         # An app from a shared listener still has the write that drains it ahead.
         ahead = any(map(move.masks, move.routes)) and move.shared if move.on_set else True
         return Plan(move, decision, ahead and step.reason not in _ASIDE)
@@ -167,7 +167,7 @@ def _unwind(decision: Decision, hold: Hold, undo: Step | None) -> Decision:
         return replace(
             decision, step=replace(hold, cause=f"{hold.cause}. It cannot go back: {undo.cause}", fix=undo.fix)
         )
-    return replace(decision, step=undo, unwinding=hold) if undo else decision
+    return replace(decision, step=undo, rollback=hold) if undo else decision
 
 
 def _plan_return(move: Move, stuck: Hold | None, dropped: bool) -> Plan:
@@ -183,7 +183,7 @@ def _plan_return(move: Move, stuck: Hold | None, dropped: bool) -> Plan:
     if step is None:
         return Plan(move, replace(decision, probed=not dropped and evidence.answers_now(move) is True))
     words = preview.returning(move) if move.set else ""
-    return Plan(move, replace(decision, forecast=words), move.on_set and step.reason not in _ASIDE)
+    return Plan(move, replace(decision, preview=words), move.on_set and step.reason not in _ASIDE)
 
 
 def _on_gateway(move: Move, dropped: bool) -> Step:
@@ -205,5 +205,5 @@ def _unless_refused(plan: Plan) -> Plan:
     hold = world.stop(gateway)
     assert hold is not None
     if plan.move.stop:
-        return Plan(plan.move, replace(plan.decision, step=hold, unwinding=None))
-    return Plan(plan.move, replace(plan.decision, step=Wait("GoingBack", hold.cause), unwinding=hold))
+        return Plan(plan.move, replace(plan.decision, step=hold, rollback=None))
+    return Plan(plan.move, replace(plan.decision, step=Wait("GoingBack", hold.cause), rollback=hold))

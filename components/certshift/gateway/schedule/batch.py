@@ -38,8 +38,8 @@ def gateway_step(site: Site, plans: Sequence[Plan], *, withdraw: bool = True) ->
             asks = [plan.decision.step for plan in due if isinstance(plan.decision.step, Ask)]
             names = ", ".join(plan.move.entry.name for plan in due)
             act = _write(site, reason, f"{doing} {names} in one write", asks)
-            urgent = any(plan.decision.unwinding or plan.decision.finishing for plan in due)
-            return Decision(entry, act, forecast=f"will be written to for {names}.", finishing=urgent)
+            urgent = any(plan.decision.rollback or plan.decision.finishing for plan in due)
+            return Decision(entry, act, preview=f"will be written to for {names}.", finishing=urgent)
     asks = finished_drains(site) or (_unused_namespaces(site, plans) if withdraw else [])
     if asks:
         act = _write(site, asks[0].reason, "; ".join(ask.message for ask in asks), asks)
@@ -71,7 +71,7 @@ def _due(site: Site, plans: Sequence[Plan], reason: str) -> list[Plan]:
     asked = {plan.move.id for plan in asking}
     others = [plan for plan in plans if plan.move.id not in asked]
     asking = [plan for plan in asking if _neighbours_allow(site, plan, others)]
-    urgent = any(plan.decision.unwinding for plan in asking)
+    urgent = any(plan.decision.rollback for plan in asking)
     if urgent or not asking:
         return asking
     coming = [plan for plan in others if _will_ask(plan, reason)]
