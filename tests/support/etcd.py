@@ -1,4 +1,4 @@
-"""A Cluster API cluster as plain objects, and a loop that applies a planner's writes to them."""
+"""A Cluster API cluster as plain objects, for the loop to run against."""
 
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
@@ -8,11 +8,13 @@ from certshift.certs.material import read_material
 from certshift.etcd.planner import converge
 from certshift.kube.objects import encode_data, secret_value
 from certshift.kube.writes import Create
-from certshift.planning import Act, Memory, Snapshot, Wait, World
+from certshift.planning import Act, Memory, Wait, World
 from certshift.probes.etcd import Answer
 from certshift.probes.etcd_signing import NewClientPair
 from certshift.stack.load import build_stack
 from certshift_lab.stand_ins.etcd_pki import issue, key_named, make_ca
+from tests.support.fake_edges import FakeEdges, Rounds
+from tests.support.snapshot import Snapshot
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 CA = make_ca(now=START)
@@ -118,27 +120,25 @@ class FakeCluster:
     def secret_writes(self):
         return [write for write in self.writes if write.kind.name == "Secret"]
 
+    def view(self):
+        return Snapshot(deepcopy(list(self.objects.values())))
+
     def world(self, memory=None, *, dropped=False):
         stack = build_stack({"etcd": {"edge": {"namespace": "clusters", **self.entry}}}, Path.cwd())
         intents = {"dropped_intents" if dropped else "intents": stack.intents(Path.cwd())}
-        return World(Snapshot(deepcopy(list(self.objects.values()))), self.now, memory=memory or Memory(), **intents)
+        return World(self.view(), self.now, memory=memory or Memory(), **intents)
 
     def up(self, most_writes=100):
         """Runs until the planner is done, holds, waits for a controller, or has made its last allowed write."""
-        memory, limit = Memory(), len(self.writes) + most_writes
+        edges = FakeEdges(self.view, self.apply, self._run, lambda: self.now)
+        rounds, limit = Rounds([converge], edges, self.world().intents), len(self.writes) + most_writes
         for _ in range(40):
-            [decision] = converge(self.world(memory))
+            left = limit - len(self.writes)
+            [decision] = rounds.next(left)
             step = decision.step
             self.now += timedelta(seconds=1)
-            if isinstance(step, Act):
-                for write in step.writes:
-                    if len(self.writes) == limit:
-                        return decision
-                    self.apply(write)
-            elif isinstance(step, Wait) and (step.probes or step.reason == "Releasing"):
-                for probe in step.probes:
-                    memory.results.setdefault(probe, []).append(self._run(probe))
-            else:
+            waits_for_itself = isinstance(step, Wait) and (step.probes or step.reason == "Releasing")
+            if not (len(step.writes) <= left if isinstance(step, Act) else waits_for_itself):
                 return decision
         raise AssertionError(f"the planner never rests: {step}")
 
@@ -156,3 +156,4 @@ class FakeCluster:
         elif "spec" in write.changes:
             self[name]["metadata"]["generation"] += 1
         self.writes.append(write)
+        return True

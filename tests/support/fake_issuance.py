@@ -1,4 +1,4 @@
-"""Objects in a dictionary, planners run over them round by round, and a stand-in cert-manager."""
+"""Objects in a dictionary, the loop run over them round by round, and a stand-in cert-manager."""
 
 import base64
 from datetime import UTC, datetime, timedelta
@@ -6,13 +6,14 @@ from itertools import count
 from pathlib import Path
 
 from certshift.certs.material import chain_fault
-from certshift.engine.subjects import rotation_steps
 from certshift.kube.objects import encode_data
 from certshift.kube.writes import Create, Delete
-from certshift.planning import Act, Memory, Snapshot, Wait, World
+from certshift.planning import Act
 from certshift.planning.targets import merged
 from certshift.stack.model import StackFile
 from tests.support.authorities import issue
+from tests.support.fake_edges import FakeEdges, Rounds
+from tests.support.snapshot import Snapshot
 
 
 class FakeIssuance:
@@ -23,12 +24,14 @@ class FakeIssuance:
         self._uids = count()
         self.put("v1", "Namespace", "", "cert-manager")
 
-    def begin(self, config):
+    def begin(self, config, planners=None, dropped=()):
         """Begin a new run, which remembers nothing."""
         self.intents, problems = StackFile.model_validate(config).resolve(Path())
         assert not problems
-        self.dropped = ()
-        self.memory = Memory(started=self.now + timedelta(seconds=1))
+        self.now += timedelta(seconds=1)
+        edges = FakeEdges(lambda: Snapshot(self.objects.values()), self._write, self._run, lambda: self.now)
+        self._rounds = Rounds(planners or self.planners, edges, self.intents, dropped_intents=dropped)
+        self.memory = self._rounds.memory
 
     def put(self, api_version, kind, namespace, name, metadata=None, **body):
         metadata = {"namespace": namespace, "name": name, "uid": str(next(self._uids))} | (metadata or {})
@@ -41,28 +44,17 @@ class FakeIssuance:
     def step(self):
         """One round, in which each entry makes at most its first write. Returns the decisions."""
         self.now += timedelta(seconds=1)
-        entries = {
-            "intents": self.intents,
-            "dropped_intents": self.dropped,
-            "rotation_steps": rotation_steps(self.intents),
-        }
-        world = World(Snapshot(self.objects.values()), self.now, memory=self.memory, **entries)
-        decisions = []
-        for planner in self.planners:
-            for decision in planner(world):
-                self.memory.note(decision, self.now)
-                decisions.append(decision)
-        for step in (decision.step for decision in decisions):
-            if isinstance(step, Act):
-                self.acts.append(step.reason)
-                self._apply(step.writes[0])
-            for probe in step.probes if isinstance(step, Wait) else ():
-                self.memory.results.setdefault(probe, []).append(self._run(probe))
+        decisions = self._rounds.next(writes_per_step=1)
+        self.acts += [decision.step.reason for decision in decisions if isinstance(decision.step, Act)]
         self._cert_manager()
         return decisions
 
     def _trusts(self, roots, chain):
         return bool(chain) and chain_fault(chain[0], chain, roots, self.now) is None
+
+    def _write(self, write):
+        self._apply(write)
+        return True
 
     def _apply(self, write):
         obj = write.obj

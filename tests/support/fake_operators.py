@@ -1,6 +1,7 @@
 """The lab's stand-in operators, with an API server, cert-manager and connections, all in memory with one clock."""
 
 import base64
+import math
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
@@ -10,10 +11,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from certshift.certs.material import chain_fault, dns_names, read_certificates
-from certshift.engine.subjects import rotation_steps, subjects_of
+from certshift.engine.subjects import subjects_of
 from certshift.kube.objects import annotations_of, dig, encode_data, is_true
 from certshift.kube.writes import Create, Delete
-from certshift.planning import Act, Memory, Snapshot, Wait, World
+from certshift.planning import Act
 from certshift.planning.targets import merged
 from certshift.probes.grpc_call import GrpcProbe
 from certshift.probes.tls import TlsResult
@@ -24,6 +25,8 @@ from certshift_lab.manifests import CERTIFICATE, SECRET, manifest
 from certshift_lab.stand_ins import multigres, temporal
 from certshift_lab.stand_ins.multigres_shards import StandInShards
 from certshift_lab.stand_ins.pods import POD, Applier, mounted_secrets
+from tests.support.fake_edges import FakeEdges, Rounds
+from tests.support.snapshot import Snapshot
 
 TIME = "%Y-%m-%dT%H:%M:%SZ"
 _MARKS = ("cert-manager.io/certificate-name", "cert-manager.io/issuer-name")
@@ -189,32 +192,23 @@ class _Fake:
         """A new run, which remembers nothing."""
         self.entry.update(changes)
         stack = build_stack(self.config, Path())
-        self.intents, self.settings, self.memory, self.acts = stack.intents(Path()), stack.settings(), Memory(), []
+        self.intents, self.acts = stack.intents(Path()), []
+        edges = FakeEdges(lambda: Snapshot(self.kube.objects.values()), self._write, self._call, lambda: self.kube.now)
+        subjects, settings = subjects_of(self.intents), stack.settings()
+        self._converge = Rounds([each.converge for each in subjects], edges, self.intents, settings=settings)
+        self._remove = Rounds(
+            [each.remove for each in subjects], edges, dropped_intents=self.intents, settings=settings
+        )
+        self.memory = self._converge.memory
 
-    def step(self, *, writes=None, removing=False):
+    def step(self, *, writes=math.inf, removing=False):
         """One round, in which each entry makes at most so many writes. Returns the entry's decision."""
         self.kube.now += timedelta(seconds=2)
-        intents = ((), self.intents) if removing else (self.intents, ())
-        world = World(
-            Snapshot(self.kube.objects.values()),
-            self.kube.now,
-            "test",
-            self.settings,
-            *intents,
-            self.memory,
-            rotation_steps(self.intents),
-        )
-        self.decisions = {}
-        for subject in subjects_of(self.intents):
-            for decision in (subject.remove if removing else subject.converge)(world):
-                self.memory.note(decision, world.now)
-                self.decisions[str(decision.entry)] = decision
-        for step in (decision.step for decision in self.decisions.values()):
-            for write in step.writes[:writes] if isinstance(step, Act) else ():
-                self.acts.append((step.reason, write))
-                self._write(write)
-            for probe in step.probes if isinstance(step, Wait) else ():
-                self.memory.results.setdefault(probe, []).append(self._call(probe))
+        self._written = []
+        decisions = (self._remove if removing else self._converge).next(writes)
+        self.decisions = {str(decision.entry): decision for decision in decisions}
+        acts = [decision.step for decision in decisions if isinstance(decision.step, Act)]
+        self.acts += [(act.reason, write) for act in acts for write in act.writes if write in self._written]
         return self.decisions[f"{self.section}.{self.name}"]
 
     def up(self, *, rounds=150, removing=False, **changes):
@@ -269,6 +263,8 @@ class _Fake:
             self.kube.delete(None, *_place(write.obj))
         else:
             self.kube.patch(None, *_place(write.obj), write.changes)
+        self._written.append(write)
+        return True
 
 
 class FakeTemporal(_Fake):

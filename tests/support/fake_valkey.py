@@ -121,10 +121,8 @@ class FakeValkey(FakeIssuance):
         dropped = self.intents[-1:]
         self.acts.clear()
         for planner in (removal.put_back, removal.remove):
-            self.begin({})
-            self.planners, self.dropped = (planner,), dropped
+            self.begin({}, [planner], dropped)
             decision = self.settle()
-        del self.planners
         return decision
 
     def renew(self):

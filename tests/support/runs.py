@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from pathlib import Path
 
+from certshift.engine.live import Live
 from certshift.engine.progress import Progress
 from certshift.engine.run import Run
 from certshift.engine.subjects import decode, encode
@@ -50,8 +51,8 @@ def _run(client, config, previous, stack):
     client.limit_to(sections_in(config, previous))
     cache = Cache(client)
     try:
-        run = Run(cache, stack, model.settings(), decode(entries), decode(dropped))
-        run.check()
+        run = Run(Live(cache), stack, model.settings(), decode(entries), decode(dropped))
+        run.check(client)
         yield run
     finally:
         cache.close()

@@ -6,12 +6,13 @@ import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from certshift.planning import Entry, Snapshot, World
+from certshift.planning import Entry, World
 from certshift.planning.inventory import Kept
 from certshift.status.causes import Issuance
 from certshift.status.judging import judge
 from certshift.status.report import Thresholds
 from tests.support import authorities
+from tests.support.snapshot import Snapshot
 
 HOST = "web.example.com"
 ROOT = authorities.issue("root", ca=True, days=3650)
@@ -43,9 +44,9 @@ def issuer(*conditions):
     return issued_object("Issuer", "ca", {"ca": {"secretName": "ca"}}, *conditions or [said("Ready", "True")])
 
 
-def judged(*objects, day=0, sightings=(), thresholds=None, cluster=Snapshot, **kept):
+def judged(*objects, day=0, sightings=(), thresholds=None, hidden=(), **kept):
     """The status of Secret app/web, this many days from now. Each sighting is its own probe."""
-    world = World(cluster(objects), datetime.now(UTC) + timedelta(days=day))
+    world = World(Snapshot(objects, hidden=hidden), datetime.now(UTC) + timedelta(days=day))
     world.memory.results.update({each: [each] for each in sightings})
     item = Kept(Entry("apps", "web"), "serving", "app", "web", servers=sightings, **kept)
     return judge(item, Issuance(world), thresholds or Thresholds(), world)

@@ -58,6 +58,7 @@ def adopt(
     from certshift.adopt.draft import draft_stack
     from certshift.adopt.folder import from_project, write_includes
     from certshift.adopt.render import include_files, stack_file
+    from certshift.engine.live import Live
     from certshift.engine.run import Run
     from certshift.gateway.observe.topology import Parent
     from certshift.kube.cache import Cache
@@ -82,7 +83,7 @@ def adopt(
             World(cache.view(), datetime.now(UTC), label),
             probe,
             folder or Path.cwd(),
-            lambda label, intents: Run(cache, label, Settings(), intents).preview().wanted,
+            lambda label, intents: Run(Live(cache), label, Settings(), intents).preview().wanted,
         )
     # A kubeconfig given as text may hold a key.
     path = from_project(Path(kubeconfig), folder) if kubeconfig and not is_inline(kubeconfig) else None

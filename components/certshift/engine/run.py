@@ -1,16 +1,16 @@
 """A whole run against one cluster: the checks, then its three phases. Preview, `up` and `status` all come here."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
+from certshift.engine.edges import Edges
 from certshift.engine.loop import Loop
 from certshift.engine.preflight import require_needs
 from certshift.engine.progress import Progress
 from certshift.engine.subjects import rotation_steps, subjects_of
 from certshift.errors import CertshiftError
-from certshift.kube.cache import Cache
+from certshift.kube.client import Client
 from certshift.planning import Decision, Hold, Intent, Planner, Report, Settings, World
 
 Reports = dict[str, dict[str, Report]]
@@ -36,45 +36,53 @@ class Preview:
 class Run:
     def __init__(
         self,
-        cache: Cache,
+        edges: Edges,
         stack: str,
         settings: Settings,
         intents: Sequence[Intent],
         dropped: Sequence[Intent] = (),
     ) -> None:
-        self._cache = cache
+        self._edges = edges
         self._world = World(
-            cache.view(), datetime.now(UTC), stack, settings, intents, dropped, rotation_steps=rotation_steps(intents)
+            edges.cluster.view(),
+            edges.clock.now(),
+            stack,
+            settings,
+            intents,
+            dropped,
+            rotation_steps=rotation_steps(intents),
         )
         self._converge = [subject.converge for subject in subjects_of(intents)]
         self._put_back = [subject.put_back for subject in subjects_of(dropped)]
         self._remove = [subject.remove for subject in subjects_of(dropped)]
 
-    def check(self) -> None:
+    def check(self, client: Client) -> None:
         """Fail if the cluster lacks a CRD or the user a permission."""
-        require_needs(self._cache.client, replace(self._world, cluster=self._cache.view()))
+        require_needs(client, replace(self._world, cluster=self._edges.cluster.view()))
 
     def preview(self) -> Preview:
         """What a run would do, without doing it. Raises if a dropped entry cannot be taken off the cluster."""
         leaving = self.leaving()
         _fail_on_holds(leaving)
-        return Preview(self._loop(self._converge).preview(), leaving)
+        return Preview(self._preview(self._converge), leaving)
 
     def leaving(self) -> list[Decision]:
-        return [*self._loop(self._put_back).preview(), *self._loop(self._remove).preview()]
+        return [*self._preview(self._put_back), *self._preview(self._remove)]
 
     def execute(self, progress: Progress | None = None, cancelled: Callable[[], bool] = lambda: False) -> Reports:
-        deadline = self._clock() + self._world.settings.timeout.total_seconds()
+        clock = self._edges.clock
+        deadline = clock.monotonic() + self._world.settings.timeout.total_seconds()
 
         def phase(planners: Sequence[Planner]) -> list[Decision]:
-            return self._loop(planners).run(deadline, progress or Progress(), cancelled)
+            with self._loop(planners, cancelled) as loop:
+                return loop.run(deadline, progress or Progress(), cancelled)
 
         _fail_on_holds(self.leaving())
         _fail_on_holds(phase(self._put_back))
         decisions = phase(self._converge)
-        removals = self._loop(self._remove).preview()
+        removals = self._preview(self._remove)
         if any(decision.pending for decision in removals):
-            deadline = max(deadline, self._clock() + _REMOVAL_SECONDS)
+            deadline = max(deadline, clock.monotonic() + _REMOVAL_SECONDS)
             _fail_on_holds(phase(self._remove))
             # What was removed may have stood in the way, such as the old claim on a host.
             if any(decision.step.reason in ("HostClaimed", "NameTaken") for decision in decisions):
@@ -83,11 +91,14 @@ class Run:
             _fail_on_holds(removals)
         return reports_of(decisions)
 
-    def _clock(self) -> float:
-        return time.monotonic()
+    def _preview(self, planners: Sequence[Planner]) -> list[Decision]:
+        with self._loop(planners, lambda: False) as loop:
+            return loop.preview()
 
-    def _loop(self, planners: Sequence[Planner]) -> Loop:
-        return Loop(self._cache, self._world, planners)
+    @contextmanager
+    def _loop(self, planners: Sequence[Planner], cancelled: Callable[[], bool]) -> Iterator[Loop]:
+        with self._edges.phase(cancelled) as (writer, prober):
+            yield Loop(planners, self._world, self._edges.cluster, writer, prober, self._edges.clock)
 
 
 def reports_of(decisions: Sequence[Decision]) -> Reports:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from certshift.engine.live import Live
 from certshift.engine.preflight import require_cluster
 from certshift.engine.progress import Progress
 from certshift.engine.run import Preview, Reports, Run, reports_of
@@ -45,7 +46,7 @@ class Session:
     def preview(self, olds: Props, news: Props) -> None:
         with self._cache() as cache:
             run = self._run(cache, olds, news)
-            run.check()
+            run.check(self._client)
             preview = self._previews[_fingerprint(news)] = run.preview()
         if preview.pending or olds.get("entries") != news.get("entries"):
             Progress().preview([*preview.leaving, *preview.wanted])
@@ -73,7 +74,7 @@ class Session:
         with self._cache() as cache:
             leaving = self._unfinished(cache, props, props.get("dropped", {})) | props.get("entries", {})
             run = _run(cache, props | {"settings": _settings_now(props)}, {}, _without(leaving, claimed))
-            run.check()
+            run.check(self._client)
             run.execute(Progress(), cancelled)
 
     def _run(self, cache: Cache, olds: Props, news: Props) -> Run:
@@ -111,7 +112,9 @@ def _collect_garbage_seldom() -> None:
 
 
 def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
-    return Run(cache, props["stack"], Settings.model_validate_json(props["settings"]), decode(entries), decode(dropped))
+    return Run(
+        Live(cache), props["stack"], Settings.model_validate_json(props["settings"]), decode(entries), decode(dropped)
+    )
 
 
 def _settings_now(props: Props) -> str:

@@ -3,7 +3,7 @@
 from certshift.planning.intent import READ, WRITE, Intent, Need, Settings
 from certshift.planning.steps import Act, Decision, Done, Entry, Hold, Pending, Probe, Report, Step, Wait
 from certshift.planning.subject import Planner, Subject
-from certshift.planning.world import Memory, Snapshot, World
+from certshift.planning.world import Memory, World
 
 __all__ = [
     "READ",
@@ -21,7 +21,6 @@ __all__ = [
     "Probe",
     "Report",
     "Settings",
-    "Snapshot",
     "Step",
     "Subject",
     "Wait",

@@ -1,15 +1,16 @@
 """All that a planner may know: the intents, the cluster's objects, this run's evidence and the time."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Protocol, TypeVar
 
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, labels_of, name_of, namespace_of
+from certshift.kube.objects import Obj
 from certshift.planning.intent import Intent, Settings
 from certshift.planning.steps import Decision, Entry, Hold, Probe
 
+_NEVER = datetime.max.replace(tzinfo=UTC)
 IntentT = TypeVar("IntentT", bound=Intent)
 ResultT = TypeVar("ResultT")
 RotationStep = Callable[[Any, Any, "World"], Any]
@@ -31,43 +32,6 @@ class Objects(Protocol):
         """For objects that only inform a warning, where a missing permission is no error."""
 
 
-class Snapshot:
-    """A fixed set of objects. It serves every kind unless `kinds` is given."""
-
-    def __init__(self, objects: Iterable[Obj] = (), kinds: Sequence[Kind] | None = None) -> None:
-        self._kinds = kinds
-        self._objects: dict[tuple[str, str], dict[tuple[str, str], Obj]] = {}
-        for obj in objects:
-            self._objects.setdefault((obj["apiVersion"], obj["kind"]), {})[namespace_of(obj), name_of(obj)] = obj
-
-    def kinds(self) -> Sequence[Kind]:
-        return self._kinds or ()
-
-    def serves(self, kind: Kind) -> bool:
-        served = ((known.api_version, known.name) for known in self.kinds())
-        return self._kinds is None or (kind.api_version, kind.name) in served
-
-    def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
-        place = (namespace or "" if kind.namespaced else "", name)
-        found = self._objects.get((kind.api_version, kind.name), {}).get(place)
-        return found if found and _selected(kind, found) else None
-
-    def list(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
-        found = sorted(self._objects.get((kind.api_version, kind.name), {}).items())
-        return [obj for place, obj in found if namespace in (None, place[0]) and _selected(kind, obj)]
-
-    def can_list(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
-        return True
-
-
-def _selected(kind: Kind, obj: Obj) -> bool:
-    def matches(selector: str, values: Obj) -> bool:
-        terms = (term.partition("=") for term in selector.split(",") if term)
-        return all(values.get(key) == value if equals else key in values for key, equals, value in terms)
-
-    return matches(kind.fields, obj) and matches(kind.labels, labels_of(obj))
-
-
 @dataclass
 class Memory:
     """What one run has seen. It is evidence and patience, never progress: a run that loses it only looks again."""
@@ -78,7 +42,8 @@ class Memory:
     """Steps, by reason, whose write the API server refused."""
     decisions: dict[Entry, Decision] = field(default_factory=dict)
     since: dict[Entry, datetime] = field(default_factory=dict)
-    started: datetime = field(default_factory=lambda: datetime.now(UTC))
+    started: datetime = _NEVER
+    """When the loop began, by its clock. Outside a loop, nothing counts as written since."""
 
     def note(self, decision: Decision, now: datetime) -> None:
         last = self.decisions.get(decision.entry)

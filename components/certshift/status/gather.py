@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
+from certshift.engine.live import Live
 from certshift.engine.run import Run
 from certshift.engine.subjects import needs_of, subjects_of
 from certshift.errors import ClusterError
@@ -24,7 +25,7 @@ def gather(
     """`label` marks what the stack owns. Only the right to read is needed."""
     view = cache.view()
     _require_crds(World(view, datetime.now(UTC), label, settings, intents))
-    decisions = Run(cache, label, settings, intents).preview().wanted
+    decisions = Run(Live(cache), label, settings, intents).preview().wanted
     world = World(view, datetime.now(UTC), label, settings, intents)
     items = inventory(world)
     probes = list(dict.fromkeys(probe for item in items if isinstance(item, Kept) for probe in item.servers))

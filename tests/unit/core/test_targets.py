@@ -4,8 +4,9 @@ from datetime import UTC, datetime
 
 from certshift.kube.kinds import CRD, Kind
 from certshift.kube.writes import manifest
-from certshift.planning import Entry, Snapshot, World
+from certshift.planning import Entry, World
 from certshift.planning.targets import Target, merged
+from tests.support.snapshot import Snapshot
 
 KIND = Kind("example.com/v1", "Database", "databases")
 TLS = {"security": {"tls": True}}

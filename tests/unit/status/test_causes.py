@@ -2,7 +2,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from certshift.planning import Snapshot
 from tests.support.authorities import issue
 from tests.support.statuses import CA, ROOT, certificate, issued_object, issuer, judged, said, stored, verdicts
 
@@ -100,8 +99,4 @@ def test_an_issuer_that_now_has_another_ca():
 
 @pytest.mark.parametrize(("hidden", "reason"), [("Issuer", "CertificateNotReady"), ("Secret", "IssuerNotReady")])
 def test_what_the_user_may_not_read_is_not_called_missing(hidden, reason):
-    class Limited(Snapshot):
-        def can_list(self, kind, namespace=None, name=None):
-            return kind.name != hidden
-
-    assert verdicts(judged(WAITING, BROKEN, cluster=Limited)) == [("critical", reason)]
+    assert verdicts(judged(WAITING, BROKEN, hidden=[hidden])) == [("critical", reason)]

@@ -8,12 +8,13 @@ from certshift.engine.subjects import rotation_steps
 from certshift.errors import InputError
 from certshift.etcd import planner as etcd
 from certshift.pki import planner as issuers
-from certshift.planning import Snapshot, World
+from certshift.planning import World
 from certshift.planning.inventory import Sighting
 from certshift.status.gather import assess, inventory
 from certshift.status.report import Thresholds
 from tests.support.etcd import PAUSED, FakeCluster, reuse_one_key
 from tests.support.fake_pki import FakePki
+from tests.support.snapshot import Snapshot
 from tests.support.statuses import verdicts
 
 

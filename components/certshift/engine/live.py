@@ -1,0 +1,122 @@
+"""The loop's edges on a real cluster: threads, sleep and the API server."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from certshift.engine.events import record_event
+from certshift.kube.cache import Cache
+from certshift.kube.client import RefusedError
+from certshift.kube.objects import Obj, name_of, namespace_of
+from certshift.kube.writes import Create, Write
+from certshift.planning import Act, Entry, Probe
+
+_WORKERS = 8
+_TICK_SECONDS = 0.1
+_LULL_SECONDS = 0.05
+_REST_PER_WORK = 12
+_LONGEST_REST_SECONDS = 1.5
+
+
+class Live:
+    def __init__(self, cache: Cache) -> None:
+        self.cluster = cache
+        self.clock = _Clock(cache.changed)
+
+    @contextmanager
+    def phase(self, cancelled: Callable[[], bool]) -> Iterator[tuple["_Writer", "_Prober"]]:
+        # Events have threads of their own, so that no step waits behind them.
+        writers, recorders, probers = map(ThreadPoolExecutor, (_WORKERS, 2, _WORKERS * 2))
+        try:
+            yield _Writer(self.cluster, writers, recorders, cancelled), _Prober(self.cluster, probers)
+        finally:
+            for pool in (writers, recorders):
+                pool.shutdown(wait=not cancelled(), cancel_futures=cancelled())
+            probers.shutdown(wait=False, cancel_futures=True)
+
+
+@dataclass(frozen=True)
+class _Writer:
+    cache: Cache
+    writers: Executor
+    recorders: Executor
+    cancelled: Callable[[], bool]
+
+    def run_all(self, steps: Sequence[Callable[[], None]]) -> None:
+        for future in [self.writers.submit(step) for step in steps]:
+            while futures.wait([future], _TICK_SECONDS).not_done:
+                if self.cancelled():
+                    return
+            future.result()
+
+    def write(self, write: Write) -> Obj | None:
+        client, kind, obj = self.cache.client, write.kind, write.obj
+        try:
+            stored = client.write(write)
+        except RefusedError as error:
+            if error.code != 409 and (error.code != 404 or isinstance(write, Create)):
+                raise
+            self.cache.record(kind, obj, client.get(kind, namespace_of(obj), name_of(obj)))
+            return None
+        self.cache.record(kind, obj, stored)
+        return stored or obj
+
+    def announce(self, entry: Entry, act: Act, obj: Obj) -> None:
+        self.recorders.submit(record_event, self.cache.client, entry, act, obj)
+
+
+class _Prober:
+    """Runs each probe once at a time. Unless the loop waits for its results, it pauses longer after each."""
+
+    def __init__(self, cache: Cache, pool: Executor) -> None:
+        self._cache, self._pool = cache, pool
+        self._running: dict[Probe[Any], Future[Any]] = {}
+        self._runs: Counter[Probe[Any]] = Counter()
+        self._due: dict[Probe[Any], float] = {}
+
+    def start(self, probes: Sequence[Probe[Any]]) -> None:
+        for probe in probes:
+            if probe not in self._running and self._due.get(probe, 0) <= time.monotonic():
+                self._running[probe] = self._pool.submit(probe.run, self._cache.client)
+                self._running[probe].add_done_callback(lambda _: self._cache.changed.set())
+
+    def results(self, *, wait: bool) -> Iterator[tuple[Probe[Any], Any]]:
+        for probe in [probe for probe, future in self._running.items() if wait or future.done()]:
+            self._runs[probe] += 1
+            self._due[probe] = 0 if wait else time.monotonic() + min(0.2 * self._runs[probe], 2)
+            yield probe, self._running.pop(probe).result()
+
+
+class _Clock:
+    def __init__(self, changed: threading.Event) -> None:
+        self._changed, self._longest_rest = changed, 0.0
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    @contextmanager
+    def planning(self) -> Iterator[None]:
+        self._changed.clear()
+        before = time.thread_time()
+        yield
+        self._longest_rest = min((time.thread_time() - before) * _REST_PER_WORK, _LONGEST_REST_SECONDS)
+
+    def rest(self, *, idle: bool) -> None:
+        if idle:
+            self._changed.wait(max(_TICK_SECONDS, self._longest_rest))
+        # A round for each change of a burst would take a small machine from the controllers that are making it.
+        latest = time.monotonic() + self._longest_rest
+        while (left := latest - time.monotonic()) > 0:
+            self._changed.clear()
+            if not self._changed.wait(min(left, _LULL_SECONDS)):
+                return
