@@ -8,10 +8,10 @@ from cryptography import x509
 
 from certshift.adopt.hosts import Host
 from certshift.certs.kinds import CERTIFICATE, GROUP
-from certshift.certs.material import Material, chain_fault, covers, read_material, signed_by
+from certshift.certs.material import Material, chain_fault, covers, material_in, signed_by
 from certshift.gateway.observe.topology import Listener
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of, describe, dig
+from certshift.kube.objects import Obj, annotations_of, describe, dig, owners_of
 from certshift.pki.issuers import find_issuer, issuer_kind, signing_certificates
 from certshift.pki.lifetimes import DEFAULT_DURATION, in_words
 from certshift.pki.sources import IssuerRef, PrivateKey
@@ -50,10 +50,7 @@ class Certificates:
             return Source(provided, notes=notes)
         if host.own_set and place != (host.namespace, f"{listener.parent.name}-listener-tls"):
             return Source(provided, notes=notes)
-        said = certificate["spec"]["issuerRef"]
-        ref = IssuerRef.model_construct(
-            kind=said.get("kind") or "Issuer", name=said["name"], group=said.get("group") or GROUP
-        )
+        ref = IssuerRef.of(certificate)
         if self._stays_in_place(certificate, ref, place[0], host):
             why = f"{ref} signs only in namespace {place[0]}, so {describe(certificate)} goes on renewing it there."
             return Source(provided, notes=[*notes, why])
@@ -82,7 +79,7 @@ class Certificates:
         if namespace == host.namespace or not issuer_kind(ref, self._world).namespaced:
             return False
         # The Gateway's annotation keeps a Certificate only for as long as a listener names its Secret.
-        owners = {owner["kind"] for owner in certificate["metadata"].get("ownerReferences") or []}
+        owners = {owner["kind"] for owner in owners_of(certificate)}
         if "Gateway" in owners and host.listener and host.listener.hostname == host.hostname:
             return False
         here, there = (find_issuer(ref, each, self._world) for each in (namespace, host.namespace))
@@ -99,9 +96,7 @@ class Certificates:
         return next(fitting, listener.secrets[0])
 
     def _material(self, place: tuple[str, str]) -> Material | None:
-        secret = self._world.cluster.get(TLS_SECRET, *place)
-        material = read_material(secret) if secret else None
-        return material if isinstance(material, Material) else None
+        return material_in(self._world.cluster.get(TLS_SECRET, *place))
 
     def _certificate_of(self, namespace: str, secret: str) -> Obj | None:
         """Without the right to list them this fails: every Secret would pass for the user's own."""

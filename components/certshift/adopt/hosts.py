@@ -8,7 +8,7 @@ from certshift.gateway.observe.topology import NAME_LABEL, Listener, Parent, Rou
 from certshift.gateway.spec.kinds import LISTENER_SET
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.gateway.spec.records import GatewayRecord
-from certshift.kube.objects import Obj, dig, labels_of, name_of
+from certshift.kube.objects import Obj, dig, labels_of, name_of, owners_of
 from certshift.planning.records import STACK_LABEL
 
 _NEBARI_APP = "NebariApp"
@@ -28,7 +28,7 @@ class Host:
     @property
     def names(self) -> list[str]:
         """Keys for the stack file, the best first."""
-        owners = (owner for route in self.routes for owner in route.obj["metadata"].get("ownerReferences") or [])
+        owners = (owner for route in self.routes for owner in owners_of(route.obj))
         labels = self.hostname.replace("*", "wildcard").split(".")
         short = next((owner["name"] for owner in owners if owner["kind"] == _NEBARI_APP), labels[0])
         return [short, "-".join(labels), "-".join([*labels, str(self.port)])]
@@ -154,6 +154,6 @@ def own_settings(host: Host) -> Obj:
         backends = [ref for rule in route.obj["spec"].get("rules") or [] for ref in rule.get("backendRefs") or []]
         if backends and _stack_of(route.obj) and name_of(route.obj) == name_of(host.own_set):
             settings["service"] = {"name": backends[0]["name"], "port": backends[0].get("port")}
-    for owner in (host.own_set["metadata"].get("ownerReferences") or [])[:1]:
+    for owner in owners_of(host.own_set)[:1]:
         settings["owner"] = {key: owner[key] for key in ("apiVersion", "kind", "name")}
     return settings

@@ -76,6 +76,10 @@ def fingerprint(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
 
 
+def common_names(name: x509.Name) -> list[str]:
+    return [str(each.value) for each in name.get_attributes_for_oid(x509.NameOID.COMMON_NAME)]
+
+
 def dns_names(certificate: x509.Certificate) -> tuple[str, ...]:
     try:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value

@@ -13,8 +13,10 @@ from certshift.kube.objects import (
     controller_of,
     describe,
     dig,
+    is_deleting,
     labels_of,
     name_of,
+    nest,
     owner_reference,
 )
 from certshift.kube.writes import Patch, ensure, manifest
@@ -134,7 +136,7 @@ def _resource_refusal(cluster: Cluster) -> Hold | None:
     if target is None or resource is None:
         return None
     live, fields = target.live(world), _fields(cluster, "")
-    if live and not fields and resource.spec is None and not live["metadata"].get("deletionTimestamp"):
+    if live and not fields and resource.spec is None and not is_deleting(live):
         return None
     return target.refusal(fields, world)
 
@@ -193,10 +195,7 @@ def _fields(cluster: Cluster, files: str) -> Obj:
     resource = cluster.intent.spec.resource
     if resource is None or resource.pod_annotations is None:
         return resource.tls if resource else {}
-    restart: Obj = {FILES_ANNOTATION: files}
-    for key in reversed(resource.pod_annotations.split(".")[1:]):
-        restart = {key: restart}
-    return overlay(resource.tls, restart)
+    return overlay(resource.tls, nest([*resource.pod_annotations.split(".")[1:], FILES_ANNOTATION], files))
 
 
 def _configure(cluster: Cluster, identity: Identity) -> Pending | None:

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from pydantic import TypeAdapter, ValidationError
-
 from certshift.cluster import names
 from certshift.cluster.model import ClusterSpec
 from certshift.kube.kinds import Kind
@@ -11,7 +9,8 @@ from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.certificates import certificate_manifest
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import Intent, World
-from certshift.values import DnsLabel, fit_name
+from certshift.planning.targets import name_from_key
+from certshift.values import fit_name
 
 _USAGES = ("digital signature", "key encipherment", "client auth")
 
@@ -25,11 +24,7 @@ class ClusterIntent(Intent):
     @staticmethod
     def of(key: str, spec: ClusterSpec, issuers: IssuerLookup) -> "ClusterIntent":
         """Raises ValueError for a mistake that only shows beside the issuer or the key."""
-        try:
-            name = spec.name or TypeAdapter(DnsLabel).validate_python(key)
-        except ValidationError:
-            raise ValueError(f"the key {key!r} cannot be a Kubernetes name; give the cluster's `name`") from None
-        intent = ClusterIntent(key=key, spec=spec, name=name, issuer=issuers(spec.issuer))
+        intent = ClusterIntent(key=key, spec=spec, name=spec.name or name_from_key(key), issuer=issuers(spec.issuer))
         intent.issuer.check_leaf("the server certificate", spec.server.duration, spec.server.renew_before)
         intent.issuer.check_leaf("the client certificate", spec.client.duration, spec.client.renew_before)
         if intent.server_secret == intent.client_secret:

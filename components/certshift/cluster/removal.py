@@ -7,7 +7,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.cluster.identity import CLUSTER_LABEL, Cluster
 from certshift.cluster.intent import ClusterIntent
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
-from certshift.kube.objects import Obj, describe, labels_of
+from certshift.kube.objects import Obj, describe, is_deleting, labels_of
 from certshift.kube.writes import Delete
 from certshift.planning import Act, Decision, Done, Step, Wait, World
 from certshift.planning.records import is_ours
@@ -33,7 +33,7 @@ def _remove(cluster: Cluster) -> Step:
         what = f"{describe(live)} and its certificates" if live else f"the certificates of {cluster}"
         if hold := world.deletion_hold(intent.entry, what):
             return replace(hold, fix=f"{hold.fix}. To rename the entry, give the new one name: {intent.name}")
-        if present := [obj for obj in found if not obj["metadata"].get("deletionTimestamp")]:
+        if present := [obj for obj in found if not is_deleting(obj)]:
             message = f"Deleting {', '.join(map(describe, present))}"
             return Act("Deleting", message, [Delete(kind, obj) for obj in present])
         return Wait("Deleting", f"{describe(found[0])} is being deleted")

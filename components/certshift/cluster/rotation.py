@@ -8,7 +8,7 @@ from certshift.cluster.leases import ClientRecord, live_leases
 from certshift.cluster.servers import check_servers, server_pods
 from certshift.kube.kinds import CONFIG_MAP
 from certshift.kube.objects import describe, dig
-from certshift.kube.writes import Patch
+from certshift.kube.writes import annotate
 from certshift.pki.authority import Authority, Loaded
 from certshift.pki.lifetimes import in_words
 from certshift.planning import Act, Hold, Pending, Wait, World
@@ -77,7 +77,7 @@ def _give_time(cluster: Cluster, identity: Identity, patience: timedelta) -> Act
     assert trust is not None
     if record is None or record.digest != identity.digest:
         annotations = FilesRecord(digest=identity.digest, since=now).annotations()
-        write = Patch(CONFIG_MAP, trust, {"metadata": {"annotations": annotations}})
+        write = annotate(CONFIG_MAP, trust, annotations)
         return Act("TimingReload", f"Giving {cluster} {in_words(patience)} to load its files", [write])
     if now < record.since + patience:
         return Wait("ReloadTime", f"what cannot be seen has until {record.since + patience:%F %T} UTC to reload")

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from certshift.cluster.identity import FILES_ANNOTATION, Cluster, Identity
 from certshift.kube.kinds import POD, SECRET, SERVICE
-from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of, selects
+from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleting, labels_of, name_of, selects
 from certshift.planning import Hold, Wait
+from certshift.planning.workloads import is_finished
 from certshift.probes.grpc_call import GrpcProbe
 from certshift.probes.reach import Endpoint, is_ready, pod_port
 from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
@@ -19,12 +20,8 @@ _FIXES = {
 
 def server_pods(cluster: Cluster) -> list[Obj]:
     selector = dig(_service(cluster), "spec", "selector")
-    return [
-        pod
-        for pod in (cluster.world.cluster.list(POD, cluster.intent.spec.namespace) if selector else ())
-        if selects({"matchLabels": selector}, pod["metadata"].get("labels") or {})
-        and dig(pod, "status", "phase") not in ("Succeeded", "Failed")
-    ]
+    pods = cluster.world.cluster.list(POD, cluster.intent.spec.namespace) if selector else ()
+    return [pod for pod in pods if selects({"matchLabels": selector}, labels_of(pod)) and not is_finished(pod)]
 
 
 def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold:
@@ -94,7 +91,7 @@ def server_endpoints(cluster: Cluster, pods: list[Obj]) -> list[tuple[Endpoint, 
         return Wait("NoServers", why) if spec.resource and spec.resource.spec is not None else Verdict(False, why)
     rotating = cluster.authority is not None and cluster.authority.phase != "stable"
     # A pod that is not ready may come back with what it has, so a rotation does not pass it by.
-    chosen = [pod for pod in pods if not pod["metadata"].get("deletionTimestamp") and (rotating or is_ready(pod))]
+    chosen = [pod for pod in pods if not is_deleting(pod) and (rotating or is_ready(pod))]
     if not chosen:
         return Wait("NoServers", f"{describe(service)} has no ready pod")
     return [

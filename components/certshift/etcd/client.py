@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cryptography import x509
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from certshift.certs.material import Material, allows, material_in, read_material
+from certshift.certs.material import Material, allows, common_names, material_in, read_material
 from certshift.etcd.authority import Authority
 from certshift.etcd.find import Found
 from certshift.kube.objects import Obj, dig, secret_value
@@ -45,7 +45,7 @@ class Stored:
 
     @property
     def common_name(self) -> str | None:
-        return next((str(each.value) for each in self.leaf.subject.get_attributes_for_oid(NameOID.COMMON_NAME)), None)
+        return next(iter(common_names(self.leaf.subject)), None)
 
     @property
     def written(self) -> datetime | None:

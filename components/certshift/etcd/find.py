@@ -14,7 +14,7 @@ from certshift.etcd.kinds import (
 )
 from certshift.etcd.model import EtcdIntent
 from certshift.kube.kinds import SECRET, Kind
-from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of
+from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, owners_of
 from certshift.planning import Hold, World
 
 _EKS_ANYWHERE_DOMAIN = "anywhere.eks.amazonaws.com"
@@ -74,7 +74,7 @@ def is_eks_anywhere(namespace: str, *objects: Obj | None) -> bool:
 
 
 def _marks(obj: Obj) -> list[str]:
-    owners = [ref["apiVersion"] for ref in obj["metadata"].get("ownerReferences") or []]
+    owners = [ref["apiVersion"] for ref in owners_of(obj)]
     managers = [entry.get("manager", "") for entry in obj["metadata"].get("managedFields") or []]
     return [*labels_of(obj), *annotations_of(obj), *owners, *managers]
 
@@ -118,7 +118,7 @@ def _belonging(intent: EtcdIntent, kind: Kind, reference: Obj | None, world: Wor
     def belongs(obj: Obj) -> bool:
         if reference:
             return reference.get("kind", kind.name) == kind.name and reference.get("name") == name_of(obj)
-        owners = [ref["name"] for ref in obj["metadata"].get("ownerReferences") or [] if ref["kind"] == "Cluster"]
+        owners = [ref["name"] for ref in owners_of(obj) if ref["kind"] == "Cluster"]
         return intent.cluster in (labels_of(obj).get(CLUSTER_NAME_LABEL), *owners)
 
     return [obj for obj in world.cluster.list(kind, intent.spec.namespace) if belongs(obj)]

@@ -1,6 +1,6 @@
 """Renewal by cert-manager, for an external etcd that etcdadm does not manage."""
 
-from certshift.certs.kinds import CERTIFICATE, GROUP
+from certshift.certs.kinds import CERTIFICATE
 from certshift.etcd.authority import Authority
 from certshift.etcd.client import Due, Stored
 from certshift.etcd.find import Found
@@ -18,10 +18,7 @@ def renew(due: Due | None, found: Found, authority: Authority, stored: Stored | 
         return step
     certificate = found.certificate
     assert certificate
-    reference = certificate["spec"]["issuerRef"]
-    ref = found.intent.issuer or IssuerRef(
-        kind=reference.get("kind") or "Issuer", name=reference["name"], group=reference.get("group") or GROUP
-    )
+    ref = found.intent.issuer or IssuerRef.of(certificate)
     leaf = issued_leaf(certificate, found.intent.entry, world)
     pending = leaf if isinstance(leaf, Wait | Hold) else None
     if pending is None and due is None:

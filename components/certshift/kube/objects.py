@@ -1,7 +1,7 @@
 """Reading Kubernetes objects, which are plain dictionaries. Nothing here or in a planner changes one in place."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,11 @@ def dig(value: Any, *path: str) -> Any:
             return None
         value = value.get(key)
     return value
+
+
+def nest(path: Sequence[str], value: Any) -> Obj:
+    """The object that has this value at a path."""
+    return {path[0]: nest(path[1:], value) if path[1:] else value}
 
 
 def name_of(obj: Obj) -> str:
@@ -39,8 +44,16 @@ def describe(obj: Obj) -> str:
     return f"{obj['kind']} {namespace + '/' if namespace else ''}{name_of(obj)}"
 
 
+def is_deleting(obj: Obj) -> bool:
+    return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def owners_of(obj: Obj) -> list[Obj]:
+    return obj["metadata"].get("ownerReferences") or []
+
+
 def controller_of(obj: Obj) -> Obj | None:
-    return next((ref for ref in obj["metadata"].get("ownerReferences") or [] if ref.get("controller")), None)
+    return next((ref for ref in owners_of(obj) if ref.get("controller")), None)
 
 
 def owner_reference(owner: Obj) -> Obj:

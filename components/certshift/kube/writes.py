@@ -1,5 +1,6 @@
 """Guarded writes, as data. Each applies only to the version of the object that the planner saw."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from certshift.kube.kinds import Kind
@@ -34,6 +35,10 @@ Write = Create | Patch | Delete
 def manifest(kind: Kind, namespace: str | None, name: str, metadata: Obj | None = None, **body: object) -> Obj:
     place = {"name": name, "namespace": namespace} if kind.namespaced else {"name": name}
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": place | (metadata or {}), **body}
+
+
+def annotate(kind: Kind, obj: Obj, annotations: Mapping[str, str | None]) -> Patch:
+    return Patch(kind, obj, {"metadata": {"annotations": annotations}})
 
 
 def ensure(kind: Kind, live: Obj | None, wanted: Obj) -> list[Write]:

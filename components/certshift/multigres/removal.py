@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from certshift.certs.kinds import CLUSTER_ISSUER
+from certshift.kube.objects import is_deleting
 from certshift.kube.writes import Delete
 from certshift.multigres import issuer, kinds
 from certshift.multigres.model import MultigresIntent
@@ -20,7 +21,7 @@ def remove(world: World) -> Iterator[Decision]:
 
 def _next_deletion(view: View) -> Pending | None:
     world, live, alias = view.world, view.live, issuer.find_alias(view.world)
-    if live and is_ours(live, world.stack) and not live["metadata"].get("deletionTimestamp"):
+    if live and is_ours(live, world.stack) and not is_deleting(live):
         deletion = Act("DeletingCluster", f"Deleting {view}", [Delete(kinds.MULTIGRES_CLUSTER, live)])
         return world.deletion_hold(view.intent.entry, f"{view} and its databases") or deletion
     if (

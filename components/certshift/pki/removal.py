@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
-from certshift.kube.objects import Obj, describe, labels_of, name_of
+from certshift.kube.objects import Obj, describe, name_of
 from certshift.kube.writes import Delete
 from certshift.pki.ca_model import CaRecord
 from certshift.pki.ca_objects import CA_LABEL
 from certshift.pki.ca_setup import Ca
 from certshift.planning import Act, Done, Hold
+from certshift.planning.deletion import delete_first, made_for
 from certshift.planning.records import is_ours
 
 _CA_SECRET = SECRET.labelled(CA_LABEL)
@@ -35,19 +36,8 @@ def remove(ca: Ca) -> Act | Hold | Done:
 
 
 def _delete_first(ca: Ca, kinds: tuple[Kind, ...], kept: Collection[str], reason: str) -> Act | None:
-    """One kind at a time: cert-manager makes a Secret again while its Certificate exists."""
-    for kind in kinds:
-        if found := [obj for obj in _owned(ca, kind) if name_of(obj) not in kept]:
-            message = f"Deleting {', '.join(map(describe, found))}"
-            return Act(reason, message, [Delete(kind, obj) for obj in found])
-    return None
+    def doomed(kind: Kind) -> list[Obj]:
+        made = made_for(CA_LABEL, ca.objects.name, kind, ca.objects.namespace, ca.world)
+        return [obj for obj in made if name_of(obj) not in kept]
 
-
-def _owned(ca: Ca, kind: Kind) -> list[Obj]:
-    return [
-        obj
-        for obj in ca.world.cluster.list(kind, ca.objects.namespace if kind.namespaced else None)
-        if is_ours(obj, ca.world.stack)
-        and labels_of(obj).get(CA_LABEL) == ca.objects.name
-        and not obj["metadata"].get("deletionTimestamp")
-    ]
+    return delete_first(reason, kinds, doomed)

@@ -26,6 +26,13 @@ class IssuerRef(Model):
     longest_leaf: Duration | None = None
     """For a private CA, the longest lifetime that cannot outlast the signer."""
 
+    @staticmethod
+    def of(certificate: Obj) -> "IssuerRef":
+        """The one that a Certificate on the cluster names, with cert-manager's defaults."""
+        ref = certificate["spec"]["issuerRef"]
+        kind, group = ref.get("kind") or "Issuer", ref.get("group") or GROUP
+        return IssuerRef.model_construct(kind=kind, name=ref["name"], group=group)
+
     def as_reference(self) -> Obj:
         return {"group": self.group, "kind": self.kind, "name": self.name}
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import TypeAdapter, ValidationError
 
 from certshift.kube.kinds import CRD, Kind
-from certshift.kube.objects import Obj, contains, controller_of, describe, merge_patch, without_nulls
+from certshift.kube.objects import Obj, contains, controller_of, describe, is_deleting, merge_patch, without_nulls
 from certshift.kube.schema import schema_of, unknown_fields
 from certshift.kube.writes import Create, Patch, manifest
 from certshift.planning.intent import Intent
@@ -49,7 +49,7 @@ class Target:
         live = self.live(world)
         if live is None and self.spec is None:
             return Hold("ClusterNotFound", f"{self} does not exist", "correct namespace and name, or give a spec")
-        if live and live["metadata"].get("deletionTimestamp"):
+        if live and is_deleting(live):
             return Hold("ClusterDeleting", f"{self} is being deleted", "wait until it is gone")
         if live and (owner := controller_of(live)):
             cause = f"{self} is controlled by {owner['kind']} {owner['name']}, which would undo any change"
@@ -113,10 +113,10 @@ class TargetIntent(Intent):
         return str(self.target)
 
 
-def name_from_key(key: str) -> str:
+def name_from_key(key: str, form: Any = DnsLabel) -> str:
     """The object's name, for an entry that gives none."""
     try:
-        return TypeAdapter(DnsLabel).validate_python(key)
+        return TypeAdapter[str](form).validate_python(key)
     except ValidationError:
         raise ValueError(f"{key!r} cannot be an object's name, so the entry needs `name`") from None
 

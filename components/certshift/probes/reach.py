@@ -11,7 +11,7 @@ from pydantic import model_validator
 
 from certshift.errors import ClusterError
 from certshift.kube.kinds import POD, SERVICE
-from certshift.kube.objects import Obj, dig, name_of
+from certshift.kube.objects import Obj, dig, is_deleting, name_of
 from certshift.values import Address, Model, split_address
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ def reach(client: "Client", endpoint: Endpoint) -> Iterator[Reached | Unreachabl
 def is_ready(pod: Obj) -> bool:
     conditions = dig(pod, "status", "conditions") or []
     ready = any((found["type"], found["status"]) == ("Ready", "True") for found in conditions)
-    return ready and not pod["metadata"].get("deletionTimestamp")
+    return ready and not is_deleting(pod)
 
 
 def pod_port(service: Obj, port: int, pod: Obj) -> int | None:

@@ -32,12 +32,9 @@ def stored_certificates(secret: Manifest) -> "tuple[x509.Certificate, ...]":
     pem = secret.secret_bytes("tls.crt")[1]
     if not pem:
         return ()
-    from certshift.certs.material import read_certificates
+    from certshift.certs.material import certificates_in
 
-    try:
-        return read_certificates(pem)
-    except ValueError:
-        return ()
+    return certificates_in(pem)
 
 
 def names_of(source: Manifest) -> list[str] | None:

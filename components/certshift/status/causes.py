@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST, GROUP
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST
 from certshift.certs.material import Material, read_material
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Obj, annotations_of, condition, controller_of, describe, dig, name_of, namespace_of
@@ -28,13 +28,6 @@ def _certificate_name(request: Obj) -> str | None:
 
 def _owner_name(obj: Obj) -> str | None:
     return (controller_of(obj) or {}).get("name")
-
-
-def issuer_ref(certificate: Obj) -> IssuerRef:
-    ref = certificate["spec"]["issuerRef"]
-    return IssuerRef.model_construct(
-        kind=ref.get("kind") or "Issuer", name=ref["name"], group=ref.get("group") or GROUP
-    )
 
 
 def _conditions(obj: Obj) -> dict[str, Obj]:
@@ -72,7 +65,7 @@ class Issuance:
 
     def _issuer(self, certificate: Obj) -> tuple[Obj | None, bool]:
         """The issuer, and whether it could be looked for."""
-        ref, namespace = issuer_ref(certificate), namespace_of(certificate)
+        ref, namespace = IssuerRef.of(certificate), namespace_of(certificate)
         kind = issuer_kind(ref, self._world)
         readable = self._world.cluster.can_list(kind, namespace if kind.namespaced else None, ref.name)
         return find_issuer(ref, namespace, self._world) if readable else None, readable
@@ -149,7 +142,7 @@ class Issuance:
     def _issuer_faults(self, certificate: Obj) -> list[tuple[str, str, str]]:
         issuer, readable = self._issuer(certificate)
         if issuer is None:
-            missing = "IssuerNotFound", f"{issuer_ref(certificate)} does not exist", "create it, or correct issuerRef"
+            missing = "IssuerNotFound", f"{IssuerRef.of(certificate)} does not exist", "create it, or correct issuerRef"
             return [missing] if readable else []
         ready = _conditions(issuer).get("Ready", {})
         own = [("IssuerNotReady", _said(issuer, ready), "repair the issuer")] if ready.get("status") == "False" else []

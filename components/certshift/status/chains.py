@@ -1,15 +1,20 @@
 """Following a certificate to its root by signatures, and judging each link by the share of its life that is left."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.x509.oid import NameOID
 
-from certshift.certs.material import dns_names, fingerprint, key_type, read_certificates, signed_by
+from certshift.certs.material import (
+    certificates_in,
+    common_names,
+    dns_names,
+    fingerprint,
+    key_type,
+    signed_by,
+)
 from certshift.status.report import Link, Severity, Thresholds
 
 _LONGEST = 10
@@ -33,14 +38,13 @@ def chain_of(leaf: x509.Certificate, pools: Sequence[bytes]) -> list[x509.Certif
 @lru_cache(maxsize=256)
 def _by_subject(pem: bytes) -> dict[x509.Name, list[x509.Certificate]]:
     found: dict[x509.Name, list[x509.Certificate]] = {}
-    with suppress(ValueError):
-        for certificate in read_certificates(pem):
-            found.setdefault(certificate.subject, []).append(certificate)
+    for certificate in certificates_in(pem):
+        found.setdefault(certificate.subject, []).append(certificate)
     return found
 
 
 def short_name(name: x509.Name) -> str:
-    return next((str(each.value) for each in name.get_attributes_for_oid(NameOID.COMMON_NAME)), name.rfc4514_string())
+    return next(iter(common_names(name)), name.rfc4514_string())
 
 
 def link(certificate: x509.Certificate, now: datetime, thresholds: Thresholds, issued: datetime | None = None) -> Link:

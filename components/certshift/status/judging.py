@@ -9,9 +9,10 @@ from cryptography import x509
 from certshift.certs.material import Material, covers, dns_names, read_certificates, read_material, signed_by
 from certshift.kube.objects import Obj, describe, name_of, secret_value
 from certshift.pki.authority import first_certificate
+from certshift.pki.sources import IssuerRef
 from certshift.planning import World
 from certshift.planning.inventory import Kept, Sighting
-from certshift.status.causes import Issuance, issuer_ref
+from certshift.status.causes import Issuance
 from certshift.status.chains import chain_of, link, short_name, time_left
 from certshift.status.report import CertificateStatus, Finding, Link, Served, Thresholds
 
@@ -39,7 +40,7 @@ def judge(kept: Kept, issuance: Issuance, thresholds: Thresholds, world: World) 
         namespace=kept.namespace,
         secret=kept.secret,
         certificate=name_of(certificate) if certificate else None,
-        issuer=str(issuer_ref(certificate)) if certificate else short_name(leaf.issuer) if leaf else "",
+        issuer=str(IssuerRef.of(certificate)) if certificate else short_name(leaf.issuer) if leaf else "",
         dns_names=dns_names(leaf) if leaf else (),
         chain=tuple(links),
         served=served,
@@ -112,7 +113,7 @@ def _other_signer(leaf: x509.Certificate, signers: bytes, certificate: Obj) -> F
     return Finding(
         severity="warning",
         reason="SignerChanged",
-        cause=f"{issuer_ref(certificate)} now signs with another CA than the one that signed {describe(certificate)}",
+        cause=f"{IssuerRef.of(certificate)} now signs with another CA than the one that signed {describe(certificate)}",
         fix="finish the rotation, or reissue it once its peers trust the new CA; cert-manager will not",
     )
 

@@ -1,7 +1,7 @@
 """TemporalClusterClients: a certificate for each caller."""
 
 from certshift.kube.kinds import SECRET
-from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
+from certshift.kube.objects import Obj, describe, dig, is_deleting, name_of, namespace_of
 from certshift.kube.writes import Create, Delete
 from certshift.planning import Act, Hold, Wait
 from certshift.planning.records import is_ours, owned_labels
@@ -46,11 +46,7 @@ def make_clients(view: View) -> Act | None:
 
 
 def own_clients(view: View) -> list[Obj]:
-    return [
-        client
-        for client in live_clients(view)
-        if is_ours(client, view.world.stack) and not client["metadata"].get("deletionTimestamp")
-    ]
+    return [client for client in live_clients(view) if is_ours(client, view.world.stack) and not is_deleting(client)]
 
 
 def delete_clients(clients: list[Obj], view: View) -> Act | Hold | None:
@@ -91,7 +87,5 @@ def client_warnings(view: View) -> list[str]:
 
 def _refers_here(client: Obj, view: View) -> bool:
     reference = dig(client, "spec", "clusterRef") or {}
-    return (reference.get("namespace") or namespace_of(client), reference.get("name")) == (
-        view.namespace,
-        view.intent.name,
-    )
+    namespace = reference.get("namespace") or namespace_of(client)
+    return namespace == view.namespace and reference.get("name") == view.intent.name

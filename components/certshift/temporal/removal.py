@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
-from certshift.kube.objects import Obj
+from certshift.kube.objects import is_deleting
 from certshift.kube.writes import Delete
 from certshift.planning import Act, Decision, Pending, World
+from certshift.planning.deletion import delete_first
 from certshift.planning.records import is_ours
 from certshift.temporal import clients, seeding
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS
@@ -23,7 +24,7 @@ def remove(world: World) -> Iterator[Decision]:
 
 def _next_deletion(view: View) -> Pending | None:
     world, live = view.world, view.live
-    made = live is not None and is_ours(live, world.stack) and not live["metadata"].get("deletionTimestamp")
+    made = live is not None and is_ours(live, world.stack) and not is_deleting(live)
     hold = world.deletion_hold(view.intent.entry, f"{view} and its CA")
     if made and hold:
         return hold
@@ -42,16 +43,15 @@ def _delete_unused_secrets(view: View) -> Pending | None:
         *map(hierarchy.server, features),
         *map(hierarchy.client, BUILT_IN_CLIENTS),
     ]
-    secrets: list[Obj] = []
-    certificates: list[Obj] = []
-    for member in everyone:
-        secret = view.secret(member.secret)
-        if secret and member not in hierarchy.members and is_ours(secret, view.world.stack):
-            secrets.append(secret)
-            certificates += filter(None, [view.certificate(member.certificate)])
-    if certificates:
-        # They would go with their cluster in time, but until then cert-manager would make the Secrets again.
-        orphans = [Delete(CERTIFICATE, certificate) for certificate in certificates]
-        return Act("DeletingSecrets", f"Deleting the unused Certificates of {view}", orphans)
-    writes = [Delete(SECRET, secret) for secret in secrets]
-    return Act("DeletingSecrets", f"Deleting the unused Secrets of {view}", writes) if writes else None
+    unused = [
+        member
+        for member in everyone
+        if (secret := view.secret(member.secret))
+        and member not in hierarchy.members
+        and is_ours(secret, view.world.stack)
+    ]
+    found = {
+        CERTIFICATE: [view.certificate(member.certificate) for member in unused],
+        SECRET: [view.secret(member.secret) for member in unused],
+    }
+    return delete_first("DeletingSecrets", found, lambda kind: list(filter(None, found[kind])), ", which nothing uses")

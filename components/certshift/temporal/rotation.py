@@ -8,7 +8,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material, chain_fault, fingerprint
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import annotations_of, dig, name_of
-from certshift.kube.writes import Patch
+from certshift.kube.writes import Patch, annotate
 from certshift.pki.leaves import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Wait
 from certshift.planning.steps import together
@@ -156,4 +156,4 @@ def _is_current(spec: dict[str, object], member: Member) -> bool:
 def _write(record: CaRecord, reason: str, message: str, view: View) -> Act:
     secret = view.secret(view.present.root.secret)
     assert secret is not None
-    return Act(reason, message, [Patch(SECRET, secret, {"metadata": {"annotations": record.annotations()}})])
+    return Act(reason, message, [annotate(SECRET, secret, record.annotations())])

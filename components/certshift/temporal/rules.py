@@ -6,8 +6,9 @@ The component, the policy pack and `certshift check` all judge with these functi
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeGuard
 
+from certshift.kube.objects import dig
 from certshift.pki.lifetimes import SHORTEST_DURATION, SHORTEST_RENEW_BEFORE
 from certshift.values import format_duration, parse_duration
 
@@ -26,7 +27,7 @@ DEFAULT_DURATIONS = {
 DEFAULT_REFRESH_INTERVAL = timedelta(hours=1)
 _FEATURE_OF_LEAF = {INTERNODE: "internode", FRONTEND: "frontend", CLIENTS: "frontend"}
 
-Mtls = Mapping[str, Any]
+Mtls = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def frontend_faults(mtls: Mtls | None) -> list[Fault]:
 
 def duration_faults(mtls: Mtls | None) -> list[Fault]:
     """Durations that cannot be read, that cert-manager refuses, or under which a child outlives its parent."""
-    if mtls is None or not uses_cert_manager(mtls):
+    if not uses_cert_manager(mtls):
         return []
     return list(_unreadable(mtls)) or list(_out_of_range(mtls))
 
@@ -66,13 +67,13 @@ def overlap_faults(mtls: Mtls | None) -> list[Fault]:
 
     Empty while there are `duration_faults`, which come first.
     """
-    if mtls is None or not uses_cert_manager(mtls) or duration_faults(mtls):
+    if not uses_cert_manager(mtls) or duration_faults(mtls):
         return []
     lives, faults = lifetimes(mtls), []
     for parent, child in _generations(lives):
         left, used = lead_time(mtls, lives[parent]), lives[child] - lead_time(mtls, lives[child])
         # The operator's own defaults miss by 20 hours in 3.3 years, at a root renewal that needs a window anyway.
-        is_default = _written(mtls, "renewBefore") is None and all(
+        is_default = dig(mtls, "renewBefore") is None and all(
             lives[tier] == DEFAULT_DURATIONS[tier] for tier in (parent, child)
         )
         if left < used and not is_default:
@@ -86,7 +87,7 @@ def overlap_faults(mtls: Mtls | None) -> list[Fault]:
 
 def refresh_warnings(mtls: Mtls | None) -> list[Fault]:
     """Advice only: the block is valid, but the servers may read a renewed certificate too late."""
-    if mtls is None or not uses_cert_manager(mtls) or duration_faults(mtls):
+    if not uses_cert_manager(mtls) or duration_faults(mtls):
         return []
     interval, lead = _read(mtls, "refreshInterval") or DEFAULT_REFRESH_INTERVAL, shortest_lead_time(mtls)
     if interval < lead:
@@ -97,13 +98,13 @@ def refresh_warnings(mtls: Mtls | None) -> list[Fault]:
     return [Fault("RefreshTooSlow", "refreshInterval", cause, f"set refreshInterval well below {_short(lead)}")]
 
 
-def uses_cert_manager(mtls: Mtls | None) -> bool:
-    return isinstance(mtls, Mapping) and mtls.get("provider") in (None, "", "cert-manager")
+def uses_cert_manager(mtls: Mtls | None) -> TypeGuard[Mtls]:
+    return isinstance(mtls, dict) and mtls.get("provider") in (None, "", "cert-manager")
 
 
 def is_enabled(mtls: Mtls | None, feature: str) -> bool:
     """Whether `internode` or `frontend` is on."""
-    return _written(mtls, feature, "enabled") is True
+    return dig(mtls, feature, "enabled") is True
 
 
 def lifetimes(mtls: Mtls) -> dict[str, timedelta]:
@@ -170,14 +171,8 @@ def _overlap_fix(mtls: Mtls, parent: str, child: str) -> str:
     return "leave renewBefore out, so that each tier is renewed with a third of its life left"
 
 
-def _written(mtls: Any, *path: str) -> Any:
-    for key in path:
-        mtls = mtls.get(key) if isinstance(mtls, Mapping) else None
-    return mtls
-
-
 def _read(mtls: Mtls, *path: str) -> timedelta | None:
-    text = _written(mtls, *path)
+    text = dig(mtls, *path)
     return None if text is None else parse_duration(str(text), days=False)
 
 

@@ -6,15 +6,14 @@ the final Secret: cert-manager would mark it as another issuer's, and reissue it
 
 from datetime import timedelta
 
-from cryptography import x509
-
 from certshift.certs.kinds import CERTIFICATE, ISSUER
-from certshift.certs.material import chain_fault, key_type, read_material, signed_by
+from certshift.certs.material import chain_fault, common_names, key_type, read_material, signed_by
 from certshift.kube.kinds import SECRET
-from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of
-from certshift.kube.writes import Create, Delete, Patch, ensure, manifest
+from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
+from certshift.kube.writes import Create, Delete, annotate, ensure, manifest
 from certshift.pki.leaves import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Wait
+from certshift.planning.deletion import delete_first, made_for
 from certshift.planning.records import is_ours, name_taken, owned_labels
 from certshift.planning.steps import together
 from certshift.temporal import rules
@@ -61,8 +60,7 @@ def unfit(secret: Obj | None, member: Member, view: View, *, staged: bool = Fals
     expected = {_CERTIFICATE_NAME: member.certificate, "cert-manager.io/issuer-name": member.issuer}
     if not staged and any(marks.get(key, value) != value for key, value in expected.items()):
         return "cert-manager issued it for another Certificate"
-    subjects = [name.value for name in leaf.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)]
-    if (subjects, set(material.names)) != ([member.common_name], set(member.dns_names)):
+    if (common_names(leaf.subject), set(material.names)) != ([member.common_name], set(member.dns_names)):
         return "its names are not those that the operator asks for"
     if key_type(leaf) != (_KEY["algorithm"], _KEY["size"]):
         return "its key is not RSA 4096"
@@ -80,18 +78,11 @@ def unfit(secret: Obj | None, member: Member, view: View, *, staged: bool = Fals
 
 
 def remove_staging(view: View) -> Act | None:
-    """Certificates go first, or cert-manager would make their Secrets again."""
-    for kind in (CERTIFICATE, ISSUER, SECRET.labelled(STAGING_LABEL)):
-        found = [
-            obj
-            for obj in view.world.cluster.list(kind, view.namespace)
-            if is_ours(obj, view.world.stack)
-            and labels_of(obj).get(STAGING_LABEL) == view.intent.name
-            and not obj["metadata"].get("deletionTimestamp")
-        ]
-        if found:
-            return Act("RemovingStaging", f"Deleting the staging {kind.name}s", [Delete(kind, obj) for obj in found])
-    return None
+    return delete_first(
+        "RemovingStaging",
+        (CERTIFICATE, ISSUER, SECRET.labelled(STAGING_LABEL)),
+        lambda kind: made_for(STAGING_LABEL, view.intent.name, kind, view.namespace, view.world),
+    )
 
 
 def _obstacle(member: Member, view: View) -> Hold | None:
@@ -158,7 +149,7 @@ def _note_generation(view: View) -> Act | None:
     record = CaRecord(generation=spec.generation, intermediate_generation=spec.intermediate_generation)
     if secret is None or (CaRecord.read(secret) or CaRecord()) == record:
         return None
-    write = Patch(SECRET, secret, {"metadata": {"annotations": record.annotations()}})
+    write = annotate(SECRET, secret, record.annotations())
     return Act("SeedingSecrets", f"Noting the generation on {describe(secret)}", [write])
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from certshift.kube.objects import Obj, dig
+from certshift.kube.objects import Obj, dig, nest
 from certshift.kube.schema import declares
 
 Path = tuple[str, ...]
@@ -50,12 +49,6 @@ LAYOUTS: dict[str, tuple[Layout, ...]] = {
     ),
     "ValkeyNode": (Layout(1, ("spec", "tls"), "certificate"), Layout(3, ("spec", "tls"), "certificates")),
 }
-
-
-def nest(path: Path, value: Any) -> Obj:
-    for key in reversed(path[1:]):
-        value = {key: value}
-    return {path[0]: value}
 
 
 def layout_for(kind: str, generation: int = NEWEST) -> Layout:

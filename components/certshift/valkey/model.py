@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, dig, without_nulls
@@ -13,7 +13,7 @@ from certshift.pki.certificates import certificate_manifest
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
 from certshift.planning import Intent
 from certshift.planning.records import owned_labels
-from certshift.planning.targets import Target, merged
+from certshift.planning.targets import Target, merged, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.valkey import rules
 from certshift.valkey.fields import LAYOUTS, layout_for
@@ -110,10 +110,7 @@ class ValkeyIntent(Intent):
 
     @classmethod
     def of(cls, key: str, spec: ValkeySpec, issuer: IssuerLookup) -> "ValkeyIntent":
-        try:
-            name = TypeAdapter(ObjectName).validate_python(spec.name or key)
-        except ValidationError:
-            raise ValueError(f"{key!r} cannot be the name of a {spec.kind}; give `name`") from None
+        name = spec.name or name_from_key(key, ObjectName)
         issuers = {}
         for slot, source in (spec.certificates.by_slot() if spec.certificates else {}).items():
             if issued := source.cert_manager:

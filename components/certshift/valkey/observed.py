@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from certshift.kube.kinds import DEPLOYMENT, POD, SECRET, STATEFUL_SET
-from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of, selects
+from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of, owners_of, selects
 from certshift.planning import Hold, World
 from certshift.probes.reach import is_ready
 from certshift.valkey.fields import Layout, installed_layout
@@ -21,7 +21,7 @@ def mounted_secret(holder: Obj) -> str | None:
 
 
 def _owner_uids(obj: Obj) -> set[str]:
-    return {reference["uid"] for reference in obj["metadata"].get("ownerReferences") or []}
+    return {reference["uid"] for reference in owners_of(obj)}
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
-from certshift.kube.objects import Obj, describe, dig, labels_of, name_of
-from certshift.kube.writes import Delete, Patch, Write
+from certshift.kube.objects import Obj, describe, dig, is_deleting, labels_of, name_of
+from certshift.kube.writes import Delete, Patch, Write, annotate
 from certshift.planning import Act, Decision, Done, Hold, Step, Wait, World
 from certshift.planning.records import STACK_LABEL, is_ours
 from certshift.valkey.contents import Contents, read_contents, unusable
@@ -39,7 +39,7 @@ def _remove(seen: Observed) -> Step:
     live = seen.live
     if live is None:
         return delete_unused(seen, ()) or Done("Removed", f"{seen} and its certificates are gone.")
-    if live["metadata"].get("deletionTimestamp"):
+    if is_deleting(live):
         return Wait("Deleting", f"{seen} is being deleted")
     if _is_made_here(seen):
         hold = seen.world.deletion_hold(seen.intent.entry, f"{seen} and its data")
@@ -110,6 +110,6 @@ def _let_go(seen: Observed, live: Obj) -> Step | None:
     writes: list[Write] = [Patch(CERTIFICATE, each, unlabel) for each in certificates]
     writes = writes or [Patch(MADE_SECRET, each, {"metadata": _NO_STACK}) for each in made(seen, MADE_SECRET)]
     if record and not writes:
-        writes = [Patch(seen.intent.kind, live, {"metadata": {"annotations": {TlsRecord.annotation: None}}})]
+        writes = [annotate(seen.intent.kind, live, {TlsRecord.annotation: None})]
     message = f"Letting go of {', '.join(describe(write.obj) for write in writes)}"
     return Act("Releasing", message, writes) if writes else None

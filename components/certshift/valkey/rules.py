@@ -104,15 +104,6 @@ def operator_owned_config(manifest: Obj) -> list[Fault]:
     ]
 
 
-def faults(manifest: Obj, generation: int = NEWEST) -> list[Fault]:
-    return [*old_field_paths(manifest, generation), *empty_secret_names(manifest), *operator_owned_config(manifest)]
-
-
-def has_tls(manifest: Obj) -> bool:
-    """Whether the manifest asks for TLS, in any generation's fields."""
-    return any(dig(manifest, *layout.block) is not None for layout in _layouts(manifest))
-
-
 def _layouts(manifest: Obj) -> tuple[Layout, ...]:
     ours = str(manifest.get("apiVersion")).startswith(f"{GROUP}/")
     return LAYOUTS.get(str(manifest.get("kind")), ()) if ours else ()

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 
-from certshift.kube.objects import Obj, dig, merge_patch
+from certshift.kube.objects import Obj, dig, merge_patch, nest
 from certshift.kube.writes import Create, Patch, Write, manifest
 from certshift.planning import Hold
 from certshift.planning.records import owned_labels
 from certshift.planning.targets import AppliedSpec, merged
-from certshift.valkey.fields import nest
 from certshift.valkey.observed import Observed
 from certshift.valkey.record import Loadout, TlsRecord
 from certshift.valkey.reloading import RELOAD_KEY, Reloading, configured

@@ -69,7 +69,7 @@ def stack(issuer=None, key="orders", **cluster):
         (stack({"privateCA": {"root": {"renewBefore": "30d"}}}), "give the root a renewBefore of 3650d or more"),
         (stack({"privateCA": {"intermediate": {"duration": "100d"}}}), "the server certificate lasts 90d"),
         (stack(client={"duration": "2000d"}), "could outlive the intermediate of issuers.internal"),
-        (stack(key="Orders DB"), "give the cluster's `name`"),
+        (stack(key="Orders DB"), "the entry needs `name`"),
         (stack(server={"name": "*.prod.svc"}), "is a wildcard"),
         (stack(server={"secretName": "a"}, client={"secretName": "a"}), "must differ"),
         (stack(method="Check"), "not a full gRPC method name"),

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from certshift.valkey import rules
-from certshift.valkey.fields import LAYOUTS, layout_for
+from certshift.valkey.fields import LAYOUTS, NEWEST, layout_for
 
 NAMED = {"secretName": "tls"}
 GEN1 = {"tls": {"certificate": NAMED}}
@@ -15,6 +15,11 @@ def manifest(spec, kind="ValkeyCluster"):
     return {"apiVersion": "valkey.io/v1alpha1", "kind": kind, "metadata": {"name": "cache"}, "spec": spec}
 
 
+def all_faults(written, generation=NEWEST):
+    old = rules.old_field_paths(written, generation)
+    return old + rules.empty_secret_names(written) + rules.operator_owned_config(written)
+
+
 def found(faults):
     return [(fault.reason, fault.field) for fault in faults]
 
@@ -23,8 +28,7 @@ def found(faults):
 @pytest.mark.parametrize("generation", [1, 2, 3])
 def test_each_generation_accepts_its_own_field(kind, generation):
     written = manifest(layout_for(kind, generation).patch({"server": "tls"})["spec"], kind)
-    assert rules.faults(written, generation) == []
-    assert rules.has_tls(written)
+    assert all_faults(written, generation) == []
 
 
 @pytest.mark.parametrize(
@@ -38,7 +42,7 @@ def test_each_generation_accepts_its_own_field(kind, generation):
     ],
 )
 def test_a_field_of_another_generation_is_one_fault(spec, kind, generation, reason, field, words):
-    faults = rules.faults(manifest(spec, kind), generation)
+    faults = all_faults(manifest(spec, kind), generation)
     assert found(faults) == [(reason, field)]
     assert words in str(faults[0])
 
@@ -66,8 +70,8 @@ def test_only_the_keys_that_the_operator_sets_are_refused():
 
 
 def test_other_kinds_and_unknown_values_give_no_fault():
-    assert rules.faults(manifest(GEN1) | {"apiVersion": "example.com/v1"}) == []
-    assert rules.faults(manifest({"networking": {"tls": {"certificates": object()}}, "config": object()})) == []
+    assert all_faults(manifest(GEN1) | {"apiVersion": "example.com/v1"}) == []
+    assert all_faults(manifest({"networking": {"tls": {"certificates": object()}}, "config": object()})) == []
 
 
 KEYS = st.sampled_from(["tls", "networking", "certificate", "certificates", "server", "secretName", "config", "port"])
@@ -76,5 +80,5 @@ KEYS = st.sampled_from(["tls", "networking", "certificate", "certificates", "ser
 @given(st.recursive(st.none() | st.text(max_size=2) | st.integers(), lambda inner: st.dictionaries(KEYS, inner)))
 def test_any_spec_is_judged_without_an_error_or_a_repeat(spec):
     for kind in LAYOUTS:
-        faults = rules.faults(manifest(spec, kind))
+        faults = all_faults(manifest(spec, kind))
         assert len(set(faults)) == len(faults)
