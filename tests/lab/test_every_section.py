@@ -2,16 +2,10 @@
 
 import base64
 import json
-from contextlib import ExitStack
 
-from certshift_lab import crds
-from certshift_lab.manifests import CERT_MANAGER_NAMESPACE, CLUSTER_ISSUER, SECRET
-from certshift_lab.operator_sites import MultigresSite, TemporalSite
-from certshift_lab.seed import stack_config
-from certshift_lab.stand_ins.etcd_site import EtcdSite
-from certshift_lab.stand_ins.etcdadm import StandInEtcdadm
-from certshift_lab.valkey_site import KEYS, ValkeySite
-from tests.support.crds import BEST_CRD_ROOT
+from certshift_lab.manifests import CERT_MANAGER_NAMESPACE, SECRET
+from certshift_lab.valkey_site import KEYS
+from tests.support.every_section import every_section
 
 SECTIONS = ("apps", "multigres", "temporal", "valkey", "etcd")
 
@@ -23,28 +17,8 @@ def outcomes(project):
 
 
 def test_every_section_in_one_stack(lab, site, project, tmp_path):
-    for system in ("multigres", "temporal", "cluster-api", "etcdadm"):
-        crds.install(lab.kube, system, BEST_CRD_ROOT)
-    with ExitStack() as running:
-        running.callback(lab.kube.delete, *CLUSTER_ISSUER, None, "supabase-issuer")
-        orders = running.enter_context(MultigresSite(lab))
-        orders.start()
-        flow = running.enter_context(TemporalSite(lab, server=False))
-        flow.start()
-        cache = running.enter_context(ValkeySite(lab, tmp_path, crd_root=BEST_CRD_ROOT))
-        cache.add_cluster("cache", "cache-tls")
-        edge = EtcdSite(lab.kube)
-        edge.create("https://127.0.0.1:1", days_left=30)
-        StandInEtcdadm(edge).reconcile()
+    with every_section(site, tmp_path) as (config, orders, flow, cache, edge):
         stale = edge.serial
-
-        config = stack_config(site, site.add_apps("grafana")) | edge.config(rollControlPlane=False)
-        config["issuers"]["internal"] = {"privateCA": {"generation": 1}}
-        config["multigres"] = {"orders": {"namespace": orders.namespace, "issuer": "internal", "allowDisruption": True}}
-        both = {"internode": True, "frontend": True, "allowDisruption": True}
-        config["temporal"] = {"flow": {"namespace": flow.namespace, "probe": {"statusOnly": True}, **both}}
-        issued = {"server": {"certManager": {"issuer": "internal"}}}
-        config["valkey"] = {"cache": {"namespace": cache.namespace, "certificates": issued}}
         project.configure(config)
         written = project.preview().output + project.up().output + json.dumps(project.state())
         found = outcomes(project)

@@ -1,7 +1,6 @@
 """Routes of every shape, and apps on a shared listener."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 
 import pytest
 
@@ -10,6 +9,7 @@ from certshift_lab.load import Load
 from certshift_lab.manifests import GATEWAY, HTTP_ROUTE
 from certshift_lab.waiting import until
 from tests.support.scene import Scene, all_in, outcomes
+from tests.support.shared_listener import keep_http2, share_listener
 
 pytestmark = pytest.mark.both_gateways
 
@@ -83,28 +83,6 @@ def test_odd_routes_move_and_never_answer_for_another_host(site, admitted):
     spec, annotations, _ = moved["HTTPRoute", also_http.namespace, also_http.route]
     assert [ref.get("sectionName") for ref in spec["parentRefs"]] == ["certshift", "http"]
     assert (spec["hostnames"], annotations) == ([also_http.hostname], {})
-
-
-def share_listener(site, hostname, *names):
-    """Apps whose routes are all on one listener with a wildcard certificate."""
-    site.add_certificate("wildcard", "wildcard-tls", "*.shared.lab.test")
-    site.add_listener(manifests.https_listener("https", hostname, "wildcard-tls"))
-    apps = [replace(site.name_app(name), hostname=f"{name}.shared.lab.test") for name in names]
-    for app in apps:
-        site.add_backend(app.namespace, app.service)
-        site.kube.apply(
-            manifests.http_route(app.namespace, app.route, app.hostname, app.service, site.parent_ref("https"))
-        )
-    site.wait_until_served(*apps)
-    return apps
-
-
-def keep_http2(site):
-    target = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": site.name}
-    spec = {"targetRefs": [target], "tls": {"alpnProtocols": ["h2", "http/1.1"]}}
-    site.kube.apply(
-        manifests.manifest("gateway.envoyproxy.io/v1alpha1", "ClientTrafficPolicy", site.namespace, "alpn", spec=spec)
-    )
 
 
 @pytest.mark.drain("2s")
