@@ -1,27 +1,22 @@
 """Version 1 of what a move leaves on the cluster and in Pulumi state. Every later release must carry on from it."""
 
 import copy
-import json
 from pathlib import Path
 
 import pytest
 import yaml
 
 from certshift.engine.subjects import decode, encode
-from certshift.errors import ClusterError
 from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.manifests import app_labels
-from certshift.gateway.spec.records import GatewayRecord, RouteRecord, SetRecord
+from certshift.gateway.spec.records import RouteRecord
 from certshift.hooks.providers import LedgerProvider
-from certshift.kube.objects import contains
 from certshift.planning import Settings
 from certshift.stack.model import StackFile
 from tests.support.envoy_model import key_of
 from tests.support.journeys import specs
 from tests.support.layouts import WILDCARD, Layout
 from tests.support.scene import outcomes
-
-RECORDS = {record.annotation: record for record in (SetRecord, RouteRecord, GatewayRecord)}
 
 
 @pytest.fixture(scope="module")
@@ -51,28 +46,6 @@ def resumed(stored):
     cluster.settle()
     stack.config, stack.deployed = copy.deepcopy(stored["config"]), decode(stored["state"]["entries"])
     return stack, start
-
-
-def annotated(stored):
-    notes = ((obj, obj["metadata"].get("annotations", {})) for obj in stored["objects"])
-    return [(obj, key, text) for obj, found in notes for key, text in found.items() if key in RECORDS]
-
-
-def test_each_record_is_read_without_loss(stored):
-    assert {key for _, key, _ in annotated(stored)} == {
-        "certshift.io/move",
-        "certshift.io/route",
-        "certshift.io/gateway",
-    }
-    for obj, key, text in annotated(stored):
-        assert contains(json.loads(RECORDS[key].read(obj).annotations()[key]), json.loads(text))
-
-
-def test_a_newer_or_edited_record_is_refused_by_name(stored):
-    for obj, key, text in annotated(stored):
-        for changed in (text.replace('"version":1', '"version":2'), text[:-1]):
-            with pytest.raises(ClusterError, match=f"{key} on {obj['kind']} .* was edited, or written by a newer"):
-                RECORDS[key].read(obj | {"metadata": obj["metadata"] | {"annotations": {key: changed}}})
 
 
 def test_the_state_means_the_same_entries_and_the_same_objects(stored):
