@@ -30,12 +30,15 @@ def _values(reason, module, tree):
             return {text}
         case ast.Name(id=name) if name.isupper():
             return {getattr(module, name)}
+        case ast.Attribute(value=ast.Name(id="Reason"), attr=name):
+            return {module.Reason[name].value}
         case ast.Attribute(attr="reason"):
             return set()  # It passes on a reason that is given elsewhere.
         case ast.Subscript():
             pairs = (node for node in ast.walk(tree) if isinstance(node, ast.Tuple) and len(node.elts) == 2)
-            firsts = (getattr(pair.elts[0], "value", None) for pair in pairs)
-            return {text for text in firsts if isinstance(text, str) and text.startswith("Secret")}
+            firsts = (pair.elts[0] for pair in pairs if isinstance(pair.elts[0], ast.Constant | ast.Attribute))
+            texts = (getattr(module.Reason, each.attr, "") if hasattr(each, "attr") else each.value for each in firsts)
+            return {str(text) for text in texts if isinstance(text, str) and text.startswith("Secret")}
     raise AssertionError(f"{module.__name__}, line {reason.lineno}: write the reason so that it can be found")
 
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509 import verification
 
 from certshift.kube.objects import Obj, describe, secret_value
-from certshift.planning import Hold
+from certshift.planning import Hold, Reason
 
 # Some public roots have the serial number 0, which is nothing that a user can mend.
 warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive", module=r"certshift\.")
@@ -162,7 +162,7 @@ def _read_material(*encoded: str) -> Material | tuple[str, str]:
         leaf = next((certificate for certificate in chain if certificate.public_key() == public), None)
     except (ValueError, UnsupportedAlgorithm) as error:
         return "SecretInvalid", str(error)
-    return Material(leaf, chain, ca) if leaf else ("SecretKeyMismatch", "tls.key is not the key of tls.crt")
+    return Material(leaf, chain, ca) if leaf else (Reason.SECRET_KEY_MISMATCH, "tls.key is not the key of tls.crt")
 
 
 def serving_material(secret: Obj, hostnames: Sequence[str], now: datetime) -> Material | Hold:
@@ -175,7 +175,7 @@ def serving_material(secret: Obj, hostnames: Sequence[str], now: datetime) -> Ma
         return Hold("SecretInvalid", f"In {what}, tls.crt does not begin with the key's certificate", "put it first")
     if missing := [hostname for hostname in hostnames if not covers(material.names, hostname)]:
         return Hold(
-            "SecretWrongHost",
+            Reason.SECRET_WRONG_HOST,
             f"The certificate in {what} is for {', '.join(material.names) or 'no DNS name'}, not {missing[0]}",
             "use a certificate for that name",
         )

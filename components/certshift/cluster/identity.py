@@ -23,7 +23,7 @@ from certshift.kube.writes import Patch, ensure, manifest
 from certshift.pki.authority import Authority, read_authority
 from certshift.pki.issuers import issuer_not_ready
 from certshift.pki.leaves import follow_signer, issued_leaf
-from certshift.planning import Act, Entry, Hold, Pending, Wait, World
+from certshift.planning import Act, Entry, Hold, Pending, Reason, Wait, World
 from certshift.planning.records import name_taken, owned_labels
 from certshift.planning.targets import Target, overlay
 from certshift.values import short_hash
@@ -87,8 +87,8 @@ def establish(cluster: Cluster) -> Identity | Pending:
     if intent.issuer.made_by and authority is None:
         maker = cluster.world.last_decision(Entry("issuers", intent.issuer.made_by))
         if maker and isinstance(maker.step, Hold):
-            return Hold("IssuerNotReady", f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
-        return Wait("IssuerPending", f"{intent.issuer} is being set up")
+            return Hold(Reason.ISSUER_NOT_READY, f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
+        return Wait(Reason.ISSUER_PENDING, f"{intent.issuer} is being set up")
     if step := (_publish(cluster, authority.bundle) if authority else None) or _issue(cluster):
         return step
     identity = _verify(cluster)
@@ -112,7 +112,7 @@ def _obstacle(cluster: Cluster) -> Hold | None:
     for found in filter(None, certificates):
         if not (contains(found["spec"]["issuerRef"], intent.issuer.as_reference()) or intent.spec.allow_disruption):
             return Hold(
-                "DisruptionNotAllowed",
+                Reason.DISRUPTION_NOT_ALLOWED,
                 f"{describe(found)} is from {found['spec']['issuerRef']['name']}, and under {intent.issuer} servers "
                 "and clients would refuse each other until all had reloaded",
                 "set allowDisruption: true; or keep the issuer, and raise its generation for a new root",
@@ -127,7 +127,7 @@ def _not_ours(found: Obj, cluster: Cluster) -> Hold | None:
         return Hold("OwnedByController", cause, "choose another secretName")
     other = labels_of(found).get(CLUSTER_LABEL)
     if not taken and other != cluster.intent.name:
-        return Hold("NameTaken", f"{describe(found)} belongs to another entry", "choose another secretName")
+        return Hold(Reason.NAME_TAKEN, f"{describe(found)} belongs to another entry", "choose another secretName")
     return taken
 
 
@@ -206,13 +206,13 @@ def _configure(cluster: Cluster, identity: Identity) -> Pending | None:
     switching = live is not None and not target.has(spec.resource.tls, world)
     if switching and not spec.allow_disruption:
         return Hold(
-            "DisruptionNotAllowed",
+            Reason.DISRUPTION_NOT_ALLOWED,
             f"The certificates are ready, but {target} is running with other TLS fields, and its old and new pods "
             "may refuse each other while they roll",
             "set allowDisruption: true",
         )
     message = f"Writing the TLS fields of {target}" if switching else f"Rolling the pods of {target} onto new files"
-    return target.write(_fields(cluster, identity.server_files), "WritingTlsFields", message, world)
+    return target.write(_fields(cluster, identity.server_files), Reason.WRITING_TLS_FIELDS, message, world)
 
 
 def _hand_over(cluster: Cluster) -> Act | None:

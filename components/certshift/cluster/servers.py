@@ -5,16 +5,17 @@ from dataclasses import replace
 from certshift.cluster.identity import FILES_ANNOTATION, Cluster, Identity
 from certshift.kube.kinds import POD, SECRET, SERVICE
 from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleting, labels_of, name_of, selects
-from certshift.planning import Hold, Wait
+from certshift.planning import Hold, Reason, Wait
 from certshift.planning.workloads import is_finished
 from certshift.probes.grpc_call import GrpcProbe
+from certshift.probes.grpc_causes import CERTIFICATE_REFUSED
 from certshift.probes.reach import Endpoint, is_ready, pod_port
 from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 
-_FIXES = {
-    "NoTls": "turn TLS on in the servers, with resource.tls or by yourself, or correct the port",
-    "Unreachable": "start the server, or correct the port",
-    "NoReply": "look at the server's log",
+_FIXES: dict[str, str] = {
+    Reason.NO_TLS: "turn TLS on in the servers, with resource.tls or by yourself, or correct the port",
+    Reason.UNREACHABLE: "start the server, or correct the port",
+    Reason.NO_REPLY: "look at the server's log",
 }
 
 
@@ -50,8 +51,8 @@ def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold
 
 def _unless_overdue(cluster: Cluster, wait: Wait) -> Wait | Hold:
     intent = cluster.intent
-    waited = cluster.world.waited(intent.entry, wait.reason)
-    if wait.reason == "Probing" or waited <= intent.spec.server.reload_time.total_seconds():
+    waited = cluster.world.lasted(intent.entry, wait)
+    if wait.reason == Reason.PROBING or waited <= intent.spec.server.reload_time.total_seconds():
         return wait
     mount = (
         f"have the servers load Secret {intent.server_secret} and trust ConfigMap {intent.trust_name}; if they read "
@@ -119,13 +120,13 @@ def _check(cluster: Cluster, probe: GrpcProbe) -> Verdict | Wait | Hold:
     more = [expect_refusal(anonymous, world)]
     if authority and authority.new_witness and authority.old_witness:
         trusting = expect_answer(replace(probe, client_secret=authority.new_witness), world)
-        if isinstance(trusting, Wait) and trusting.reason.startswith("Client"):
+        if isinstance(trusting, Wait) and trusting.reason in CERTIFICATE_REFUSED:
             trusting = Wait("TrustNotLoaded", f"{probe.endpoint} does not trust the new root yet", trusting.probes)
         more.append(trusting)
         # A root whose key was lost has no witness.
         if authority.phase == "narrow" and world.cluster.get(SECRET, *authority.old_witness):
             refusing = expect_refusal(replace(probe, client_secret=authority.old_witness), world)
-            if isinstance(refusing, Wait) and refusing.reason == "StillAccepted":
+            if isinstance(refusing, Wait) and refusing.reason == Reason.STILL_ACCEPTED:
                 refusing = Wait("TrustNotLoaded", f"{probe.endpoint} still trusts the other root", refusing.probes)
             more.append(refusing)
     rest = all_of(more)

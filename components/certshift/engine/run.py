@@ -11,7 +11,7 @@ from certshift.engine.progress import Progress
 from certshift.engine.subjects import rotation_steps, subjects_of
 from certshift.errors import CertshiftError
 from certshift.kube.client import Client
-from certshift.planning import Decision, Hold, Intent, Planner, Report, Settings, World
+from certshift.planning import Decision, Hold, Intent, Planner, Reason, Report, Settings, World
 
 Reports = dict[str, dict[str, Report]]
 """By section, then by name."""
@@ -85,7 +85,7 @@ class Run:
             deadline = max(deadline, clock.monotonic() + _REMOVAL_SECONDS)
             _fail_on_holds(phase(self._remove))
             # What was removed may have stood in the way, such as the old claim on a host.
-            if any(decision.step.reason in ("HostClaimed", "NameTaken") for decision in decisions):
+            if any(decision.step.reason in (Reason.HOST_CLAIMED, Reason.NAME_TAKEN) for decision in decisions):
                 decisions = phase(self._converge)
         else:
             _fail_on_holds(removals)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import StrEnum
 
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
@@ -10,6 +11,7 @@ from certshift.certs.material import Material, allows, common_names, material_in
 from certshift.etcd.authority import Authority
 from certshift.etcd.find import Found
 from certshift.kube.objects import Obj, dig, secret_value
+from certshift.planning import Reason
 from certshift.probes.etcd_signing import ClientPair
 
 _CONTROLLER_LIFETIME = timedelta(days=365)
@@ -17,11 +19,21 @@ _BACKDATING = timedelta(hours=2)
 _CLIENT_USAGES = (ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE)
 
 
+class Renewal(StrEnum):
+    MISSING = "Missing"
+    KEY_MISMATCH = "KeyMismatch"
+    INVALID = "Invalid"
+    FOREIGN_CA = "ForeignCA"
+    EXPIRED = "Expired"
+    EXPIRING = "Expiring"
+    STALE = "Stale"
+
+
 @dataclass(frozen=True)
 class Due:
     """Why a renewal is due."""
 
-    reason: str
+    reason: Renewal
     cause: str
     usable: bool = False
 
@@ -75,20 +87,22 @@ def read_stored(found: Found) -> Stored | None:
 
 def unusable(found: Found, authority: Authority, now: datetime) -> Due | None:
     if found.client_secret is None:
-        return Due("Missing", f"{found.secret_name} does not exist")
+        return Due(Renewal.MISSING, f"{found.secret_name} does not exist")
     material, what = read_material(found.client_secret), f"the certificate in {found.secret_name}"
     if not isinstance(material, Material):
-        return Due("KeyMismatch" if material.reason == "SecretKeyMismatch" else "Invalid", material.cause)
+        return Due(
+            Renewal.KEY_MISMATCH if material.reason == Reason.SECRET_KEY_MISMATCH else Renewal.INVALID, material.cause
+        )
     leaf = material.leaf
     if material.chain[0] != leaf:
-        return Due("KeyMismatch", f"{what} is not paired with its key")
+        return Due(Renewal.KEY_MISMATCH, f"{what} is not paired with its key")
     if not authority.vouches_for(material.chain, now):
-        return Due("ForeignCA", f"{what} is from another CA than etcd's")
+        return Due(Renewal.FOREIGN_CA, f"{what} is from another CA than etcd's")
     if now >= leaf.not_valid_after_utc:
-        return Due("Expired", f"{what} expired on {leaf.not_valid_after_utc:%F}")
+        return Due(Renewal.EXPIRED, f"{what} expired on {leaf.not_valid_after_utc:%F}")
     if leaf.not_valid_before_utc > now + _BACKDATING:
-        return Due("Invalid", f"{what} is not valid until {leaf.not_valid_before_utc:%F}")
-    return None if allows(leaf, *_CLIENT_USAGES) else Due("Invalid", f"{what} is not for client authentication")
+        return Due(Renewal.INVALID, f"{what} is not valid until {leaf.not_valid_before_utc:%F}")
+    return None if allows(leaf, *_CLIENT_USAGES) else Due(Renewal.INVALID, f"{what} is not for client authentication")
 
 
 def expiring(found: Found, stored: Stored, authority: Authority, window: timedelta, now: datetime) -> Due | None:
@@ -96,4 +110,4 @@ def expiring(found: Found, stored: Stored, authority: Authority, window: timedel
     ends = stored.leaf.not_valid_after_utc
     if ends - now > window or authority.expires <= ends:
         return None
-    return Due("Expiring", f"the certificate in {found.secret_name} expires on {ends:%F}", usable=True)
+    return Due(Renewal.EXPIRING, f"the certificate in {found.secret_name} expires on {ends:%F}", usable=True)

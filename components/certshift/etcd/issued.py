@@ -2,7 +2,7 @@
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.etcd.authority import Authority
-from certshift.etcd.client import Due, Stored
+from certshift.etcd.client import Due, Renewal, Stored
 from certshift.etcd.find import Found
 from certshift.kube.objects import describe, dig
 from certshift.kube.writes import ensure
@@ -28,9 +28,9 @@ def renew(due: Due | None, found: Found, authority: Authority, stored: Stored | 
     if pending or due is None:
         return pending
     trusted = _signs_under(ref, found, authority, world)
-    if trusted is False or (trusted is None and due.reason == "ForeignCA"):
+    if trusted is False or (trusted is None and due.reason == Renewal.FOREIGN_CA):
         return _wrong_issuer(ref, authority)
-    if due.reason == "Invalid":
+    if due.reason == Renewal.INVALID:
         return Hold("CertificateUnusable", due.cause, f"correct {describe(certificate)}; it needs `client auth`")
     return reissue(certificate, due.cause, world)
 

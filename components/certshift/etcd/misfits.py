@@ -4,7 +4,7 @@ from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
-from certshift.planning import Hold, Wait, World
+from certshift.planning import Hold, Reason, Wait, World
 
 
 def misfit(found: Found, world: World) -> Wait | Hold | None:
@@ -18,7 +18,9 @@ def _absent(found: Found) -> Hold | None:
         # Cluster API wants an external etcd's Secrets before the Cluster exists.
         if intent.issuer and found.trusted_ca:
             return None
-        return Hold("ClusterNotFound", f"There is no Cluster {intent.identity}", "correct the key or the namespace")
+        return Hold(
+            Reason.CLUSTER_NOT_FOUND, f"There is no Cluster {intent.identity}", "correct the key or the namespace"
+        )
     if spec.etcdadm and not found.etcdadm:
         return Hold("EtcdadmNotFound", f"No EtcdadmCluster belongs to the Cluster {intent.identity}", link)
     if (spec.etcdadm or spec.roll_control_plane) and not found.control_plane:

@@ -16,7 +16,7 @@ from certshift.etcd.proof import prove
 from certshift.etcd.situation import Situation
 from certshift.kube.objects import describe
 from certshift.kube.writes import Patch
-from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
 
 _UNPAUSE_SECONDS = 30
 """AWS's Cluster controller lifts its own pause soon after certshift's is gone."""
@@ -158,7 +158,9 @@ def _follow_roll(now: Situation) -> Pending | None:
         cause = f"{describe(paused)} is paused, not by certshift, so the control plane cannot roll"
         last = now.world.last_decision(entry)
         held = last is not None and isinstance(last.step, Hold)
-        if held or now.world.waited(entry, "ControlPlanePaused") > _UNPAUSE_SECONDS:
-            return Hold("ControlPlanePaused", cause, "have whoever paused it lift the pause; the roll then starts")
-        return Wait("ControlPlanePaused", cause)
+        if held or now.world.waited(entry, Reason.CONTROL_PLANE_PAUSED) > _UNPAUSE_SECONDS:
+            return Hold(
+                Reason.CONTROL_PLANE_PAUSED, cause, "have whoever paused it lift the pause; the roll then starts"
+            )
+        return Wait(Reason.CONTROL_PLANE_PAUSED, cause)
     return Wait("ControlPlaneRolling", f"{plane} is rolling: {left}")

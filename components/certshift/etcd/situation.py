@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from certshift.etcd.authority import Authority
-from certshift.etcd.client import Due, Stored, expiring, read_stored, unusable
+from certshift.etcd.client import Due, Renewal, Stored, expiring, read_stored, unusable
 from certshift.etcd.control_plane import ControlPlane, made_before
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found
@@ -62,7 +62,9 @@ class Situation:
         if signed_in_this_run(found, self.authority, stored, self.world):
             return None
         if self.passed_by:
-            return Due("Stale", f"the certificate in {found.secret_name} is older than the last etcd rollout", True)
+            return Due(
+                Renewal.STALE, f"the certificate in {found.secret_name} is older than the last etcd rollout", True
+            )
         window = found.intent.spec.lifetimes[1]
         if self.by_cert_manager:
             # The issuer decides the lifetime, and a short one would be due again at once.

@@ -9,7 +9,7 @@ from certshift.multigres.checks import client_certificate_missing
 from certshift.multigres.issuer import signing_chain
 from certshift.multigres.view import View
 from certshift.pki.leaves import issued_leaf, reissue
-from certshift.planning import Hold, Pending, Wait
+from certshift.planning import Hold, Pending, Reason, Wait
 from certshift.planning.steps import together
 from certshift.planning.workloads import started_at
 
@@ -34,7 +34,7 @@ def _follow(certificate: Obj, view: View) -> Pending | None:
         return None
     # Start times are whole seconds, and they tell which pods hold the old certificate.
     if any((since := started_at(pod)) and abs(view.world.now - since) < timedelta(seconds=1) for pod in view.pods):
-        return Wait("CertificatePending", "a pod has only just started")
+        return Wait(Reason.CERTIFICATE_PENDING, "a pod has only just started")
     return reissue(certificate, f"{view.intent.issuer} has another signer now", view.world)
 
 

@@ -7,7 +7,7 @@ from certshift.kube.objects import Obj, annotations_of, condition, controller_of
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
-from certshift.planning import Hold, Wait, World
+from certshift.planning import Hold, Reason, Wait, World
 
 _ONE_RECONCILE = timedelta(seconds=10)
 """The operator writes all of a cluster's Certificates in one pass, so one that is this late is not coming."""
@@ -18,7 +18,7 @@ _UPGRADE = "upgrade multigres-operator and its CRDs"
 def refusal(view: View) -> Hold | None:
     spec, live = view.intent.spec, view.live
     if spec.internal_tls and not view.supports("internalTLS"):
-        return Hold("OperatorTooOld", "The installed MultigresCluster CRD has no spec.internalTLS", _UPGRADE)
+        return Hold(Reason.OPERATOR_TOO_OLD, "The installed MultigresCluster CRD has no spec.internalTLS", _UPGRADE)
     if hold := view.intent.target.refusal(view.tls, view.world):
         return hold
     switching = has_internal_tls(live) != spec.internal_tls
@@ -28,7 +28,7 @@ def refusal(view: View) -> Hold | None:
         return hold
     if live and switching and not spec.allow_disruption:
         return Hold(
-            "DisruptionNotAllowed",
+            Reason.DISRUPTION_NOT_ALLOWED,
             f"This would turn {'on' if spec.internal_tls else 'off'} internal mTLS on the running {view}. It has no "
             "mixed mode, so queries fail while old and new pods disagree",
             f"set allowDisruption: true on {view.intent.entry}",
@@ -45,12 +45,12 @@ def client_certificate_missing(view: View) -> Wait | Hold | None:
         return Wait(
             kinds.CLIENT_UNAVAILABLE, f"the operator waits for its own Certificate {name}, which it has not made yet"
         )
-    waited = view.world.waited(view.intent.entry, "OperatorClientPending") > _ONE_RECONCILE.total_seconds()
-    given_up = view.world.waited(view.intent.entry, "OperatorTooOld") > 0
+    waited = view.world.waited(view.intent.entry, Reason.OPERATOR_CLIENT_PENDING) > _ONE_RECONCILE.total_seconds()
+    given_up = view.world.waited(view.intent.entry, Reason.OPERATOR_TOO_OLD) > 0
     if not (waited or given_up or _has_client_certificate(view.live, view.world) is False):
-        return Wait("OperatorClientPending", f"the operator has not made its own Certificate {name} yet")
+        return Wait(Reason.OPERATOR_CLIENT_PENDING, f"the operator has not made its own Certificate {name} yet")
     return Hold(
-        "OperatorTooOld",
+        Reason.OPERATOR_TOO_OLD,
         f"The operator made no client Certificate {view.namespace}/{name} for itself, {_PLAINTEXT}",
         f"{_UPGRADE}, or go back with internalTLS: false; no certificate from elsewhere helps",
     )
@@ -101,7 +101,7 @@ def _known_too_old(view: View) -> Hold | None:
     if not evidence or any(evidence.values()):
         return None
     cause = f"{next(iter(evidence))} has internal mTLS, and the operator made itself no client certificate for it"
-    return Hold("OperatorTooOld", f"{cause}, {_PLAINTEXT}", _UPGRADE)
+    return Hold(Reason.OPERATOR_TOO_OLD, f"{cause}, {_PLAINTEXT}", _UPGRADE)
 
 
 def _certificate_in_the_way(view: View) -> Hold | None:

@@ -15,7 +15,7 @@ from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consumers import certificates_of
 from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Act, Hold, Pending, Wait, World
+from certshift.planning import Act, Hold, Pending, Reason, Wait, World
 from certshift.planning.records import is_ours, owned_labels
 
 ALIAS_OF = "certshift.io/alias-of"
@@ -140,10 +140,10 @@ def _keep_alias(view: View) -> Pending | None:
     message = f"Making ClusterIssuer {DEFAULT_ISSUER} sign as {describe(source)} does"
     if found is None:
         made = manifest(CLUSTER_ISSUER, None, DEFAULT_ISSUER, marks, spec=source["spec"])
-        return Act("AliasingIssuer", message, [Create(CLUSTER_ISSUER, made)])
+        return Act(Reason.ALIASING_ISSUER, message, [Create(CLUSTER_ISSUER, made)])
     if find_alias(world) and (found["spec"], annotations_of(found)[ALIAS_OF]) != (source["spec"], name_of(source)):
         changes = {"metadata": marks, "spec": merge_patch(found["spec"], source["spec"])}
-        return Act("AliasingIssuer", message, [Patch(CLUSTER_ISSUER, found, changes)])
+        return Act(Reason.ALIASING_ISSUER, message, [Patch(CLUSTER_ISSUER, found, changes)])
     step = issuer_not_ready(IssuerRef(name=DEFAULT_ISSUER), view.namespace, world)
     # It has the spec of an issuer that is Ready, so any other status is only behind.
-    return Wait("IssuerPending", f"{describe(found)} is not Ready yet") if step else None
+    return Wait(Reason.ISSUER_PENDING, f"{describe(found)} is not Ready yet") if step else None

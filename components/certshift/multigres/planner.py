@@ -8,7 +8,7 @@ from certshift.multigres.certificates import certificates_step
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.restarts import restart_step
 from certshift.multigres.view import View, has_internal_tls
-from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
 
 
 def converge(world: World) -> Iterator[Decision]:
@@ -19,7 +19,7 @@ def converge(world: World) -> Iterator[Decision]:
 def decide(view: View) -> Decision:
     entry = view.intent.entry
     if hold := checks.refusal(view):
-        doubts = checks.warnings(view) if hold.reason == "DisruptionNotAllowed" and view.intent.issuer else ()
+        doubts = checks.warnings(view) if hold.reason == Reason.DISRUPTION_NOT_ALLOWED and view.intent.issuer else ()
         return Decision(entry, hold, warnings=doubts)
     if not view.intent.spec.internal_tls:
         step = _switch(view) or rollout.mounts_pending(view) or rollout.rollout_pending(view)
@@ -48,7 +48,7 @@ def decide(view: View) -> Decision:
 
 
 def _switch(view: View) -> Pending | None:
-    return view.intent.target.write(view.tls, "Switching", f"Writing the TLS fields of {view}", view.world)
+    return view.intent.target.write(view.tls, Reason.SWITCHING, f"Writing the TLS fields of {view}", view.world)
 
 
 def _unwell_before_switch(view: View) -> Wait | None:
@@ -82,7 +82,7 @@ def _details(view: View) -> dict[str, object]:
 def _preview(step: Pending, view: View) -> str:
     rest = f"wait for every shard, and call each pooler as {view.identity(kinds.POOLER)}."
     if has_internal_tls(view.live):
-        if step.reason not in ("Reissuing", "AliasingIssuer") and view.present_issuer == view.wanted_issuer:
+        if step.reason not in (Reason.REISSUING, Reason.ALIASING_ISSUER) and view.present_issuer == view.wanted_issuer:
             return ""
         chain = issuer.signing_chain(view)
         breaks = (

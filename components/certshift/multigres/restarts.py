@@ -8,7 +8,7 @@ from certshift.multigres import kinds
 from certshift.multigres.calls import pod_probe
 from certshift.multigres.issuer import window_hold
 from certshift.multigres.view import View
-from certshift.planning import Act, Hold, Pending, Wait
+from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.workloads import mounted_secrets, pods_of, started_at
 from certshift.probes.reach import is_ready
 from certshift.values import short_hash
@@ -23,7 +23,7 @@ SPEC_HASH = "multigres.com/spec-hash"
 def restart_step(view: View) -> Pending | None:
     probes = {name_of(pod): probe for pod in view.poolers if (probe := pod_probe(pod, view))}
     if unasked := [probe for probe in probes.values() if not view.world.results(probe)]:
-        return Wait("Probing", "asking each pooler which certificate it serves", unasked)
+        return Wait(Reason.PROBING, "asking each pooler which certificate it serves", unasked)
     served = {name: chain for name, probe in probes.items() if (chain := view.world.results(probe)[-1].served)}
     wanted = view.material(view.identity(kinds.POOLER))
     assert wanted is not None

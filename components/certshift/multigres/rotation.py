@@ -5,7 +5,7 @@ from certshift.multigres.model import MultigresIntent
 from certshift.multigres.planner import decide
 from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.authority import Authority, Loaded
-from certshift.planning import Done, Hold, Wait, World
+from certshift.planning import Done, Hold, Reason, Wait, World
 
 
 def rotation_step(intent: MultigresIntent, authority: Authority, world: World) -> Loaded | Wait | Hold:
@@ -26,7 +26,7 @@ def rotation_step(intent: MultigresIntent, authority: Authority, world: World) -
     if not isinstance(decision.step, Done):
         return Wait(decision.step.reason, decision.step.message)
     if not all((found := view.material(name)) and authority.signed(found.leaf) for name in view.secrets.values()):
-        return Wait("CertificatePending", f"the certificates of {view} are not under the new signer yet")
+        return Wait(Reason.CERTIFICATE_PENDING, f"the certificates of {view} are not under the new signer yet")
     if authority.phase != "narrow" or authority.old_witness is None:
         return Loaded(decision.probed, certificates)
     verdict = calls.verify(view, authority.old_witness)

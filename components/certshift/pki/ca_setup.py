@@ -15,7 +15,7 @@ from certshift.pki.ca_model import CaRecord, Generation, PrivateCA
 from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects
 from certshift.pki.leaves import issued_leaf, reissue
 from certshift.pki.model import IssuerIntent
-from certshift.planning import Act, Hold, Pending, Wait, World
+from certshift.planning import Act, Hold, Pending, Reason, Wait, World
 from certshift.planning.records import name_taken
 from certshift.probes.cert_manager import CertManagerAnswers
 
@@ -114,7 +114,7 @@ def _cert_manager_silent(ca: Ca) -> Wait | Hold | None:
         # A wait is announced once for each reason, and the cause below must be heard.
         return Wait("CheckingCertManager", "checking that cert-manager answers", [probe])
     if results[-1]:
-        return Wait("CertManagerPending", f"cert-manager does not answer yet: {results[-1]}", [probe])
+        return Wait(Reason.CERT_MANAGER_PENDING, f"cert-manager does not answer yet: {results[-1]}", [probe])
     return None
 
 
@@ -128,16 +128,18 @@ def _make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:
     assert live is not None
     ready = condition(live, "Ready")
     if ready is None:
-        doubt = "; is its controller running?" if ca.world.waited(ca.intent.entry, "CertManagerPending") > 5 else ""
-        return Wait("CertManagerPending", f"cert-manager has not judged {describe(live)} yet{doubt}")
+        doubt = (
+            "; is its controller running?" if ca.world.waited(ca.intent.entry, Reason.CERT_MANAGER_PENDING) > 5 else ""
+        )
+        return Wait(Reason.CERT_MANAGER_PENDING, f"cert-manager has not judged {describe(live)} yet{doubt}")
     if ready.true:
         return None
     # The Secret is there, so at first this only means that cert-manager's cache is behind.
-    if ca.world.waited(ca.intent.entry, "IssuerPending") < 30:
-        return Wait("IssuerPending", f"{describe(live)} is not Ready: {ready}")
+    if ca.world.waited(ca.intent.entry, Reason.ISSUER_PENDING) < 30:
+        return Wait(Reason.ISSUER_PENDING, f"{describe(live)} is not Ready: {ready}")
     hint = "set certshift:clusterResourceNamespace to cert-manager's --cluster-resource-namespace"
     fix = hint if kind == CLUSTER_ISSUER else "look at cert-manager's log"
-    return Hold("IssuerPending", f"{describe(live)} is not Ready: {ready}", fix)
+    return Hold(Reason.ISSUER_PENDING, f"{describe(live)} is not Ready: {ready}", fix)
 
 
 def _make_certificate(ca: Ca, wanted: Obj, root: int | None = None) -> Pending | None:

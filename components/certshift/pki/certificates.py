@@ -6,7 +6,7 @@ from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST
 from certshift.kube.objects import Obj, annotations_of, condition, describe, name_of, namespace_of
 from certshift.kube.writes import manifest
 from certshift.pki.sources import CertManager, IssuerRef
-from certshift.planning import Entry, Hold, Wait, World
+from certshift.planning import Entry, Hold, Reason, Wait, World
 from certshift.values import format_duration
 
 _SLOW_SECONDS = 5
@@ -44,15 +44,17 @@ def certificate_not_ready(certificate: Obj, entry: Entry, world: World) -> Wait 
     if issuing and issuing.false:
         # cert-manager waits an hour or more before it tries again.
         return Hold(
-            "CertificateFailed",
+            Reason.CERTIFICATE_FAILED,
             f"{describe(certificate)} could not be issued: {issuing.message}",
             f"remove the cause, then run `cmctl renew --namespace {namespace_of(certificate)} {name_of(certificate)}`",
         )
     if ready and ready.true:
         return None
-    slow = world.waited(entry, "CertificatePending") > _SLOW_SECONDS
+    slow = world.waited(entry, Reason.CERTIFICATE_PENDING) > _SLOW_SECONDS
     cause = slow and (_request_status(certificate, world) or ready or "cert-manager has not looked at it")
-    return Wait("CertificatePending", f"{describe(certificate)} is not issued yet" + (f": {cause}" if cause else ""))
+    return Wait(
+        Reason.CERTIFICATE_PENDING, f"{describe(certificate)} is not issued yet" + (f": {cause}" if cause else "")
+    )
 
 
 def _request_status(certificate: Obj, world: World) -> str:

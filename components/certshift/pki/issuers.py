@@ -7,7 +7,7 @@ from certshift.certs.material import certificates_in
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Condition, Obj, condition, describe, dig, namespace_of, secret_value
 from certshift.pki.sources import IssuerRef
-from certshift.planning import READ, Entry, Hold, Need, Wait, World
+from certshift.planning import READ, Entry, Hold, Need, Reason, Wait, World
 
 
 def issuer_kind(ref: IssuerRef, world: World) -> Kind:
@@ -33,15 +33,15 @@ def issuer_not_ready(ref: IssuerRef, namespace: str, world: World) -> Wait | Hol
         return None
     maker = world.last_decision(Entry("issuers", ref.made_by)) if ref.made_by else None
     if maker and maker.pending:
-        return Wait("IssuerPending", f"{ref} is being set up")
+        return Wait(Reason.ISSUER_PENDING, f"{ref} is being set up")
     if maker and isinstance(maker.step, Hold):
-        return Hold("IssuerNotReady", f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
+        return Hold(Reason.ISSUER_NOT_READY, f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
     if issuer is None:
         where = f" in namespace {namespace}" if issuer_kind(ref, world).namespaced else ""
         return Hold("IssuerNotFound", f"{ref} does not exist{where}", "create it, or correct its name or kind")
     if ready is None or not ready.false:
-        return Wait("IssuerPending", f"cert-manager has not yet judged {describe(issuer)}")
-    return Hold("IssuerNotReady", f"{describe(issuer)} is not Ready: {ready}", "repair the issuer")
+        return Wait(Reason.ISSUER_PENDING, f"cert-manager has not yet judged {describe(issuer)}")
+    return Hold(Reason.ISSUER_NOT_READY, f"{describe(issuer)} is not Ready: {ready}", "repair the issuer")
 
 
 def signing_certificates(issuer: Obj, world: World) -> bytes:

@@ -8,7 +8,7 @@ from certshift.kube.objects import Obj, condition, describe, dig, namespace_of
 from certshift.kube.writes import Patch
 from certshift.pki.authority import Authority, stored_certificate
 from certshift.pki.certificates import certificate_not_ready
-from certshift.planning import Act, Entry, Hold, Need, Pending, Wait, World
+from certshift.planning import Act, Entry, Hold, Need, Pending, Reason, Wait, World
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -29,7 +29,7 @@ def reissue(certificate: Obj, why: str, world: World) -> Act:
     }
     others = [found for found in dig(certificate, "status", "conditions") or [] if found["type"] != "Issuing"]
     write = Patch(CERTIFICATE, certificate, {"status": {"conditions": [*others, issuing]}}, "status")
-    return Act("Reissuing", f"Reissuing {describe(certificate)}: {why}", [write])
+    return Act(Reason.REISSUING, f"Reissuing {describe(certificate)}: {why}", [write])
 
 
 def issued_leaf(certificate: Obj, entry: Entry, world: World) -> x509.Certificate | Wait | Hold:
@@ -39,7 +39,7 @@ def issued_leaf(certificate: Obj, entry: Entry, world: World) -> x509.Certificat
     leaf = stored_certificate(world.cluster.get(SECRET, namespace_of(certificate), certificate["spec"]["secretName"]))
     issuing, expiry = condition(certificate, "Issuing"), dig(certificate, "status", "notAfter")
     if leaf is None or (issuing and issuing.true) or expiry not in (None, leaf.not_valid_after_utc.strftime(_TIME)):
-        return Wait("CertificatePending", f"{describe(certificate)} is being issued")
+        return Wait(Reason.CERTIFICATE_PENDING, f"{describe(certificate)} is being issued")
     return leaf
 
 
@@ -51,5 +51,5 @@ def follow_signer(certificate: Obj, authority: Authority, entry: Entry, world: W
     if authority.signed(leaf):
         return None
     if not authority.signer_ready:
-        return Wait("IssuerPending", f"{authority.ref} is changing to its new signer")
+        return Wait(Reason.ISSUER_PENDING, f"{authority.ref} is changing to its new signer")
     return reissue(certificate, f"{authority.ref} has another signer now", world)

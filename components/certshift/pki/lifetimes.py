@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
 
+from certshift.planning import Reason
 from certshift.values import format_duration
 
 SHORTEST_DURATION = timedelta(hours=1)
@@ -52,7 +53,9 @@ def unusable(lifetime: Lifetime) -> Fault | None:
     """What cert-manager's webhook refuses."""
     name, duration, renew_before = lifetime.name, in_words(lifetime.duration), in_words(lifetime.renew_before)
     if lifetime.duration < SHORTEST_DURATION:
-        return Fault("DurationTooShort", f"{name} lasts {duration}", "cert-manager needs a duration of 1h or more")
+        return Fault(
+            Reason.DURATION_TOO_SHORT, f"{name} lasts {duration}", "cert-manager needs a duration of 1h or more"
+        )
     if lifetime.renew_before < SHORTEST_RENEW_BEFORE:
         return Fault("RenewBeforeTooShort", f"{name} has renewBefore {renew_before}", "cert-manager needs 5m or more")
     if lifetime.renew_before >= lifetime.duration:

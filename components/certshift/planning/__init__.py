@@ -1,6 +1,7 @@
 """What planners are made of. A planner is a pure function from a `World` to decisions."""
 
 from certshift.planning.intent import READ, WRITE, Intent, Need, Settings
+from certshift.planning.reasons import Reason
 from certshift.planning.steps import Act, Decision, Done, Entry, Hold, Pending, Probe, Report, Step, Wait
 from certshift.planning.subject import Planner, Subject
 from certshift.planning.world import Memory, World
@@ -19,6 +20,7 @@ __all__ = [
     "Pending",
     "Planner",
     "Probe",
+    "Reason",
     "Report",
     "Settings",
     "Step",

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from certshift.errors import ClusterError
 from certshift.kube.objects import Obj, annotations_of, describe, labels_of
+from certshift.planning.reasons import Reason
 from certshift.planning.steps import Hold
 from certshift.values import Model, fit_name, short_hash
 
@@ -34,7 +35,7 @@ def name_taken(obj: Obj | None, stack: str) -> Hold | None:
         return None
     other = labels_of(obj).get(STACK_LABEL)
     return Hold(
-        "NameTaken",
+        Reason.NAME_TAKEN,
         f"{describe(obj)} exists and " + (f"belongs to the stack {other}" if other else "was not made by this stack"),
         f"remove it, or hand it to this stack with the label {STACK_LABEL}={stack}",
     )

@@ -112,7 +112,7 @@ class Decision:
 
     def report(self) -> Report:
         state = self.step.state if isinstance(self.step, Done) else "held"
-        report = {"state": state, "reason": self.step.reason, "message": self.step.message, "probed": self.probed}
+        report = {"state": state, "reason": str(self.step.reason), "message": self.step.message, "probed": self.probed}
         details = {key: value for key, value in self.details.items() if value is not None}
         if self.critical and state == "held":
             details["critical"] = True

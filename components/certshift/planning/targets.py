@@ -10,6 +10,7 @@ from certshift.kube.objects import Obj, contains, controller_of, describe, is_de
 from certshift.kube.schema import schema_of, unknown_fields
 from certshift.kube.writes import Create, Patch, manifest
 from certshift.planning.intent import Intent
+from certshift.planning.reasons import Reason
 from certshift.planning.records import Record, name_taken, owned_labels
 from certshift.planning.steps import Act, Entry, Hold, Wait
 from certshift.planning.world import World
@@ -48,7 +49,9 @@ class Target:
         """Why the object cannot be given these TLS fields of its spec."""
         live = self.live(world)
         if live is None and self.spec is None:
-            return Hold("ClusterNotFound", f"{self} does not exist", "correct namespace and name, or give a spec")
+            return Hold(
+                Reason.CLUSTER_NOT_FOUND, f"{self} does not exist", "correct namespace and name, or give a spec"
+            )
         if live and is_deleting(live):
             return Hold("ClusterDeleting", f"{self} is being deleted", "wait until it is gone")
         if live and (owner := controller_of(live)):
@@ -71,7 +74,7 @@ class Target:
         spec: Obj = merged(merged(live.get("spec") if live else {}, self._spec_changes(live)), tls)
         return spec
 
-    def write(self, tls: Obj, reason: str, message: str, world: World) -> Act | Wait | Hold | None:
+    def write(self, tls: Obj, reason: Reason, message: str, world: World) -> Act | Wait | Hold | None:
         """The one write after which the object has its spec and these TLS fields, if it has not read back so."""
         live = self.live(world)
         record = {"annotations": AppliedSpec(spec=self.spec).annotations()} if self.spec is not None else {}
@@ -82,11 +85,11 @@ class Target:
         changes = self._spec_changes(live)
         if not changes and _holds(live.get("spec"), tls):
             return None
-        if world.waited(self.entry, reason) > _READ_BACK_SECONDS or world.waited(self.entry, "WriteNotKept"):
+        if world.waited(self.entry, reason) > _READ_BACK_SECONDS or world.waited(self.entry, Reason.WRITE_NOT_KEPT):
             cause = f"{describe(live)} does not read back with the TLS fields that were written"
-            return Hold("WriteNotKept", cause, "find the webhook or the sync tool that resets them")
+            return Hold(Reason.WRITE_NOT_KEPT, cause, "find the webhook or the sync tool that resets them")
         if _holds(live.get("spec"), tls):
-            reason, message = "UpdateCluster", f"update the spec of {self}"
+            reason, message = Reason.UPDATE_CLUSTER, f"update the spec of {self}"
         patch = {"spec": overlay(changes, tls), "metadata": record if changes else {}}
         act, last = Act(reason, message, [Patch(self.kind, live, patch)]), world.last_decision(self.entry)
         # The same write to the same version changed nothing, so rest for a round before the next try.

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any, Protocol, TypeVar
 
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
 from certshift.planning.intent import Intent, Settings
-from certshift.planning.steps import Decision, Entry, Hold, Probe
+from certshift.planning.steps import Decision, Entry, Hold, Probe, Step
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
 IntentT = TypeVar("IntentT", bound=Intent)
@@ -86,10 +87,15 @@ class World:
         """The latest decision for an entry, so that one entry can wait for another."""
         return self.memory.decisions.get(entry)
 
-    def waited(self, entry: Entry, reason: str) -> float:
+    def waited(self, entry: Entry, reason: StrEnum) -> float:
         """For how many seconds the entry's step has had this reason without a break."""
         last = self.last_decision(entry)
-        return (self.now - self.memory.since[entry]).total_seconds() if last and last.step.reason == reason else 0
+        return self.lasted(entry, last.step) if last and last.step.reason == reason else 0
+
+    def lasted(self, entry: Entry, step: Step) -> float:
+        """The same for whichever reason this step has."""
+        last = self.last_decision(entry)
+        return (self.now - self.memory.since[entry]).total_seconds() if last and last.step.reason == step.reason else 0
 
     def deletion_hold(self, entry: Entry, what: str) -> Hold | None:
         """The hold for deleting something that has no way back, unless `allowDelete` lists the entry."""

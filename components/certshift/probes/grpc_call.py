@@ -4,6 +4,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from certshift.planning import Reason
 from certshift.probes.grpc_causes import CLIENT_REFUSED, refusal_cause
 from certshift.probes.grpc_channel import Credentials, GrpcClient
 from certshift.probes.grpc_greeting import greet
@@ -31,7 +32,7 @@ def call(place: Reached, server_name: str, credentials: Credentials, method: str
         if result.reason not in _LOCAL_CODES:
             return replace(result, served=served)
         if result.reason == "DEADLINE_EXCEEDED":
-            return TlsResult("down", "NoReply", f"no reply came in {REPLY_SECONDS} s", served)
+            return TlsResult("down", Reason.NO_REPLY, f"no reply came in {REPLY_SECONDS} s", served)
     if failure := place.failure():
         return not_reached(failure)
     if not server_name:
@@ -42,7 +43,7 @@ def call(place: Reached, server_name: str, credentials: Credentials, method: str
     if reason in CLIENT_REFUSED and not turned_away:
         # It let this client in, so the failure is no evidence about what it trusts.
         return TlsResult(
-            "down", "NoReply", f"the server took the connection, and the call failed: {result.detail}", served
+            "down", Reason.NO_REPLY, f"the server took the connection, and the call failed: {result.detail}", served
         )
     return TlsResult("refused", reason, cause, served)
 

@@ -6,9 +6,11 @@ from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from certshift.certs.material import allows, chain_fault, covers, dns_names
+from certshift.planning import Reason
 from certshift.probes.grpc_channel import Credentials, expiry_fault
 
-CLIENT_REFUSED = ("NoClientCertificate", "ClientExpired", "ClientWrongUsage", "ClientUntrusted", "ClientRefused")
+CERTIFICATE_REFUSED = (Reason.CLIENT_EXPIRED, Reason.CLIENT_WRONG_USAGE, Reason.CLIENT_UNTRUSTED, Reason.CLIENT_REFUSED)
+CLIENT_REFUSED = (Reason.NO_CLIENT_CERTIFICATE, *CERTIFICATE_REFUSED)
 """The causes for which the server's certificate is good, so that it was the server that said no."""
 
 
@@ -26,18 +28,21 @@ def refusal_cause(
     if not allows(leaf, ExtendedKeyUsageOID.SERVER_AUTH):
         return "ServerWrongUsage", "the server's certificate lacks the usage `server auth`"
     if client is None:
-        return "NoClientCertificate", "the server demands a client certificate"
+        return Reason.NO_CLIENT_CERTIFICATE, "the server demands a client certificate"
     if fault := expiry_fault(client.chain, now):
-        return "ClientExpired", f"the client certificate {fault}"
+        return Reason.CLIENT_EXPIRED, f"the client certificate {fault}"
     if not allows(client.leaf, ExtendedKeyUsageOID.CLIENT_AUTH):
-        return "ClientWrongUsage", "the client certificate lacks the usage `client auth`"
+        return Reason.CLIENT_WRONG_USAGE, "the client certificate lacks the usage `client auth`"
     own_roots = [root for root in credentials.roots if not chain_fault(leaf, served[1:], [root], now)]
     if chain_fault(client.leaf, client.chain, own_roots, now):
         return (
-            "ClientUntrusted",
+            Reason.CLIENT_UNTRUSTED,
             f"the server does not trust {_issuer(client.chain)}, where the client certificate is from",
         )
-    return "ClientRefused", "the server refused a valid client certificate under its own root; check what it trusts"
+    return (
+        Reason.CLIENT_REFUSED,
+        "the server refused a valid client certificate under its own root; check what it trusts",
+    )
 
 
 def _issuer(chain: tuple[x509.Certificate, ...]) -> str:

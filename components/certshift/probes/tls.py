@@ -8,6 +8,7 @@ from cryptography import x509
 
 from certshift.errors import ClusterError
 from certshift.kube.kinds import SECRET
+from certshift.planning import Reason
 from certshift.probes.grpc_channel import Credentials, read_credentials
 from certshift.probes.reach import Endpoint, Reached, Unreachable, reach
 
@@ -33,7 +34,7 @@ class TlsResult:
         return self.outcome == "answered"
 
 
-NO_TLS = TlsResult("down", "NoTls", "the server does not speak TLS, or is not up")
+NO_TLS = TlsResult("down", Reason.NO_TLS, "the server does not speak TLS, or is not up")
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,4 @@ class TlsProbe:
 
 
 def not_reached(failure: Unreachable) -> TlsResult:
-    return TlsResult(failure.outcome, "Unreachable", failure.why)
+    return TlsResult(failure.outcome, Reason.UNREACHABLE, failure.why)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from certshift.certs.material import to_pem
 from certshift.kube.client_key import present
+from certshift.planning import Reason
 from certshift.probes.grpc_causes import refusal_cause
 from certshift.probes.grpc_channel import Credentials
 from certshift.probes.grpc_greeting import presented_chain, served_chain
@@ -38,7 +39,7 @@ def ping(place: Reached, server_name: str, credentials: Credentials) -> TlsResul
                 return TlsResult("down", "NotValkey", "the reply is not in Valkey's protocol", served)
     except TimeoutError:
         # A plaintext server takes the TLS greeting for the start of a command, and waits for the rest.
-        return TlsResult("down", "NoReply", "no reply came over TLS; the server may be in plaintext")
+        return TlsResult("down", Reason.NO_REPLY, "no reply came over TLS; the server may be in plaintext")
     except OSError:
         pass
     if failure := place.failure():

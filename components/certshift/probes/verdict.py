@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from certshift.planning import Wait, World
+from certshift.planning import Reason, Wait, World
 from certshift.probes.grpc_causes import CLIENT_REFUSED
 from certshift.probes.tls import TlsProbe, TlsResult
 
@@ -47,12 +47,12 @@ def _expect(probe: TlsProbe, world: World, *, refusal: bool) -> Verdict | Wait:
         return Verdict(False, "probe.statusOnly is set")
     results = world.results(probe)
     if not results:
-        return Wait("Probing", f"calling {probe.endpoint}", [probe])
+        return Wait(Reason.PROBING, f"calling {probe.endpoint}", [probe])
     last = results[-1]
     if last.reason in CLIENT_REFUSED if refusal else last.answered:
         return Verdict(True, results=(last,))
     if is_out_of_reach(results):
         return Verdict(False, last.detail)
     if last.answered:
-        return Wait("StillAccepted", f"{probe.endpoint} still lets in a client that it must refuse", [probe])
+        return Wait(Reason.STILL_ACCEPTED, f"{probe.endpoint} still lets in a client that it must refuse", [probe])
     return Wait(last.reason, f"a call to {probe.endpoint} failed: {last.detail}", [probe])

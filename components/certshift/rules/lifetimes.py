@@ -6,6 +6,7 @@ from datetime import timedelta
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.pki import lifetimes
 from certshift.pki.lifetimes import Lifetime, in_words
+from certshift.planning import Reason
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, duration, flag, get, number, text
 from certshift.rules.rule import Fault, Options, Rule
 from certshift.rules.secrets import certificates_for
@@ -86,7 +87,7 @@ def invalid_duration(certificate: Manifest, options: Options) -> Iterator[Fault]
     )
     if fault := lifetimes.unusable(known):
         renewal = "renewBeforePercentage" if lead is None and share else "renewBefore"
-        key = "duration" if fault.reason == "DurationTooShort" else renewal
+        key = "duration" if fault.reason == Reason.DURATION_TOO_SHORT else renewal
         yield Fault(certificate, ("spec", key), fault.cause, fault.fix)
 
 

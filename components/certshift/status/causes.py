@@ -9,7 +9,7 @@ from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Obj, annotations_of, condition, controller_of, describe, dig, name_of, namespace_of
 from certshift.pki.issuers import find_issuer, issuer_kind, signing_certificates
 from certshift.pki.sources import IssuerRef
-from certshift.planning import World
+from certshift.planning import Reason, World
 from certshift.status.report import Finding
 
 _ORDER = Kind("acme.cert-manager.io/v1", "Order", "orders")
@@ -97,9 +97,13 @@ class Issuance:
             return time is not None and now - datetime.fromisoformat(time) > _SLOW_RENEWAL
 
         if issuing.get("status") == "False":
-            return "CertificateFailed", _said(certificate, issuing), f"remove the cause, then run `{renew}`"
+            return Reason.CERTIFICATE_FAILED, _said(certificate, issuing), f"remove the cause, then run `{renew}`"
         if ready is None:
-            return "CertificatePending", f"cert-manager has not judged the latest {describe(certificate)}", running
+            return (
+                Reason.CERTIFICATE_PENDING,
+                f"cert-manager has not judged the latest {describe(certificate)}",
+                running,
+            )
         if not ready.true:
             return "CertificateNotReady", _said(certificate, found["Ready"]), running
         if overdue(issuing.get("lastTransitionTime") or dig(certificate, "status", "renewalTime")):
@@ -145,7 +149,11 @@ class Issuance:
             missing = "IssuerNotFound", f"{IssuerRef.of(certificate)} does not exist", "create it, or correct issuerRef"
             return [missing] if readable else []
         ready = _conditions(issuer).get("Ready", {})
-        own = [("IssuerNotReady", _said(issuer, ready), "repair the issuer")] if ready.get("status") == "False" else []
+        own = (
+            [(Reason.ISSUER_NOT_READY, _said(issuer, ready), "repair the issuer")]
+            if ready.get("status") == "False"
+            else []
+        )
         return own + self._signer_faults(issuer, ready=not own)
 
     def _signer_faults(self, issuer: Obj, *, ready: bool) -> list[tuple[str, str, str]]:
@@ -166,5 +174,5 @@ class Issuance:
             return [("IssuerSecretInvalid", f"{material.cause}; it is {what}", "store the CA and its key in it")]
         if (end := material.leaf.not_valid_after_utc) <= world.now:
             cause = f"{describe(secret)}, {what}, expired on {end:%F}, and cert-manager signs with it all the same"
-            return [("IssuerExpired", cause, "renew or replace the CA, then reissue what it signed")]
+            return [(Reason.ISSUER_EXPIRED, cause, "renew or replace the CA, then reissue what it signed")]
         return []

@@ -10,7 +10,7 @@ from certshift.engine.run import Run
 from certshift.engine.subjects import needs_of, subjects_of
 from certshift.errors import ClusterError
 from certshift.kube.cache import Cache
-from certshift.planning import Decision, Done, Entry, Hold, Intent, Settings, Wait, World
+from certshift.planning import Decision, Done, Entry, Hold, Intent, Reason, Settings, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept
 from certshift.status.causes import Issuance
 from certshift.status.judging import judge
@@ -112,4 +112,4 @@ def _explained(hold: Hold, certificates: Sequence[CertificateStatus]) -> bool:
     kind_and_name = " ".join(hold.cause.split()[:2])
     findings = (finding for each in certificates for finding in each.findings)
     followed = any(f"{kind_and_name} has " in step for each in findings for step in (*each.trail, each.cause))
-    return followed and hold.reason in ("IssuerNotReady", "CertificateFailed")
+    return followed and hold.reason in (Reason.ISSUER_NOT_READY, Reason.CERTIFICATE_FAILED)

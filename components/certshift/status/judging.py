@@ -10,12 +10,14 @@ from certshift.certs.material import Material, covers, dns_names, read_certifica
 from certshift.kube.objects import Obj, describe, name_of, secret_value
 from certshift.pki.authority import first_certificate
 from certshift.pki.sources import IssuerRef
-from certshift.planning import World
+from certshift.planning import Reason, World
 from certshift.planning.inventory import Kept, Sighting
 from certshift.status.causes import Issuance
 from certshift.status.chains import chain_of, link, short_name, time_left
 from certshift.status.report import CertificateStatus, Finding, Link, Served, Thresholds
 
+_OF_CHAIN = "Chain"
+"""Begins the reason of a finding about a CA above the certificate."""
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -53,7 +55,7 @@ def _explained(symptoms: Sequence[Finding], cause: Finding | None) -> list[Findi
     if cause is None or not symptoms:
         return [*symptoms, *filter(None, [cause])]
     first, *rest = symptoms
-    if first.reason.startswith("Chain") and cause.reason != "IssuerExpired":
+    if first.reason.startswith(_OF_CHAIN) and cause.reason != Reason.ISSUER_EXPIRED:
         return [*symptoms, cause]
     return [cause.model_copy(update={"severity": first.severity, "trail": (first.cause, *cause.trail)}), *rest]
 
@@ -84,7 +86,7 @@ def _place(kept: Kept) -> str:
 def _dates(kept: Kept, links: Sequence[Link], certificate: Obj | None, world: World) -> Iterator[Finding]:
     for depth, each in enumerate(links):
         what = f"The CA {each.name}, above Secret" if depth else "The certificate in Secret"
-        what, prefix = f"{what} {_place(kept)}{',' if depth else ''}", "Chain" if depth else ""
+        what, prefix = f"{what} {_place(kept)}{',' if depth else ''}", _OF_CHAIN if depth else ""
         fix = "renew that CA, then reissue what it signed" if depth else "renew it"
         if certificate and not depth:
             fix = f"run `cmctl renew --namespace {kept.namespace} {name_of(certificate)}`, or raise its renewBefore"
@@ -103,7 +105,9 @@ def _names(kept: Kept, leaf: x509.Certificate | None) -> Iterator[Finding]:
     for hostname in kept.hostnames if leaf else ():
         if leaf and not covers(dns_names(leaf), hostname):
             cause = f"The certificate in Secret {_place(kept)} does not cover {hostname}"
-            yield Finding(severity="critical", reason="SecretWrongHost", cause=cause, fix="use one for that name")
+            yield Finding(
+                severity="critical", reason=Reason.SECRET_WRONG_HOST, cause=cause, fix="use one for that name"
+            )
 
 
 def _other_signer(leaf: x509.Certificate, signers: bytes, certificate: Obj) -> Finding | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from certshift.kube.objects import condition, dig
-from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
 from certshift.temporal import clients, rollout, rotation, rules, seeding
 from certshift.temporal.model import TemporalIntent
 from certshift.temporal.view import View
@@ -26,7 +26,7 @@ def decide(view: View) -> Decision:
         or _unwell_before_switch(view)
         or seeding.seed(view)
         or seeding.remove_staging(view)
-        or view.intent.target.write(view.tls, "Switching", _switch_message(view), view.world)
+        or view.intent.target.write(view.tls, Reason.SWITCHING, _switch_message(view), view.world)
         or _tend_clients(view)
         or (rotation.reissue_and_restart(view) if view.wanted.features else None)
         or rollout.rollout_pending(view)
@@ -55,12 +55,14 @@ def _refusal(view: View) -> Hold | None:
     if not rules.uses_cert_manager(view.present.mtls):
         cause = f"{view} gets its mTLS from {view.present.mtls['provider']}"
         return Hold("OtherProvider", cause, "take the entry out of the stack, or take the cluster off the mesh first")
-    unreadable = [fault for fault in rules.duration_faults(view.present.mtls) if fault.reason == "DurationInvalid"]
+    unreadable = [
+        fault for fault in rules.duration_faults(view.present.mtls) if fault.reason == Reason.DURATION_INVALID
+    ]
     for fault in (*unreadable, *rules.mtls_faults(view.wanted.mtls)):
         return Hold(fault.reason, f"With what {view} already has in spec.mTLS: {fault.cause}", fault.fix)
     if view.live and view.present.features != view.wanted.features and not view.intent.spec.allow_disruption:
         return Hold(
-            "DisruptionNotAllowed",
+            Reason.DISRUPTION_NOT_ALLOWED,
             f"This would {_change(view)} on the running {view}. It has no mixed mode, so calls fail while old and new "
             "pods disagree" + (", and until each caller has switched too" if _frontend_changes(view) else ""),
             f"set allowDisruption: true on {view.intent.entry}",
@@ -133,9 +135,9 @@ def _preview(step: Pending, view: View) -> str:
     elif change := _change(view):
         callers = ", and until callers switch too" if _frontend_changes(view) else ""
         steps.append(f"{change} (calls fail while the pods roll{callers})")
-    if step.reason in ("RotationBegun", "RootChangeBegun") or record.retired:
+    if step.reason in (Reason.ROTATION_BEGUN, Reason.ROOT_CHANGE_BEGUN) or record.retired:
         steps.append("reissue from the top down, and restart every pod")
-        if record.changes_root or step.reason == "RootChangeBegun":
+        if record.changes_root or step.reason == Reason.ROOT_CHANGE_BEGUN:
             steps[-1] += " (the root changes, so calls fail until pods and callers have restarted)"
     if not steps:
         return ""

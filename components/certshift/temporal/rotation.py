@@ -10,7 +10,7 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import annotations_of, dig, name_of
 from certshift.kube.writes import Patch, annotate
 from certshift.pki.leaves import issued_leaf, reissue
-from certshift.planning import Act, Hold, Pending, Wait
+from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.steps import together
 from certshift.temporal import rules
 from certshift.temporal.hierarchy import Member
@@ -61,8 +61,8 @@ def begin(view: View) -> Pending | None:
     if wanted == record:
         return None
     if wanted.changes_root:
-        return _write(wanted, "RootChangeBegun", f"Beginning to move {view} to a new root", view)
-    return _write(wanted, "RotationBegun", "Beginning to replace certificates under the same root", view)
+        return _write(wanted, Reason.ROOT_CHANGE_BEGUN, f"Beginning to move {view} to a new root", view)
+    return _write(wanted, Reason.ROTATION_BEGUN, "Beginning to replace certificates under the same root", view)
 
 
 def reissue_and_restart(view: View) -> Pending | None:

@@ -10,6 +10,7 @@ from typing import Any, TypeGuard
 
 from certshift.kube.objects import dig
 from certshift.pki.lifetimes import SHORTEST_DURATION, SHORTEST_RENEW_BEFORE
+from certshift.planning import Reason
 from certshift.values import format_duration, parse_duration
 
 ROOT = "rootCACertificate"
@@ -132,7 +133,7 @@ def _unreadable(mtls: Mtls) -> Iterator[Fault]:
         try:
             _read(mtls, *path)
         except ValueError as error:
-            yield Fault("DurationInvalid", ".".join(path), f"{path[-1]}: {error}", "write it like 2160h or 1h30m")
+            yield Fault(Reason.DURATION_INVALID, ".".join(path), f"{path[-1]}: {error}", "write it like 2160h or 1h30m")
 
 
 def _out_of_range(mtls: Mtls) -> Iterator[Fault]:
@@ -140,7 +141,7 @@ def _out_of_range(mtls: Mtls) -> Iterator[Fault]:
     for tier, life in lives.items():
         if life < SHORTEST_DURATION:
             cause = f"{tier} is {_short(life)}, and cert-manager issues nothing shorter than 1h"
-            yield Fault("DurationTooShort", f"certificatesDuration.{tier}", cause, "make it at least 1h")
+            yield Fault(Reason.DURATION_TOO_SHORT, f"certificatesDuration.{tier}", cause, "make it at least 1h")
     for parent, child in _generations(lives):
         if lives[child] >= lives[parent]:
             cause = f"{child} ({_short(lives[child])}) outlives {parent} ({_short(lives[parent])}), which signs it"

@@ -12,7 +12,7 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
 from certshift.kube.writes import Create, Delete, annotate, ensure, manifest
 from certshift.pki.leaves import issued_leaf, reissue
-from certshift.planning import Act, Hold, Pending, Wait
+from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.deletion import delete_first, made_for
 from certshift.planning.records import is_ours, name_taken, owned_labels
 from certshift.planning.steps import together
@@ -118,7 +118,7 @@ def _advance(member: Member, parent_is_ready: bool, view: View) -> Pending:
     if writes := ensure(CERTIFICATE, certificate, _staging_certificate(member, view)):
         return Act("StagingCertificates", f"Asking cert-manager for {member.secret}, under a staging name", writes)
     if member.parent and not (parent_is_ready and view.material(member.parent)):
-        return Wait("CertificatePending", f"{member.secret} waits for {member.parent.secret}, which signs it")
+        return Wait(Reason.CERTIFICATE_PENDING, f"{member.secret} waits for {member.parent.secret}, which signs it")
     signs = {"ca": {"secretName": member.parent.secret}} if member.parent else {"selfSigned": {}}
     issuer = manifest(ISSUER, view.namespace, _signer(member), {"labels": _staging_labels(view)}, spec=signs)
     if writes := ensure(ISSUER, world.cluster.get(ISSUER, view.namespace, _signer(member)), issuer):

@@ -7,7 +7,7 @@ from certshift.certs.material import dns_names, fingerprint, to_pem
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import name_of
 from certshift.pki.authority import Authority
-from certshift.planning import Hold, Wait
+from certshift.planning import Hold, Reason, Wait
 from certshift.probes.grpc_causes import CLIENT_REFUSED
 from certshift.probes.reach import Endpoint
 from certshift.probes.tls import TlsResult
@@ -73,7 +73,7 @@ def _gather(seen: Observed, probes: Sequence[ValkeyProbe]) -> Answers | Wait:
         return Answers(results, why_not)
     history = seen.world.results(waiting[0])
     cause = f": {history[-1].detail}" if history else ""
-    return Wait("Probing", f"connecting to {waiting[0].endpoint}{cause}", waiting)
+    return Wait(Reason.PROBING, f"connecting to {waiting[0].endpoint}{cause}", waiting)
 
 
 def serving(seen: Observed, slots: Slots) -> Answers | Wait:

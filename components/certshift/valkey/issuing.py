@@ -11,7 +11,7 @@ from certshift.kube.writes import ensure
 from certshift.pki.authority import Authority, read_authority
 from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.pki.leaves import follow_signer, issued_leaf, reissue
-from certshift.planning import Act, Hold, Pending, Wait
+from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.records import STACK_LABEL, name_taken
 from certshift.valkey.contents import Contents, leads_to, read_contents
 from certshift.valkey.evidence import handshakes, probe_needed, probes_each_pod
@@ -67,7 +67,7 @@ def _issue(seen: Observed, slot: str) -> Feed | Pending:
             or _taken(seen, secret)
             or issuer_not_ready(issuer, intent.namespace, world)
             or (_unreachable(seen, name) if in_place else None)
-            or Act("IssuingCertificate", f"Having {issuer} issue Secret {intent.namespace}/{secret_name}", writes)
+            or Act(Reason.ISSUING_CERTIFICATE, f"Having {issuer} issue Secret {intent.namespace}/{secret_name}", writes)
         )
     assert live is not None
     leaf = issued_leaf(live, intent.entry, world)
@@ -126,7 +126,7 @@ def _certificate_name(seen: Observed, slot: str, authority: Authority | None) ->
 
     names = sorted((first, f"{first}-b"), key=lambda name: (name not in seen.names.values(), name not in seen.in_use))
     found = _first(name for name in names if is_current(name)) or _first(n for n in names if n not in seen.in_use)
-    return found or Wait("RollingOut", f"{seen} is still changing from one certificate to another")
+    return found or Wait(Reason.ROLLING_OUT, f"{seen} is still changing from one certificate to another")
 
 
 def _first(names: Iterable[str]) -> str | None:
@@ -143,6 +143,6 @@ def _taken(seen: Observed, obj: Obj | None) -> Hold | None:
 def _read(seen: Observed, slot: str, secret: Obj) -> Contents | Hold:
     names = [seen.intent.server_name(seen.spec)] if slot == "server" and seen.intent.is_cluster else []
     contents = read_contents(slot, secret, names, seen.world.now)
-    if isinstance(contents, Hold) and contents.reason == "SecretWrongHost":
+    if isinstance(contents, Hold) and contents.reason == Reason.SECRET_WRONG_HOST:
         return replace(contents, fix="add that name to the certificate, since the operator verifies it")
     return contents

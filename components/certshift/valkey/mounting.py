@@ -8,7 +8,7 @@ from certshift.certs.material import signed_by, stored_certificates, to_pem
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, encode_data
 from certshift.kube.writes import Create, Patch, Write, manifest
-from certshift.planning import Act, Hold, Pending, Wait
+from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.records import name_taken
 from certshift.valkey.contents import Contents, Slots, distrust, loadout_of, read_contents
 from certshift.valkey.evidence import accepted, handshakes, probe_needed
@@ -109,7 +109,7 @@ def fill_in_place(seen: Observed, name: str, goal: Contents) -> Pending | None:
         return None
     if not same_signer:
         if seen.unsettled:
-            return Wait("RollingOut", f"{seen} is not settled: {seen.unsettled}")
+            return Wait(Reason.ROLLING_OUT, f"{seen} is not settled: {seen.unsettled}")
         answers = accepted(seen, {"server": goal})
         if isinstance(answers, Wait):
             return answers

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from certshift.kube.objects import condition, dig
 from certshift.pki.authority import read_authority
-from certshift.planning import Act, Decision, Done, Hold, Pending, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
 from certshift.valkey import reports, rules, upgrade
 from certshift.valkey.contents import Slots, loadout_of, unusable
 from certshift.valkey.evidence import probe_needed, probes_each_pod, serving, trust_loaded
@@ -57,7 +57,9 @@ def _refusal(seen: Observed) -> Pending | None:
         return hold
     if seen.record and seen.record.stack != world.stack:
         cause = f"The TLS of {seen} is managed by the stack {seen.record.stack}"
-        return Hold("NameTaken", cause, f"take it out of that stack, or remove its annotation {seen.record.annotation}")
+        return Hold(
+            Reason.NAME_TAKEN, cause, f"take it out of that stack, or remove its annotation {seen.record.annotation}"
+        )
     if step := not_kept(seen) or (upgrade.recover(seen) if intent.spec.tls else None) or upgrade.half_upgraded(seen):
         return step
     slots = installed_slots(intent.target.schema(world), seen.layout)
@@ -80,7 +82,7 @@ def _without_tls(seen: Observed) -> Pending | _Finished:
         message = f"Turning TLS off for {seen}" if turning else f"Writing the spec of {seen}"
         hold = switch_hold(seen, "off") if seen.has_tls_block or any(seen.mounts) else None
         return hold or Act("TurningTlsOff" if turning else "WritingSpec", message, [write])
-    done = Done("TlsOff", f"{seen} has no TLS, as the stack file asks. This is by its status alone.")
+    done = Done(Reason.TLS_OFF, f"{seen} has no TLS, as the stack file asks. This is by its status alone.")
     return _rollout(seen) or delete_unused(seen, ()) or _Finished(done)
 
 
@@ -90,7 +92,7 @@ def _with_tls(seen: Observed) -> Pending | _Finished:
     record = seen.record
     if seen.names and not (record and (record.secrets, record.generation) == (seen.names, seen.layout.generation)):
         message = f"Recording that {seen} uses Secret {seen.names['server']}"
-        return Act("RecordingSecret", message, [write_tls(seen, seen.names, only_tls=True)])
+        return Act(Reason.RECORDING_SECRET, message, [write_tls(seen, seen.names, only_tls=True)])
     feeds = _feeds(seen)
     if not isinstance(feeds, dict):
         return feeds
@@ -149,11 +151,11 @@ def _rollout(seen: Observed) -> Wait | Hold | None:
         return upgrade.wrong_operator(seen)
     if step := upgrade.operator_stopped(seen) or upgrade.wrong_operator(seen):
         return step
-    reason, patience = "RollingOut", None
+    reason, patience = Reason.ROLLING_OUT, None
     if not seen.judged:
-        reason, patience = "OperatorSilent", _SILENT_SECONDS
+        reason, patience = Reason.OPERATOR_SILENT, _SILENT_SECONDS
     elif seen.live and dig(seen.live, "status", "state") == "Failed" and condition(seen.live, "Ready"):
-        reason, patience = "OperatorFailed", _FAILED_SECONDS
+        reason, patience = Reason.OPERATOR_FAILED, _FAILED_SECONDS
     message = f"{seen} is not settled: {seen.unsettled}"
     if patience and seen.world.waited(seen.intent.entry, reason) > patience:
         return Hold(reason, message, "check that the operator runs and read its log, then run `pulumi up` again")
@@ -177,7 +179,7 @@ def _prove(seen: Observed, goal: Slots, feeds: Mapping[str, Feed], reloading: Re
     loaded = None if reloading.on else loadout_of(goal)
     if seen.record and (seen.record.loaded, seen.record.owns_reload) != (loaded, reloading.ours):
         write = write_tls(seen, seen.names, reloading, loaded)
-        return Act("RecordingSecret", f"Recording what the pods of {seen} have loaded", [write])
+        return Act(Reason.RECORDING_SECRET, f"Recording what the pods of {seen} have loaded", [write])
     kept = [name for feed in feeds.values() for name in (feed.certificate, feed.contents.place[1]) if name]
     finished = _Finished(reports.done(seen, reloading, why_not), not why_not, reports.details(goal, reloading))
     return delete_unused(seen, kept) or replace(finished, warnings=reports.warnings(seen, goal, feeds))

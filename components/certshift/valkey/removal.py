@@ -6,7 +6,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, is_deleting, labels_of, name_of
 from certshift.kube.writes import Delete, Patch, Write, annotate
-from certshift.planning import Act, Decision, Done, Hold, Step, Wait, World
+from certshift.planning import Act, Decision, Done, Hold, Reason, Step, Wait, World
 from certshift.planning.records import STACK_LABEL, is_ours
 from certshift.valkey.contents import Contents, read_contents, unusable
 from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET
@@ -66,7 +66,7 @@ def _leave_copy(seen: Observed) -> Act | Wait | None:
         return None
     if seen.unsettled:
         just_written = record.written_at is not None and record.written_at >= seen.world.memory.started
-        return Wait("RollingOut", f"{seen} is not settled: {seen.unsettled}") if just_written else None
+        return Wait(Reason.ROLLING_OUT, f"{seen} is not settled: {seen.unsettled}") if just_written else None
     copy = _mounted_copy(seen)
     if copy is None or len(seen.names) > 1 or not seen.survives_restart or seen.stopped_operator:
         return None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from certshift.certs.material import covers, dns_names, fingerprint, signed_by, stored_certificates
 from certshift.kube.objects import describe, dig
 from certshift.pki.issuers import find_issuer, signers_of
-from certshift.planning import Act, Done, Step, Wait
+from certshift.planning import Act, Done, Reason, Step, Wait
 from certshift.valkey.contents import Slots
 from certshift.valkey.issuing import Feed
 from certshift.valkey.observed import Observed
@@ -16,8 +16,8 @@ _ROLL = "the operator restarts the pods one at a time"
 
 def tls_condition(step: Step) -> dict[str, object]:
     """The operator has no condition for TLS, so the output gives one."""
-    on = isinstance(step, Done) and step.reason != "TlsOff"
-    return {"TLSConfigured": {"status": str(on), "reason": step.reason}}
+    on = isinstance(step, Done) and step.reason != Reason.TLS_OFF
+    return {"TLSConfigured": {"status": str(on), "reason": str(step.reason)}}
 
 
 def change(seen: Observed, names: Mapping[str, str], reloading: Reloading) -> tuple[str, str]:
@@ -36,7 +36,13 @@ def change(seen: Observed, names: Mapping[str, str], reloading: Reloading) -> tu
 
 def preview(seen: Observed, step: Act | Wait) -> str:
     steps = [step.message.rstrip(".")]
-    if step.reason in ("IssuerPending", "IssuingCertificate", "CertificatePending", "Reissuing", "RecordingSecret"):
+    if step.reason in (
+        Reason.ISSUER_PENDING,
+        Reason.ISSUING_CERTIFICATE,
+        Reason.CERTIFICATE_PENDING,
+        Reason.REISSUING,
+        Reason.RECORDING_SECRET,
+    ):
         steps.append("check the certificates' names, usages and chains")
         if seen.live is None:
             steps.append(f"create {seen} with TLS at {seen.layout}")

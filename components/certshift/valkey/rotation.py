@@ -1,7 +1,7 @@
 """A Valkey object's part in a private CA's rotation."""
 
 from certshift.pki.authority import Authority, Loaded
-from certshift.planning import Act, Done, Hold, Wait, World
+from certshift.planning import Act, Done, Hold, Reason, Wait, World
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.observed import Observed, observe
 from certshift.valkey.planner import decide
@@ -17,5 +17,7 @@ def rotation_step(intent: ValkeyIntent, authority: Authority, world: World) -> L
         return Wait(step.reason, step.message)
     seen = observe(intent, world)
     # An object that is absent, or held in plaintext, has nothing to load.
-    without_tls = step.reason in ("ClusterNotFound", "DataLoss") and isinstance(seen, Observed) and not seen.in_use
+    without_tls = (
+        step.reason in (Reason.CLUSTER_NOT_FOUND, Reason.DATA_LOSS) and isinstance(seen, Observed) and not seen.in_use
+    )
     return Loaded(False) if without_tls else step

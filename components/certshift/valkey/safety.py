@@ -2,7 +2,7 @@
 
 from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import SECRET
-from certshift.planning import Hold, Wait
+from certshift.planning import Hold, Reason, Wait
 from certshift.valkey.contents import Slots, distrust, loadout_of
 from certshift.valkey.evidence import handshakes, probes_each_pod
 from certshift.valkey.mounting import started_before
@@ -18,7 +18,7 @@ def switch_hold(seen: Observed, way: str) -> Hold | None:
     if seen.live is None or seen.intent.spec.allow_data_loss:
         return None
     return Hold(
-        "DataLoss",
+        Reason.DATA_LOSS,
         f"Turning TLS {way} for {seen} loses its data: old and new pods cannot talk, so each one restarts empty",
         f"copy the data to a new cluster, or {ACCEPT}",
     )
@@ -30,7 +30,7 @@ def roll_hold(seen: Observed, slots: Slots) -> Hold | Wait | None:
         return None
     if not seen.survives_restart:
         cause = f"The change restarts the pods of {seen}, which has no replica and no persistence to keep its data"
-        return Hold("DataLoss", cause, f"add a replica, or {ACCEPT}" if seen.intent.is_cluster else ACCEPT)
+        return Hold(Reason.DATA_LOSS, cause, f"add a replica, or {ACCEPT}" if seen.intent.is_cluster else ACCEPT)
     answers = handshakes(seen, slots)
     if isinstance(answers, Wait):
         return answers
@@ -45,7 +45,7 @@ def roll_hold(seen: Observed, slots: Slots) -> Hold | Wait | None:
     if fault is None:
         return None
     if seen.rolling:
-        return Wait("RollingOut", f"{seen} must finish its roll before the next change")
+        return Wait(Reason.ROLLING_OUT, f"{seen} must finish its roll before the next change")
     cause = f"Rolling {seen} would lose its data, because {fault}"
     if "expired" in fault:
         fix = "renew the Secret that the pods mount and run `CONFIG SET tls-cert-file /tls/tls.crt` on each node"

@@ -6,7 +6,7 @@ from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import CONFIG_MAP, CRD, SECRET
 from certshift.kube.objects import annotations_of, describe, dig
 from certshift.kube.schema import schema_of
-from certshift.planning import Act, Hold, Wait
+from certshift.planning import Act, Hold, Reason, Wait
 from certshift.valkey.fields import LAYOUTS, NEWEST, Layout, installed_layout, layout_for, once_written
 from certshift.valkey.kinds import VALKEY_NODE
 from certshift.valkey.observed import Observed
@@ -113,10 +113,10 @@ def wrong_operator(seen: Observed) -> Hold | Wait | None:
         f"{seen} has TLS at {seen.layout}, but the operator wrote ConfigMap {'/'.join(place)} without it, so it is "
         "not the release of the installed CRDs. A pod that restarts now comes up in plaintext"
     )
-    if seen.world.waited(seen.intent.entry, "OperatorMismatch") < _CONFIG_LAG_SECONDS:
-        return Wait("OperatorMismatch", cause)
+    if seen.world.waited(seen.intent.entry, Reason.OPERATOR_MISMATCH) < _CONFIG_LAG_SECONDS:
+        return Wait(Reason.OPERATOR_MISMATCH, cause)
     fix = "stop the operator, apply its CRDs (Helm skips them), run `pulumi up`, and start it again"
-    return Hold("OperatorMismatch", cause, fix)
+    return Hold(Reason.OPERATOR_MISMATCH, cause, fix)
 
 
 def advice(seen: Observed) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from certshift.kube.objects import Obj, dig, merge_patch, nest
 from certshift.kube.writes import Create, Patch, Write, manifest
-from certshift.planning import Hold
+from certshift.planning import Hold, Reason
 from certshift.planning.records import owned_labels
 from certshift.planning.targets import AppliedSpec, merged
 from certshift.valkey.observed import Observed
@@ -69,4 +69,4 @@ def not_kept(seen: Observed) -> Hold | None:
     else:
         return None
     cause = f"{field} of {seen} does not read back as it was written"
-    return Hold("WriteNotKept", cause, "find the webhook or the sync tool that resets it")
+    return Hold(Reason.WRITE_NOT_KEPT, cause, "find the webhook or the sync tool that resets it")

@@ -48,7 +48,7 @@ class Move:
         return self.world.stop(self.entry)
 
     def waited(self, reason: str) -> float:
-        return self.world.waited(self.entry, reason)
+        return self.world.waited(self.entry, reason)  # type: ignore[arg-type]
 
     @cached_property
     def port(self) -> int:

@@ -58,7 +58,7 @@ def _write(site: Site, reason: str, message: str, asks: Sequence[Ask]) -> Act | 
     if (
         last
         and last.step.reason == "SecretCopied"
-        and site.world.waited(last.entry, "SecretCopied") < HEAD_START_SECONDS
+        and site.world.waited(last.entry, "SecretCopied") < HEAD_START_SECONDS  # type: ignore[arg-type]
     ):
         return Wait("SecretCopied", "a moment, for the controller to see the Secret before the Gateway names it")
     return Act(reason, message, [change])
