@@ -21,6 +21,7 @@ RULES = {
     for rule in module.RULES
 }
 LEVEL_KEY = "enforcementLevel"
+MAX_SETTINGS_BYTES = MIB
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def judge(bundle: Bundle, settings: Iterable[Setting]) -> Iterator[Finding]:
 
 def read_settings(path: Path) -> list[Setting]:
     """From a file that `pulumi --policy-pack-config` takes. Raises one FileError with every mistake."""
-    documents = read_documents(read_bytes(path, shown(path), MIB), shown(path)) or [Document({})]
+    documents = read_documents(read_bytes(path, shown(path), MAX_SETTINGS_BYTES), shown(path)) or [Document({})]
     document = documents[0]
     if len(documents) > 1 or not isinstance(document.data, dict):
         raise FileError(Mistake(document.place(), (), "policy settings are one mapping, from rule names to settings"))

@@ -14,7 +14,7 @@ from certshift.check import inputs
 from certshift.check.run import check_files
 from certshift.files import documents
 from certshift.files.text import MIB
-from certshift.rules.catalog import RULES, read_settings, settings_of
+from certshift.rules.catalog import MAX_SETTINGS_BYTES, RULES, read_settings, settings_of
 from certshift.stack import merge
 from certshift.stack.schema import include_schema, stack_schema
 from certshift.status.prometheus import GAUGES
@@ -104,7 +104,7 @@ def test_the_page_of_rules_is_true():
 def test_the_page_of_limits_is_true():
     page = (ROOT / "docs/files.md").read_text().partition("## Limits")[2]
     shown = [int(number.replace(",", "")) for number in re.findall(r"\| ([\d,]+)[ A-Za-z]* \|$", page, re.MULTILINE)]
-    sizes = [merge.MAX_FILE_BYTES // MIB, inputs.MAX_FILE_BYTES // MIB, 1]
+    sizes = [merge.MAX_FILE_BYTES // MIB, inputs.MAX_FILE_BYTES // MIB, MAX_SETTINGS_BYTES // MIB]
     counts = [documents.MAX_DEPTH, documents.MAX_ALIASED_VALUES, documents.MAX_VALUES]
     assert shown == [*sizes, *counts, merge.MAX_ENTRIES, merge.MAX_INCLUDED_FILES]
 
