@@ -50,3 +50,9 @@ def test_every_stack_file_shown_is_accepted(config):
     ours = {key.removeprefix("certshift:"): value for key, value in config.items() if key.startswith("certshift:")}
     ours.pop("include", None)
     assert build_stack(ours, ROOT).intents(ROOT)
+
+
+def test_the_page_of_what_is_stored_has_every_key():
+    source = "".join(path.read_text() for path in (ROOT / "components/certshift").rglob("*.py"))
+    listed = re.findall(r"^\| `(certshift\.io/[a-z-]+)`", (ROOT / "docs/stored.md").read_text(), re.MULTILINE)
+    assert set(listed) == set(re.findall(r"certshift\.io/[a-z-]+", source))

@@ -1,4 +1,4 @@
-"""What a move records on the cluster, so that any run can finish or undo it. docs/architecture.md has the formats."""
+"""What a move records on the cluster, so that any run can finish or undo it. docs/stored.md lists them."""
 
 from datetime import datetime
 from typing import Any, Literal
