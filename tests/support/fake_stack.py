@@ -6,6 +6,7 @@ from pathlib import Path
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.engine.progress import Progress
 from certshift.engine.run import Run
+from certshift.gateway.controllers.envoy import kinds as envoy_kinds
 from certshift.gateway.spec import kinds
 from certshift.gateway.spec.intents import GatewayIntent
 from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, Kind
@@ -18,7 +19,7 @@ from tests.support.fake_edges import FakeEdges
 from tests.support.runs import Killed
 from tests.support.snapshot import Snapshot
 
-KINDS = [each for each in vars(kinds).values() if isinstance(each, Kind)]
+KINDS = [each for module in (kinds, envoy_kinds) for each in vars(module).values() if isinstance(each, Kind)]
 KINDS += [CONFIG_MAP, CRD, DEPLOYMENT, NAMESPACE, SECRET, CERTIFICATE, CLUSTER_ISSUER, ISSUER]
 _MOST_ROUNDS = 3000
 

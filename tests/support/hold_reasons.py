@@ -48,4 +48,4 @@ def holds():
 
 def waits():
     """Each becomes a hold if the timeout passes while it lasts."""
-    return _reasons("Wait", "Ask")
+    return _reasons("Wait", "GatewayEdit")

@@ -19,7 +19,7 @@ from certshift.gateway.steps.secrets import why_not_kept
 from certshift.kube.objects import Obj, labels_of, name_of
 from certshift.pki.issuers import find_issuer
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Decision, Entry, Hold, Intent, Wait, World
+from certshift.planning import Decision, Entry, Hold, Intent, Reason, Wait, World
 from certshift.planning.records import STACK_LABEL
 from certshift.probes.https import system_roots
 from certshift.stack.load import examine
@@ -28,7 +28,13 @@ from certshift.stack.merge import merge
 Previewer = Callable[[str, Sequence[Intent]], Sequence[Decision]]
 """From a stack's label and its intents to what `pulumi preview` would say."""
 
-_MAY_LAST = ("OldListenerBroken", "RouteNotAccepted", "GatewayPending", "RoutePending", "IssuerPending")
+_MAY_LAST = (
+    Reason.OLD_LISTENER_BROKEN,
+    Reason.ROUTE_NOT_ACCEPTED,
+    Reason.GATEWAY_PENDING,
+    Reason.ROUTE_PENDING,
+    Reason.ISSUER_PENDING,
+)
 """Waits that no step of the run will end."""
 _MOST_LISTED = 10
 # Pulumi takes a mapping whose only key is `secure` for an encrypted value.
@@ -174,5 +180,5 @@ def _add_preview(draft: Draft, decisions: Sequence[Decision], world: World) -> N
             remarks.insert(0, f"Will be held ({step.reason}) if this wait does not end: {step.message}")
         remarks += [f"Warning: {warning}" for warning in decision.warnings]
     for move in moves_of(world):
-        if move.app.issuer and not move.set and (why := why_not_kept(move)):
+        if move.intent.issuer and not move.app.set and (why := why_not_kept(move)):
             draft.remarks[move.entry].append(f"It gets a new certificate, as {why}.")

@@ -85,9 +85,8 @@ def _others_set(listener: Listener, maker: str, topology: Topology) -> str:
 def _without_tls(gateway: Obj, stack: str) -> Iterator[Host]:
     for key, saved in (GatewayRecord.read(gateway) or GatewayRecord()).plaintext.items():
         maker, namespace, name = key.split("/")
-        was = saved.origin.listener if saved.origin else {}
-        port = was.get("port", 443)
-        own = was.get("hostname") if saved.origin and not saved.origin.shared else None
+        port = saved.origin.listener["port"] if saved.origin else 443
+        own = saved.origin.listener.get("hostname") if saved.origin and not saved.origin.shared else None
         if maker == stack:
             yield Host(own or name.removesuffix(f"-{port}"), port, namespace, None)
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.controllers.registry import POLICY_GROUPS
 from certshift.gateway.observe.survey import policy_kinds
 from certshift.gateway.planner import moves_of
-from certshift.gateway.spec.kinds import ENVOY_GROUP, REFERENCE_GRANT
+from certshift.gateway.spec.kinds import REFERENCE_GRANT
 from certshift.gateway.steps import policies
 from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import namespace_of
@@ -13,17 +14,17 @@ from certshift.planning import READ, WRITE, Need, World
 
 
 def found_needs(world: World) -> Iterator[Need]:
-    yield from (Need(kind, READ) for kind in policy_kinds(world.cluster) if kind.group == ENVOY_GROUP)
+    yield from (Need(kind, READ) for kind in policy_kinds(world.cluster, POLICY_GROUPS) if kind.group in POLICY_GROUPS)
     for move in moves_of(world):
-        if move.source is None:
+        if move.source_listener is None:
             continue
         yield from (Need(route.kind, ("patch",), route.namespace) for route in move.routes)
         # Going back, retiring and draining all write where the old Secret is.
-        for namespace, _ in move.source.secrets:
-            yield Need(SECRET, WRITE, move.site.parent.namespace if move.shared else namespace)
+        for namespace, _ in move.source_listener.secrets:
+            yield Need(SECRET, WRITE, move.view.parent.namespace if move.shared else namespace)
             if move.origin and move.origin.certificate:
                 yield Need(CERTIFICATE, (*READ, "create", "delete"), namespace)
-        for kind, policy in policies.scoped_to(move, move.source):
+        for kind, policy in policies.originals(move):
             yield Need(CRD, READ)
             yield Need(kind, WRITE, move.namespace)
             yield Need(REFERENCE_GRANT, WRITE, namespace_of(policy))

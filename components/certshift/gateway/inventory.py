@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from typing import cast
 
 from certshift.certs.material import Material, read_material
 from certshift.gateway.checks.evidence import probe_for, probes_wanted
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.planner import moves_of
+from certshift.gateway.spec.api import ListenerSpec
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY
 from certshift.kube.kinds import TLS_SECRET
@@ -35,7 +37,7 @@ def _apps(world: World) -> Iterator[Item]:
             path = app.spec.probe.path or "/"
             request = probe_for(move, move.probe_hostname, path, "status") if probes_wanted(move) else None
             base = Kept(app.entry, "serving", "", "", TLS_SECRET, hostnames=[move.probe_hostname])
-            base = replace(base, issuers=_roots(move.site.intent.roots), unseen=_unseen(probes_wanted(move)))
+            base = replace(base, issuers=_roots(move.view.intent.roots), unseen=_unseen(probes_wanted(move)))
             yield from _of_listener(base, serving, request, world)
         wanted = app.spec.tls == "enabled" and app.spec.attach == "listenerSet"
         if wanted and not (serving and app.secret in serving.secrets):
@@ -51,7 +53,8 @@ def _gateways(world: World) -> Iterator[Item]:
         gateway = world.cluster.get(GATEWAY, spec.namespace, spec.name)
         published = [each["value"] for each in dig(gateway, "status", "addresses") or []]
         address, port = split_address(spec.probe.address) if spec.probe.address else (next(iter(published), ""), None)
-        for listener in (Listener(parent, parent, each) for each in (spec.create.listeners if spec.create else ())):
+        declared = cast(tuple[ListenerSpec, ...], spec.create.listeners if spec.create else ())
+        for listener in (Listener(parent, parent, each) for each in declared):
             name = listener.hostname.replace("*", "certshift-probe")
             request = HttpsProbe(address, port or listener.port, name, roots=intent.roots, occasion="status")
             # Without a hostname there is no name to ask for, or to verify.
@@ -65,7 +68,7 @@ def _serving(move: Move) -> Listener | None:
     if move.plaintext and not move.old:
         return None
     on_set = move.live_target if move.admitted else None
-    return move.old or on_set or (move.source if move.shared else None)
+    return move.old or on_set or (move.source_listener if move.shared else None)
 
 
 def _of_listener(base: Kept, listener: Listener, request: HttpsProbe | None, world: World) -> Iterator[Kept]:

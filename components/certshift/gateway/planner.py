@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from certshift.gateway import made_gateway
 from certshift.gateway.checks.gates import gateway_unseen
-from certshift.gateway.cutover.warnings import renewal_warnings
-from certshift.gateway.observe.gateway import Site
+from certshift.gateway.controllers.registry import POLICY_GROUPS, controller_of
+from certshift.gateway.observe.app import AppView
+from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Parent, Topology
@@ -16,56 +17,63 @@ from certshift.gateway.schedule.batch import gateway_step
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.steps import cleanup
 from certshift.kube.objects import condition
-from certshift.planning import Decision, Done, Hold, Step, Wait, World
+from certshift.planning import Decision, Done, Hold, Reason, Step, Wait, World
 
 
 def converge(world: World) -> Iterator[Decision]:
-    for intent, apps, site in _sites(world, world.wanted(GatewayIntent), world.wanted(AppIntent)):
-        making = made_gateway.make(intent, site, world)
-        if site is None or isinstance(making, Hold):
+    for intent, apps, view in _views(world, world.wanted(GatewayIntent), world.wanted(AppIntent)):
+        making = made_gateway.make(intent, view, world)
+        if view is None or isinstance(making, Hold):
             step = making or Hold("GatewayNotFound", f"Gateway {intent.identity} does not exist", _NOT_FOUND_FIX)
             yield Decision(intent.entry, step, preview=f"will make Gateway {intent.identity}.")
-            follow = step if isinstance(step, Hold) else Wait("GatewayPending", "its Gateway is being made")
+            follow = step if isinstance(step, Hold) else Wait(Reason.GATEWAY_PENDING, "its Gateway is being made")
             for app in apps:
                 yield Decision(app.entry, follow, preview=f"will be served at {app.spec.hostname} by the new Gateway.")
             continue
-        plans = plan_apps(site, [Move(app, site) for app in apps])
+        controller = controller_of(view)
+        plans = plan_apps(view, controller, _moves(view, apps))
         yield from (plan.decision for plan in plans)
-        warnings = renewal_warnings(site.survey, world.cluster) if apps else []
-        decision = gateway_step(site, plans) or Decision(intent.entry, making or _judged(site))
+        warnings = list(controller.gateway_warnings()) if apps else []
+        decision = gateway_step(view, controller, plans) or Decision(intent.entry, making or _judged(view))
         yield replace(decision, warnings=warnings)
 
 
 def put_back(world: World) -> Iterator[Decision]:
-    for _, apps, site in _dropped_sites(world):
-        if site and apps:
-            plans = plan_apps(site, [Move(app, site) for app in apps], dropped=True)
+    for _, apps, view in _dropped_views(world):
+        if view and apps:
+            controller = controller_of(view)
+            plans = plan_apps(view, controller, _moves(view, apps), dropped=True)
             yield from (plan.decision for plan in plans)
-            yield from filter(None, [gateway_step(site, plans, withdraw=False)])
+            yield from filter(None, [gateway_step(view, controller, plans, withdraw=False)])
 
 
 def remove(world: World) -> Iterator[Decision]:
-    for intent, apps, site in _dropped_sites(world):
+    for intent, apps, view in _dropped_views(world):
         # With its Gateway gone, an app has only objects of its own left.
-        found = site or _vacant(world, intent)
-        plans = [_removal(Move(app, found), gateway_exists=site is not None) for app in apps]
+        found = view or _vacant(world, intent)
+        plans = [_removal(move, gateway_exists=view is not None) for move in _moves(found, apps)]
         yield from (plan.decision for plan in plans)
-        if site:
-            deleting = made_gateway.delete(site) if intent not in world.intents else None
+        if view:
+            deleting = made_gateway.delete(view) if intent not in world.intents else None
             if not isinstance(deleting, Hold) and any(plan.decision.pending for plan in plans):
                 deleting = None
-            yield from filter(None, [Decision(intent.entry, deleting) if deleting else gateway_step(site, plans)])
+            step = Decision(intent.entry, deleting) if deleting else gateway_step(view, controller_of(view), plans)
+            yield from filter(None, [step])
 
 
 def moves_of(world: World) -> Iterator[Move]:
     """Every app, wanted or dropped, whose Gateway exists."""
-    for _, apps, site in (*_sites(world, world.wanted(GatewayIntent), world.wanted(AppIntent)), *_dropped_sites(world)):
-        yield from (Move(app, site) for app in apps if site)
+    for _, apps, view in (*_views(world, world.wanted(GatewayIntent), world.wanted(AppIntent)), *_dropped_views(world)):
+        yield from _moves(view, apps) if view else ()
+
+
+def _moves(view: GatewayView, apps: Sequence[AppIntent]) -> list[Move]:
+    return [Move(app, host) for app in (AppView(each, view) for each in apps) for host in app.intent.hosts]
 
 
 def _removal(move: Move, *, gateway_exists: bool) -> Plan:
     gone = Done("Removed", f"Nothing of {move.hostname} is left.")
-    if gateway_exists and move.source and move.set:
+    if gateway_exists and move.source_listener and move.app.set:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
     step = cleanup.new_app(move) or cleanup.everything(move) or gone
     return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}."))
@@ -74,35 +82,39 @@ def _removal(move: Move, *, gateway_exists: bool) -> Plan:
 _NOT_FOUND_FIX = "correct its namespace and name, or give it `create` with a className"
 
 
-def _judged(site: Site) -> Step:
-    accepted = condition(site.gateway, "Accepted")
+def _judged(view: GatewayView) -> Step:
+    accepted = condition(view.gateway, "Accepted")
     if accepted and accepted.false:
-        return Hold("GatewayNotReady", f"{site.parent} is not accepted: {accepted}", "repair what that condition names")
-    return gateway_unseen(site) or Done("Ready", f"{site.parent} is accepted, by its status alone.")
+        return Hold("GatewayNotReady", f"{view.parent} is not accepted: {accepted}", "repair what that condition names")
+    return gateway_unseen(view) or Done("Ready", f"{view.parent} is accepted, by its status alone.")
 
 
-Found = tuple[GatewayIntent, list[AppIntent], Site | None]
+Found = tuple[GatewayIntent, list[AppIntent], GatewayView | None]
 
 
-def _sites(world: World, gateways: Sequence[GatewayIntent], apps: Sequence[AppIntent]) -> Iterator[Found]:
+def _views(world: World, gateways: Sequence[GatewayIntent], apps: Sequence[AppIntent]) -> Iterator[Found]:
     if not gateways:
         return
-    topology, survey = Topology(world.cluster), Survey(world.cluster)
+    topology, survey = Topology(world.cluster), Survey(world.cluster, POLICY_GROUPS)
     by_gateway = defaultdict(list)
     for app in apps:
         by_gateway[app.gateway].append(app)
     for intent in gateways:
         gateway = topology.gateways.get(Parent("Gateway", intent.spec.namespace, intent.spec.name))
-        yield intent, by_gateway[intent.identity], Site(world, intent, gateway, topology, survey) if gateway else None
+        yield (
+            intent,
+            by_gateway[intent.identity],
+            GatewayView(world, intent, gateway, topology, survey) if gateway else None,
+        )
 
 
-def _dropped_sites(world: World) -> Iterator[Found]:
+def _dropped_views(world: World) -> Iterator[Found]:
     apps = world.dropped(AppIntent)
     kept = [intent for intent in world.wanted(GatewayIntent) if any(app.gateway == intent.identity for app in apps)]
-    return _sites(world, [*world.dropped(GatewayIntent), *kept], apps)
+    return _views(world, [*world.dropped(GatewayIntent), *kept], apps)
 
 
-def _vacant(world: World, intent: GatewayIntent) -> Site:
+def _vacant(world: World, intent: GatewayIntent) -> GatewayView:
     place = {"namespace": intent.spec.namespace, "name": intent.spec.name}
     gateway = {"kind": "Gateway", "metadata": place, "spec": {"listeners": []}}
-    return Site(world, intent, gateway, Topology(world.cluster), Survey(world.cluster))
+    return GatewayView(world, intent, gateway, Topology(world.cluster), Survey(world.cluster, POLICY_GROUPS))

@@ -7,12 +7,12 @@ from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.objects import Obj, dig, is_true
 from certshift.pki.authority import Authority, Loaded
 from certshift.pki.leaves import follow_signer, issued_leaf
-from certshift.planning import Act, Hold, Wait, World
+from certshift.planning import Act, Hold, Reason, Wait, World
 from certshift.planning.records import is_ours
 from certshift.probes.https import HttpsProbe, system_roots
 from certshift.values import split_address
 
-_TRIES_FOR_ENVOY = 30
+_TRIES_FOR_PROXY = 30
 
 
 def rotation_step(app: AppIntent, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
@@ -34,11 +34,11 @@ def rotation_step(app: AppIntent, authority: Authority, world: World) -> Loaded 
     answers = world.results(probe)
     if answers and answers[-1].fingerprint == fingerprint(leaf) and not answers[-1].distrust:
         return Loaded(True)
-    if len(answers) < _TRIES_FOR_ENVOY:
+    if len(answers) < _TRIES_FOR_PROXY:
         return Wait("Verifying", f"checking the certificate that https://{app.spec.hostname} serves", [probe])
     cause = answers[-1].error or answers[-1].distrust or "another certificate is served"
     return Hold(
-        "NotAnswering",
+        Reason.NOT_ANSWERING,
         f"https://{app.spec.hostname} does not answer under the certificate in its Secret: {cause}",
         "look at the Gateway's controller, or correct the gateway's probe.address and probe.caFile",
     )
@@ -67,7 +67,7 @@ def _probe(app: AppIntent, intent: GatewayIntent, occasion: str, world: World) -
     listener_set = world.cluster.get(LISTENER_SET, app.spec.namespace, app.name)
     if intent.spec.probe.status_only or app.spec.probe.status_only or gateway is None or listener_set is None:
         return None
-    own = listener_set["spec"]["listeners"][0]
+    own = min(listener_set["spec"]["listeners"], key=lambda each: each.get("hostname") != app.spec.hostname)
     if not is_true(listener_set, "Programmed") or any(_same_host(own, each) for each in gateway["spec"]["listeners"]):
         return None
     published = [each["value"] for each in dig(gateway, "status", "addresses") or []]

@@ -36,6 +36,39 @@ class Reason(StrEnum):
     CLIENT_UNTRUSTED = "ClientUntrusted"
     CLIENT_REFUSED = "ClientRefused"
 
+    # Writes to the Gateway.
+    LISTENER_RESTORED = "ListenerRestored"
+    NAMESPACE_ADMITTED = "NamespaceAdmitted"
+    LISTENER_REMOVED = "ListenerRemoved"
+    LISTENER_DRAINED = "ListenerDrained"
+    RECORD_UPDATED = "RecordUpdated"
+    NAMESPACE_WITHDRAWN = "NamespaceWithdrawn"
+
+    # A move's steps and waits that the next step is timed from.
+    SECRET_COPIED = "SecretCopied"
+    SET_DELETED = "SetDeleted"
+    ROUTES_SETTLED = "RoutesSettled"
+    PENDING = "Pending"
+    GATEWAY_PENDING = "GatewayPending"
+    ROUTE_PENDING = "RoutePending"
+    ROUTE_NOT_ACCEPTED = "RouteNotAccepted"
+
+    # A move's turn.
+    NEXT_WAVE = "NextWave"
+    WAVE_STOPPED = "WaveStopped"
+    ROUTE_BUSY = "RouteBusy"
+    NAMESPACE_BUSY = "NamespaceBusy"
+    DRAIN_BUSY = "DrainBusy"
+    DRAINING = "Draining"
+
+    # Harm that a move did.
+    PROBE_WORSE = "ProbeWorse"
+    OLD_LISTENER_BROKEN = "OldListenerBroken"
+    UNRESOLVED_REFS = "UnresolvedRefs"
+    NOT_PROGRAMMED = "NotProgrammed"
+    POLICY_REFUSED = "PolicyRefused"
+    NOT_ANSWERING = "NotAnswering"
+
     # Writing to an operator's object.
     CLUSTER_NOT_FOUND = "ClusterNotFound"
     DISRUPTION_NOT_ALLOWED = "DisruptionNotAllowed"
@@ -64,3 +97,10 @@ class Reason(StrEnum):
     RECORDING_SECRET = "RecordingSecret"
     ROLLING_OUT = "RollingOut"
     TLS_OFF = "TlsOff"
+
+
+HARM = frozenset({Reason.PROBE_WORSE, Reason.NOT_ANSWERING, Reason.POLICY_REFUSED})
+HARM |= {Reason.OLD_LISTENER_BROKEN, Reason.UNRESOLVED_REFS, Reason.NOT_PROGRAMMED}
+"""Holds that say a change did harm, and not merely that it could not be made."""
+ASIDE = frozenset({Reason.NEXT_WAVE, Reason.ROUTE_BUSY, Reason.NAMESPACE_BUSY, Reason.DRAIN_BUSY, Reason.DRAINING})
+"""Waits that end only after other apps' Gateway write."""

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from certshift.files.mistakes import KeyPath
-from certshift.gateway.spec.kinds import ENVOY_GROUP, GATEWAY, GROUP, LISTENER_SET
+from certshift.gateway.controllers.envoy.kinds import ENVOY_GROUP
+from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET
 from certshift.kube.kinds import Kind
 from certshift.rules.listeners import Listener, all_listeners
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, items, number, text

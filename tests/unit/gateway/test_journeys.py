@@ -8,9 +8,11 @@ from collections import Counter
 
 import pytest
 
+from certshift.gateway.controllers.envoy.controller import EnvoyGateway
 from certshift.gateway.cutover import forward
+from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.observe.topology import Topology
-from certshift.gateway.steps import policies, routes
+from certshift.gateway.steps import policies
 from tests.support import naive_orders
 from tests.support.envoy_model import NEW, OLD
 from tests.support.journeys import journey, specs
@@ -49,7 +51,7 @@ def test_each_order_survives_a_kill_after_every_write(version):
             try:
                 return run(die_after=1), kills
             except Killed:
-                masks.update(each.record.mask for each in Topology(stack.view()).masked)
+                masks.update(each.record.mask for each in Topology(stack.view()).rewritten)
                 stack.cluster.settle()
         raise AssertionError("the runs make no progress:\n" + "\n".join(stack.log[-20:]))
 
@@ -100,11 +102,11 @@ def test_the_orders_that_are_safe_on_envoy_pass(version, order):
 @pytest.mark.parametrize(
     ("module", "step", "broken"),
     [
-        (forward, "choose_masks", lambda move: routes.NO_MASKS),
-        (forward, "drain_source", lambda move: None),
-        (policies, "carry_over", lambda move: None),
+        (EnvoyGateway, "rewrites", lambda *_: NO_REWRITES),
+        (forward, "drain_source", lambda *_: None),
+        (policies, "carry_over", lambda *_: None),
     ],
-    ids=["masks", "drain", "twins"],
+    ids=["rewrites", "drain", "policy copies"],
 )
 def test_the_journeys_catch_a_planner_that_skips_a_step(monkeypatch, module, step, broken):
     monkeypatch.setattr(module, step, broken)

@@ -9,44 +9,43 @@ from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.records import Reading
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig
-from certshift.planning import Hold, Wait
+from certshift.planning import Hold, Reason, Wait
 from certshift.probes.https import Answer, HttpsProbe
 from certshift.values import split_address
 
 Baseline = tuple[Reading, ...]
-WORSE = "ProbeWorse"
 _TRIES = 3
-_TRIES_FOR_ENVOY = 20
-"""About half a minute, for Envoy to take a configuration that the controller has already reported."""
+_TRIES_FOR_PROXY = 20
+"""About half a minute, for the proxy to take a configuration that the controller has already reported."""
 _MOST_NEIGHBOURS = 20
 
 
 def probes_wanted(move: Move) -> bool:
-    return not (move.site.intent.spec.probe.status_only or move.app.spec.probe.status_only)
+    return not (move.view.intent.spec.probe.status_only or move.intent.spec.probe.status_only)
 
 
 def probe_for(move: Move, hostname: str, path: str, occasion: str) -> HttpsProbe | None:
     """None while the Gateway has no address."""
-    given = move.site.intent.spec.probe.address
-    published = [each["value"] for each in dig(move.site.gateway, "status", "addresses") or []]
+    given = move.view.intent.spec.probe.address
+    published = [each["value"] for each in dig(move.view.gateway, "status", "addresses") or []]
     if not given and not published:
         return None
     address, port = split_address(given) if given else (published[0], None)
-    return HttpsProbe(address, port or move.port, hostname, path, move.site.intent.roots, occasion)
+    return HttpsProbe(address, port or move.port, hostname, path, move.view.intent.roots, occasion)
 
 
 def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict: bool) -> Baseline | Wait | Hold:
     """`strict` also asks for a trusted certificate that is the listener's own, which shows the address to be right."""
     if not probes_wanted(move):
         return ()
-    paths = [move.app.spec.probe.path] if move.app.spec.probe.path else probe_paths(move)
+    paths = [move.intent.spec.probe.path] if move.intent.spec.probe.path else probe_paths(move)
     wanted = [(move.probe_hostname, path) for path in paths] + [(host, "/") for host in neighbours(move)]
     expected = _fingerprints(move, serving) if strict else None
     readings, missing = [], []
     for hostname, path in wanted:
         probe = probe_for(move, hostname, path, occasion)
         if probe is None:
-            return _no_baseline(move, f"{move.site.parent} has no address in its status")
+            return _no_baseline(move, f"{move.view.parent} has no address in its status")
         own, answers = hostname == move.probe_hostname, move.world.results(probe)
         fault = _unfit(answers[-1], expected if own else None) if answers else "no answer yet"
         if not fault:
@@ -58,16 +57,18 @@ def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict
         elif own:
             return _no_baseline(move, fault)
     return (
-        Wait("Probing", f"asking https://{move.hostname} how it answers now", missing) if missing else tuple(readings)
+        Wait(Reason.PROBING, f"asking https://{move.hostname} how it answers now", missing)
+        if missing
+        else tuple(readings)
     )
 
 
 def neighbours(move: Move) -> list[str]:
     """The other hosts of a shared listener, whose connections a move drains."""
-    if not (move.shared and move.source):
+    if not (move.shared and move.source_listener):
         return []
-    hosts = move.topology.virtual_hosts(move.source)
-    served = (host for host in hosts if not move.topology.claims(move.site.parent, host, move.port))
+    hosts = move.topology.virtual_hosts(move.source_listener)
+    served = (host for host in hosts if not move.topology.claims(move.view.parent, host, move.port))
     return sorted(host for host in served if host != move.hostname and "*" not in host)[:_MOST_NEIGHBOURS]
 
 
@@ -76,13 +77,13 @@ def got_worse(move: Move, baseline: Baseline, serving: Listener, occasion: str, 
     for before in baseline if probes_wanted(move) else ():
         probe = probe_for(move, before.hostname, before.path, occasion)
         if probe is None:
-            return Wait("GatewayPending", f"{move.site.parent} has no address in its status")
+            return Wait(Reason.GATEWAY_PENDING, f"{move.view.parent} has no address in its status")
         answers = move.world.results(probe)
         faults = [_worse(move, before, answer) for answer in answers]
         if faults and (_opened(before, answers[-1]) or (len(faults) >= _TRIES and all(faults[-_TRIES:]))):
             return _worse_hold(before, faults[-1])
         stale = bool(answers) and before.hostname == move.probe_hostname and answers[-1].fingerprint not in expected
-        if stale and len(answers) >= _TRIES_FOR_ENVOY:
+        if stale and len(answers) >= _TRIES_FOR_PROXY:
             return _worse_hold(before, f"the certificate served is not the one in the Secret of {serving}")
         if stale or len(faults) < passes or any(faults[-passes:]):
             again.append(probe)
@@ -93,25 +94,25 @@ def not_answering(move: Move, serving: Listener, occasion: str) -> Wait | Hold |
     """For a new app, which has no baseline: any reply under the app's own certificate will do."""
     if not probes_wanted(move):
         return None
-    probe = probe_for(move, move.probe_hostname, move.app.spec.probe.path or "/", occasion)
+    probe = probe_for(move, move.probe_hostname, move.intent.spec.probe.path or "/", occasion)
     if probe is None:
-        return Wait("GatewayPending", f"{move.site.parent} has no address in its status yet")
+        return Wait(Reason.GATEWAY_PENDING, f"{move.view.parent} has no address in its status yet")
     answers = move.world.results(probe)
     if answers and answers[-1].fingerprint in _fingerprints(move, serving):
         return None
-    if len(answers) < _TRIES_FOR_ENVOY:
+    if len(answers) < _TRIES_FOR_PROXY:
         return Wait("Verifying", f"checking that https://{move.hostname} answers", [probe])
     cause = answers[-1].error or "another certificate is served"
-    return Hold("NotAnswering", f"https://{move.hostname} does not answer: {cause}", _PROBE_FIX)
+    return Hold(Reason.NOT_ANSWERING, f"https://{move.hostname} does not answer: {cause}", _PROBE_FIX)
 
 
 def answers_now(move: Move) -> bool | Wait:
     """Whether bytes come back from an app that is not being changed."""
-    path = move.app.spec.probe.path or "/"
+    path = move.intent.spec.probe.path or "/"
     probe = probe_for(move, move.probe_hostname, path, "at rest") if probes_wanted(move) else None
     answers = move.world.results(probe) if probe else ()
     if probe and not answers:
-        return Wait("Probing", f"asking https://{move.hostname} how it answers now", [probe])
+        return Wait(Reason.PROBING, f"asking https://{move.hostname} how it answers now", [probe])
     return bool(answers) and answers[-1].status is not None
 
 
@@ -124,7 +125,7 @@ def _no_baseline(move: Move, cause: str) -> Hold:
 
 def _worse_hold(before: Reading, fault: str) -> Hold:
     cause = f"After the change, https://{before.hostname}{before.path} got worse, so it was undone: {fault}"
-    return Hold(WORSE, cause, "find what differs between the two listeners, then run `pulumi up` again")
+    return Hold(Reason.PROBE_WORSE, cause, "find what differs between the two listeners, then run `pulumi up` again")
 
 
 def _fingerprints(move: Move, listener: Listener | None) -> Sequence[str]:
@@ -153,6 +154,6 @@ def _worse(move: Move, before: Reading, answer: Answer) -> str:
     recovered = before.status >= 500 and answer.status != 404
     if answer.status != before.status and not recovered:
         return f"the status went from {before.status} to {answer.status}"
-    if before.alpn == "h2" != answer.alpn and not move.app.spec.allow_http1:
+    if before.alpn == "h2" != answer.alpn and not move.intent.spec.allow_http1:
         return f"ALPN went from h2 to {answer.alpn}"
     return f"its certificate is no longer trusted ({answer.distrust})" if before.trusted and answer.distrust else ""

@@ -1,27 +1,23 @@
-"""From the Gateway to a ListenerSet. Each function gives the next step, or None when its part is finished."""
+"""The stages from the Gateway to a ListenerSet. `table` has their order."""
 
 from certshift.gateway.checks import evidence, gates, preconditions
 from certshift.gateway.checks.writers import would_be_undone
-from certshift.gateway.controllers.envoy.overlap import http2_would_be_lost
+from certshift.gateway.controllers.base import Controller
+from certshift.gateway.cutover.stage import Cutover, stage
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.rewrites import Masks, choose_masks
-from certshift.gateway.schedule.timing import is_being_issued
-from certshift.gateway.spec import manifests
-from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
+from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.spec.records import SetRecord
-from certshift.gateway.steps import policies, routes
-from certshift.gateway.steps.cleanup import unused_secret
-from certshift.gateway.steps.drain import drain_source
-from certshift.gateway.steps.edits import ADMIT, SWITCH, Ask
-from certshift.gateway.steps.old_certificate import retire, retirement_time
-from certshift.gateway.steps.secrets import prepare_secret, source_obstacle
-from certshift.kube.objects import Obj
-from certshift.kube.writes import Patch, ensure
-from certshift.planning import Act, Done, Hold, Step, Wait
+from certshift.gateway.steps import policies, routes, secrets
+from certshift.gateway.steps.drain import drain_seconds, drain_source
+from certshift.gateway.steps.edits import GatewayEdit, remove_listener
+from certshift.gateway.steps.listener_set import write_record, write_route, write_set
+from certshift.kube.objects import describe
+from certshift.planning import Hold, Reason, Step, Wait
+from certshift.values import format_duration
 
 
-def obstacle(move: Move, known: set[str]) -> Wait | Hold | None:
+def precondition(move: Move, controller: Controller, known: frozenset[str]) -> Wait | Hold | None:
     """What keeps an app from starting, ordered from basic to subtle."""
     return (
         preconditions.namespace_missing(move)
@@ -30,195 +26,223 @@ def obstacle(move: Move, known: set[str]) -> Wait | Hold | None:
         or preconditions.predecessor_leaving(move)
         or preconditions.host_claimed(move)
         or preconditions.names_taken(move)
-        or preconditions.controller_too_old(move)
+        or controller.too_old()
         or preconditions.cannot_be_admitted(move, known)
         or would_be_undone(move)
-        or policies.would_lapse(move)
-        or source_obstacle(move)
-        or http2_would_be_lost(move)
-        or preconditions.last_listener(move)
+        or policies.would_lapse(move, controller)
+        or secrets.secret_precondition(move)
+        or controller.would_degrade(move)
     )
 
 
-def depart(move: Move) -> Step:
-    """The Gateway still serves the host."""
-    if move.source is None:
-        return _start_new(move)
-    masks = routes.NO_MASKS if move.together else choose_masks(move)
-    if masks.obstacle and not (move.set and move.admitted):
-        return preconditions.no_safe_order(move, masks)
-    # With both listeners already admitted and no mask to be had, the conflict does harm now: end it quickly.
-    conflict_is_open = bool(masks.obstacle)
-    masks = routes.NO_MASKS if conflict_is_open else masks
-    if step := preconditions.too_many_parents(move, masks) or _mend_conflict(move, masks) or _unhealthy(move):
-        return step
-    baseline = () if conflict_is_open else evidence.take_baseline(move, move.source, "before", strict=True)
-    if not isinstance(baseline, tuple):
-        return baseline
-    record = SetRecord(origin=move.origin, baseline=baseline)
-    step = (
-        prepare_secret(move)
-        or policies.carry_over(move)
-        or _admit(move)
-        or routes.straddle(move, masks)
-        or (None if conflict_is_open else gates.routes_not_accepted(move, move.source))
-        or write_set(move, record)
-        or gates.set_not_ready(move)
-        or (None if conflict_is_open or move.together else gates.routes_not_accepted(move, move.target))
-        or policies.twins_refused(move, must_be_judged=False)
+@stage("check the routes")
+def check_routes(cutover: Cutover) -> Step | None:
+    return preconditions.too_many_parents(cutover.move, cutover.needed)
+
+
+@stage("check that the conflict is open")
+def check_conflict(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    if not (move.app.set and move.admitted):
+        return preconditions.no_safe_order(move, cutover.needed)
+    return preconditions.too_many_parents(move, NO_REWRITES) or routes.attach_to_both(
+        move, NO_REWRITES, cutover.claimed
     )
-    return step or switch(move)
 
 
-def switch(move: Move) -> Ask:
-    assert move.old is not None
-    admit = "" if move.admitted else move.namespace
-    return Ask(SWITCH, f"the Gateway write that removes listener {move.old.name}", remove=move.old.name, admit=admit)
-
-
-def _mend_conflict(move: Move, masks: Masks) -> Step | None:
+@stage("mend the routes")
+def mend_conflict(cutover: Cutover) -> Step | None:
     """With the set already there, as when somebody put the listener back, the routes come before all else."""
-    if move.set is None or move.together:
+    move = cutover.move
+    if move.app.set is None:
         return None
-    return routes.straddle(move, masks) or (gates.routes_not_accepted(move, move.source) if masks.by_route else None)
+    step = routes.attach_to_both(move, cutover.needed, cutover.claimed)
+    return step or (gates.routes_not_accepted(move, move.source_listener) if cutover.needed.by_route else None)
 
 
-def _unhealthy(move: Move) -> Step | None:
+@stage("check that the host is served")
+def check_source(cutover: Cutover) -> Step | None:
     """Only an app that serves is moved, so that a fault after the switch can be laid to the switch."""
+    move = cutover.move
     # Others' writes to the Gateway must not interrupt the wait for a certificate, by whose length they go on.
-    if move.under_way or is_being_issued(move):
+    if move.under_way or move.is_being_issued:
         return None
-    last = move.world.last_decision(move.entry)
-    if last and last.step.reason == ADMIT and move.admitted:
+    if move.follows(Reason.NAMESPACE_ADMITTED) and move.admitted:
         return None  # It passed just before that write, which changed no listener.
-    return gates.source_not_serving(move) or gates.routes_not_accepted(move, move.source)
+    return gates.source_not_serving(move) or gates.routes_not_accepted(move, move.source_listener)
 
 
-def _admit(move: Move) -> Wait | None:
-    if move.admitted or move.together:
-        return None
-    if move.namespace in move.site.together:
-        return Wait("NamespaceBusy", f"other apps in namespace {move.namespace} switch as it is admitted")
-    return Ask(ADMIT, f"the Gateway write that admits namespace {move.namespace}", admit=move.namespace)
+def _baseline(move: Move) -> evidence.Baseline | Wait | Hold:
+    return evidence.take_baseline(move, move.source_listener, "before", strict=True)
 
 
-def _start_new(move: Move) -> Step:
-    step = prepare_secret(move) or _admit(move) or own_route(move, move.target.ref())
-    step = step or write_set(move, SetRecord(baseline=()))
-    assert step is not None
-    return step
+@stage("note how the host answers")
+def take_baseline(cutover: Cutover) -> Step | None:
+    baseline = _baseline(cutover.move)
+    return None if isinstance(baseline, tuple) else baseline
 
 
-def own_route(move: Move, parent: Obj) -> Act | None:
-    if move.source or not move.app.spec.service:
-        return None
-    live = move.cluster.get(HTTP_ROUTE, move.namespace, move.app.name)
-    writes = ensure(HTTP_ROUTE, live, manifests.route(move.app, [parent], move.metadata))
+def _certificate_words(cutover: Cutover) -> str:
+    move = cutover.move
+    if move.intent.issuer is None:
+        return f"It uses Secret {'/'.join(move.intent.secret)}."
+    why = secrets.why_not_kept(move)
+    reason = f", as {why}" if move.source else ""
+    return f"{move.intent.issuer} issues a new certificate{reason}." if why else "Its certificate is kept."
+
+
+@stage("get the certificate", _certificate_words)
+def get_certificate(cutover: Cutover) -> Step | None:
+    return secrets.prepare_secret(cutover.move)
+
+
+def _policy_words(cutover: Cutover) -> str:
+    names = ", ".join(describe(policy) for _, policy in policies.originals(cutover.move))
+    return names and f"Carried over first: {names}."
+
+
+@stage("copy the listener's policies", _policy_words)
+def copy_policies(cutover: Cutover) -> Step | None:
+    return policies.carry_over(cutover.move, cutover.controller)
+
+
+def _admit_words(cutover: Cutover) -> str:
     return (
-        Act("RouteMade", f"routed {move.hostname} to Service {move.app.spec.service.name}", writes) if writes else None
+        "" if cutover.move.admitted or cutover.together else f"The Gateway admits namespace {cutover.move.namespace}."
     )
 
 
-def write_set(move: Move, record: SetRecord) -> Act | None:
-    wanted = manifests.listener_set(move.app, move.target.spec, move.metadata | {"annotations": record.annotations()})
-    writes = ensure(LISTENER_SET, move.set, wanted)
-    return Act("SetWritten", f"{'updated' if move.set else 'made'} {move.set_parent}", writes) if writes else None
+@stage("admit the namespace", _admit_words)
+def admit(cutover: Cutover) -> Step | None:
+    namespace = cutover.move.namespace
+    if cutover.move.admitted or cutover.together:
+        return None
+    if namespace in cutover.schedule.together:
+        return Wait(Reason.NAMESPACE_BUSY, f"other apps in namespace {namespace} switch as it is admitted")
+    return GatewayEdit(
+        Reason.NAMESPACE_ADMITTED, f"the Gateway write that admits namespace {namespace}", admit=namespace
+    )
 
 
-def write_record(move: Move, record: SetRecord, reason: str, message: str) -> Act | None:
-    assert move.set is not None
-    change = Patch(LISTENER_SET, move.set, {"metadata": {"annotations": record.annotations()}})
-    return Act(reason, message, [change]) if record != move.record else None
+def _attach_words(cutover: Cutover) -> str:
+    needed = cutover.needed
+    how = "match on the host header" if needed.host_match else "set their hostnames aside" if needed.by_route else ""
+    return f"Meanwhile the routes name both listeners{how and f', and {how}'}." if cutover.move.routes else ""
 
 
-def arrive(move: Move) -> Step:
-    """The set has the host, and that has yet to be proven."""
-    assert move.live_target is not None
-    baseline, listener = move.record.baseline or (), move.live_target
-    step: Step | None = _admit(move) or gates.gateway_unseen(move.site) or gates.set_not_serving(move)
-    if step is None and any(route.record or route.parents != parents.on_set(move, route) for route in move.routes):
-        masked = any(map(move.masks, move.routes))
-        step = (
-            gates.routes_not_accepted(move, listener)
-            or evidence.got_worse(move, baseline, listener, "after")
-            or (drain_source(move) if move.shared and masked else None)
-            or routes.settle(move, parents.on_set, "the ListenerSet alone")
-        )
-    # A kept certificate looks the same on both listeners, so only a later look can show that Envoy has switched.
-    step = (
-        step
-        or gates.routes_not_accepted(move, listener)
-        or policies.twins_refused(move, must_be_judged=True)
+@stage("attach the routes to both listeners", _attach_words)
+def attach_routes(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    step = routes.attach_to_both(move, cutover.needed, cutover.claimed)
+    return step or gates.routes_not_accepted(move, move.source_listener)
+
+
+def _write_with_baseline(move: Move) -> Step | None:
+    baseline = _baseline(move)
+    return (
+        write_set(move, SetRecord(origin=move.origin, baseline=baseline)) if isinstance(baseline, tuple) else baseline
+    )
+
+
+@stage("make the ListenerSet")
+def make_set(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    step = _write_with_baseline(move) or gates.set_not_ready(move, refused=False)
+    return step or gates.routes_not_accepted(move, move.target)
+
+
+@stage("make the ListenerSet", lambda _: "The Gateway refuses the ListenerSet until the switch.")
+def make_refused_set(cutover: Cutover) -> Step | None:
+    return _write_with_baseline(cutover.move) or gates.set_not_ready(cutover.move, refused=True)
+
+
+@stage("update the ListenerSet", lambda _: "Both listeners claim the host now, so the switch comes at once.")
+def make_conflicting_set(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    return write_set(move, SetRecord(origin=move.origin, baseline=())) or gates.set_not_ready(move, refused=False)
+
+
+def _route_words(cutover: Cutover) -> str:
+    service = cutover.move.intent.spec.service
+    return f"It gets a route to Service {service.name}." if service else ""
+
+
+@stage("make the route", _route_words)
+def make_route(cutover: Cutover) -> Step | None:
+    return write_route(cutover.move, cutover.move.target.ref())
+
+
+@stage("make the ListenerSet")
+def make_new_set(cutover: Cutover) -> Step | None:
+    return write_set(cutover.move, SetRecord(baseline=()))
+
+
+def _switch_words(cutover: Cutover) -> str:
+    move, words = cutover.move, "One Gateway write removes the old listener."
+    if move.source and move.origin and move.origin.certificate and move.intent.secret not in move.source.secrets:
+        window = format_duration(move.view.intent.spec.rollback_window)
+        return f"{words} The old Certificate is kept for {window}, for going back."
+    return words
+
+
+@stage("remove the old listener", _switch_words)
+def switch(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    assert move.old is not None
+    refused = policies.copies_refused(move, must_be_judged=False)
+    return refused or remove_listener(move.old, admit="" if move.admitted else move.namespace)
+
+
+@stage("wait for the ListenerSet to serve")
+def await_set(cutover: Cutover) -> Step | None:
+    return gates.gateway_unseen(cutover.move.view) or gates.set_not_serving(cutover.move)
+
+
+@stage("compare the answers")
+def compare(cutover: Cutover) -> Step | None:
+    move, listener = cutover.move, cutover.move.live_target
+    if listener is None or parents.are_settled(move):
+        return None
+    step = gates.routes_not_accepted(move, listener)
+    return step or evidence.got_worse(move, move.record.baseline or (), listener, "after")
+
+
+def _drain_words(cutover: Cutover) -> str:
+    seconds = drain_seconds(cutover.move.view, cutover.controller)
+    others = ", ".join(evidence.neighbours(cutover.move)) or "none are known"
+    return (
+        f"That listener is shared: it points at a copy of its Secret for {seconds:g}s, which drains its other hosts' "
+        f"connections too ({others})."
+    )
+
+
+@stage("drain the shared listener", _drain_words)
+def drain(cutover: Cutover) -> Step | None:
+    return drain_source(cutover.move, cutover.controller) if cutover.move.has_rewrites else None
+
+
+@stage("leave the routes on the ListenerSet")
+def restore_routes(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    return None if parents.are_settled(move) else routes.restore(move, parents.on_set, "the ListenerSet alone")
+
+
+def _confirm_words(cutover: Cutover) -> str:
+    if not evidence.probes_wanted(cutover.move):
+        return "It is checked by status alone."
+    return "Real requests are compared before and after." if cutover.move.source else "A real request checks it."
+
+
+@stage("confirm the move", _confirm_words)
+def confirm(cutover: Cutover) -> Step | None:
+    """A kept certificate looks the same on both listeners, so only a later look can show that the proxy switched."""
+    move, listener, baseline = cutover.move, cutover.move.live_target, cutover.move.record.baseline or ()
+    assert listener is not None
+    record = SetRecord(origin=move.origin, moved_at=move.world.now, probed=evidence.probes_wanted(move))
+    return (
+        gates.routes_not_accepted(move, listener)
+        or policies.copies_refused(move, must_be_judged=True)
         or evidence.got_worse(move, baseline, listener, "settled", passes=2)
         or (None if baseline else evidence.not_answering(move, listener, "settled"))
+        or write_record(move, record, "Moved", f"{move.app.set_parent} serves {move.hostname}")
     )
-    record = SetRecord(origin=move.origin, moved_at=move.world.now, probed=evidence.probes_wanted(move))
-    step = step or write_record(move, record, "Moved", f"{move.set_parent} serves {move.hostname}")
-    assert step is not None
-    return step
-
-
-def maintain(move: Move, known: set[str]) -> Step:
-    """The set serves. A hold from here on leaves it attached."""
-    strays = any(route.parents != parents.on_set(move, route) for route in move.routes)
-    step = (
-        preconditions.cannot_be_admitted(move, known)
-        or _admit(move)
-        or (
-            routes.settle(move, parents.on_set, "the ListenerSet")
-            if strays or any(map(move.masks, move.routes))
-            else None
-        )
-        or policies.would_lapse(move)
-        or policies.carry_over(move)
-        or preconditions.owner_missing(move)
-        or preconditions.names_taken(move)
-        or own_route(move, move.target.ref())
-        or source_obstacle(move)
-        or prepare_secret(move)
-        or _change_secret(move)
-        or write_set(move, move.record)
-        or gates.set_not_serving(move)
-        or _prove_secret(move)
-        or unused_secret(move)
-        or retire(move)
-    )
-    return step or _serving(move)
-
-
-def _change_secret(move: Move) -> Step | None:
-    live = move.live_target
-    if live is None or live.secrets == move.target.secrets:
-        return None
-    serving = gates.set_is_serving(move)
-    baseline = evidence.take_baseline(move, live, "before", strict=False) if serving else ()
-    if not isinstance(baseline, tuple):
-        return baseline
-    previous = live.spec["tls"]["certificateRefs"][0] if serving else None
-    return write_set(move, move.record.model_copy(update={"baseline": baseline, "previous_secret": previous}))
-
-
-def _prove_secret(move: Move) -> Step | None:
-    if move.record.baseline is None or move.live_target is None:
-        return None
-    proven = move.record.model_copy(update={"baseline": None, "previous_secret": None})
-    return evidence.got_worse(move, move.record.baseline, move.live_target, "new secret") or write_record(
-        move, proven, "SecretChanged", f"{move.set_parent} serves from Secret {'/'.join(move.app.secret)}"
-    )
-
-
-def undo_secret_change(move: Move) -> Act | None:
-    live, previous = move.live_target, move.record.previous_secret
-    if move.set is None or live is None or previous is None:
-        return None
-    record = move.record.model_copy(update={"baseline": None, "previous_secret": None})
-    listener = live.spec | {"tls": live.spec["tls"] | {"certificateRefs": [previous]}}
-    changes = {"metadata": {"annotations": record.annotations()}, "spec": {"listeners": [listener]}}
-    return Act("SecretRestored", f"went back to Secret {previous['name']}", [Patch(LISTENER_SET, move.set, changes)])
-
-
-def _serving(move: Move) -> Done:
-    how = "A real request confirmed it" if move.record.probed else "This was checked by status alone"
-    due = retirement_time(move)
-    retiring = f" The old Certificate is retired by the first `up` after {due:%F %H:%M} UTC." if due else ""
-    return Done("OnListenerSet", f"{move.set_parent} serves {move.hostname}. {how}.{retiring}", "onListenerSet")

@@ -3,85 +3,97 @@
 from certshift.gateway.checks import gates, preconditions
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.cutover import back
-from certshift.gateway.cutover.forward import own_route
+from certshift.gateway.cutover.stage import Cutover, stage
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Route
-from certshift.gateway.spec.kinds import LISTENER_SET
+from certshift.gateway.spec.api import ParentRef
 from certshift.gateway.spec.records import Plaintext
 from certshift.gateway.steps import cleanup, policies, routes
-from certshift.gateway.steps.edits import RECORD, RESTORE, SWITCH, Ask
+from certshift.gateway.steps.edits import GatewayEdit, remove_listener, restore_listener
+from certshift.gateway.steps.listener_set import delete_set, write_route
 from certshift.gateway.steps.old_certificate import revive
-from certshift.kube.objects import Obj, describe, dig
-from certshift.kube.writes import Delete
-from certshift.planning import Done, Hold, Step
+from certshift.kube.objects import describe, dig
+from certshift.planning import Done, Hold, Reason, Step
 
 
-def disable(move: Move) -> Step:
-    http = _http_listener(move)
-    if http is None:
-        cause = f"{move.site.parent} has no HTTP listener for {move.hostname}"
-        return Hold("NoHttpListener", cause, "add one that allows the app's routes")
-    if move.old and move.under_way and (step := back.go_back(move, asked=False)):
-        return step
-    if (move.old or move.set or move.plaintext is None) and (hold := _obstacle(move, http)):
+@stage("find the HTTP listener")
+def find_listener(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    cause = f"{move.view.parent} has no HTTP listener for {move.hostname}"
+    return None if _http_listener(move) else Hold("NoHttpListener", cause, "add one that allows the app's routes")
+
+
+@stage("end the move that was begun")
+def end_move(cutover: Cutover) -> Step | None:
+    return back.restore_routes.step(cutover) if cutover.move.old and cutover.move.under_way else None
+
+
+@stage("move the routes to the HTTP listener")
+def disable(cutover: Cutover) -> Step:
+    move, http = cutover.move, _http_listener(cutover.move)
+    assert http is not None
+    has_tls = bool(move.old or move.app.set)
+    if (has_tls or not move.plaintext) and (hold := precondition(move) or cutover.schedule.no_room.get(move.app.id)):
         return hold
-    if move.plaintext is None and (move.source or move.set):
+    if move.plaintext is None and (move.source or move.app.set):
         saved = Plaintext(origin=move.origin, parents={route.key: route.parents for route in move.routes})
-        return Ask(RECORD, "the Gateway write that saves the way back", plaintext=(move.plaintext_key, saved))
+        message = "the Gateway write that saves the way back"
+        return GatewayEdit(Reason.RECORD_UPDATED, message, plaintext=(move.plaintext_key, saved))
 
-    def with_http(_: Move, route: Route) -> list[Obj]:
+    def with_http(_: Move, route: Route) -> list[ParentRef]:
         there = any(http.named_by(ref, route.namespace) for ref in route.parents)
         return route.parents if there else [*route.parents, http.ref()]
 
-    def http_alone(_: Move, route: Route) -> list[Obj]:
+    def http_alone(_: Move, route: Route) -> list[ParentRef]:
         kept = parents.on_set(move, route, with_http(move, route))
         return [ref for ref in kept if not parents.names_set(move, route, ref)]
 
-    step = None
-    if move.old or move.set:
-        step = routes.settle(move, with_http, f"{http} too") or gates.routes_not_accepted(move, http) or _remove(move)
+    if has_tls:
+        step = routes.restore(move, with_http, f"{http} too") or gates.routes_not_accepted(move, http)
+        return step or (remove_listener(move.old) if move.old else delete_set(move))
     return (
-        step
-        or preconditions.names_taken(move)
-        or own_route(move, http.ref())
-        or routes.settle(move, http_alone, str(http))
+        preconditions.names_taken(move)
+        or write_route(move, http.ref())
+        or routes.restore(move, http_alone, str(http))
         or cleanup.everything(move)
         or Done("TlsDisabled", f"{move.hostname} is served without TLS by {http}, by status alone.", "disabled")
     )
 
 
-def _remove(move: Move) -> Step | None:
-    if move.old:
-        return Ask(SWITCH, f"the Gateway write that removes listener {move.old.name}", remove=move.old.name)
-    return cleanup.deleted("SetDeleted", [Delete(LISTENER_SET, move.set)] if move.set else [])
+def needs_listener(move: Move) -> bool:
+    return move.source_listener is not None and not (move.old or move.app.set or move.shared)
 
 
-def enable(move: Move) -> Step:
+@stage("give the host TLS again")
+def enable(cutover: Cutover) -> Step:
     """Back to where the app was before, from where it goes on like any other."""
-    saved = move.plaintext
+    move, saved = cutover.move, cutover.move.plaintext
     assert saved is not None
-    if move.source and not (move.old or move.set or move.shared):
-        message = f"the Gateway write that restores listener {move.source.name}"
-        return preconditions.gateway_full(move) or revive(move) or Ask(RESTORE, message, restore=move.origin)
-    move.routes = [route for route in move.topology.routes if route.key in saved.parents]
+    if move.origin and needs_listener(move):
+        hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move.app.id)
+        return hold or revive(move) or restore_listener(move.origin)
 
-    def as_before(_: Move, route: Route) -> list[Obj]:
+    def as_before(_: Move, route: Route) -> list[ParentRef]:
         before = saved.parents[route.key]
-        return before if move.set or move.source is None else parents.on_gateway(move, route, before)
+        return before if move.app.set or move.source is None else parents.on_gateway(move, route, before)
 
-    forget = Ask(RECORD, "the Gateway write that ends `tls: disabled`", plaintext=(move.plaintext_key, None))
-    return routes.settle(move, as_before, "its HTTPS listener") or forget
+    moved = [route for route in move.topology.routes if route.key in saved.parents]
+    message = "the Gateway write that ends `tls: disabled`"
+    forget = GatewayEdit(Reason.RECORD_UPDATED, message, plaintext=(move.plaintext_key, None))
+    return routes.restore(move, as_before, "its HTTPS listener", moved) or forget
 
 
 def _http_listener(move: Move) -> Listener | None:
-    exact = [each for each in move.topology.claims(move.site.parent, move.hostname) if each.protocol == "HTTP"]
+    exact = [each for each in move.topology.claims(move.view.parent, move.hostname) if each.protocol == "HTTP"]
     return exact[0] if exact else move.covering("HTTP", 80) or move.covering("HTTP", None)
 
 
-def _obstacle(move: Move, http: Listener) -> Hold | None:
-    on_http = {kind for kind, _ in policies.scoped_to(move, http)}
-    for kind, policy in policies.scoped_to(move, move.source) + policies.own_policies(move):
+def precondition(move: Move) -> Hold | None:
+    if (http := _http_listener(move)) is None:
+        return None
+    on_http = {kind for kind, _ in move.view.survey.scoped_to(http)}
+    for kind, policy in policies.originals(move) + policies.own_policies(move):
         if kind not in on_http:
             cause = f"{describe(policy)} guards the HTTPS listener, and no {kind.name} is aimed at {http}"
             return Hold("PolicyNotPortable", cause, "aim the policy at the app's routes, or delete it")
@@ -98,4 +110,4 @@ def _obstacle(move: Move, http: Listener) -> Hold | None:
         filters = [each for rule in other.obj["spec"].get("rules") or [] for each in rule.get("filters") or []]
         if other.key not in ours and any(dig(each, "requestRedirect", "scheme") == "https" for each in filters):
             return Hold("RouteNotPortable", f"{other} redirects {move.hostname} to HTTPS", "delete that route first")
-    return preconditions.namespace_missing(move) or would_be_undone(move) or preconditions.last_listener(move)
+    return preconditions.namespace_missing(move) or would_be_undone(move)

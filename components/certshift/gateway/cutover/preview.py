@@ -1,52 +1,44 @@
-"""What will happen to an app, in plain words."""
+"""What will happen to a host, in the words of the stages that are still to come."""
 
 from certshift.gateway.checks import preconditions
-from certshift.gateway.checks.evidence import neighbours, probes_wanted
-from certshift.gateway.observe.move import Move
-from certshift.gateway.steps import policies
-from certshift.gateway.steps.drain import drain_seconds
-from certshift.gateway.steps.secrets import why_not_kept
-from certshift.kube.objects import describe
-from certshift.values import format_duration
+from certshift.gateway.cutover.stage import Cutover, Goal, Stage
+from certshift.gateway.cutover.table import stages
+from certshift.gateway.observe.move import Phase
+
+_WAYS = {
+    Goal.LISTENER_SET: ({Phase.NEW, Phase.ON_GATEWAY, Phase.PREPARED}, [Phase.SWITCHED]),
+    Goal.GATEWAY: ({Phase.PREPARED, Phase.SWITCHED, Phase.SETTLED}, [Phase.PREPARED, Phase.ON_GATEWAY]),
+}
+"""By goal: from these phases, those follow."""
 
 
-def moving(move: Move) -> str:
-    if move.settled:
-        return ""
-    if leaving := preconditions.predecessor_leaving(move):
-        return f"will move {move.hostname} to {move.set_parent}. {leaving.message}."
+def stages_ahead(cutover: Cutover) -> list[Stage]:
+    now = cutover.move.phase
+    starts, later = _WAYS.get(cutover.goal, (set(), []))
+    phases = [now, *later] if now in starts else [now]
+    return list(dict.fromkeys(stage for phase in phases for stage in stages(cutover, cutover.goal, phase)))
+
+
+def words(cutover: Cutover) -> str:
+    move = cutover.move
+    if cutover.goal is Goal.LISTENER_SET and (leaving := preconditions.predecessor_leaving(move)):
+        return f"will move {move.hostname} to {move.app.set_parent}. {leaving.message}."
+    headline = _headline(cutover)
+    return headline and " ".join(filter(None, [headline, *(stage.says(cutover) for stage in stages_ahead(cutover))]))
+
+
+def _headline(cutover: Cutover) -> str:
+    move, host, listener_set = cutover.move, cutover.move.hostname, cutover.move.app.set_parent
+    match cutover.goal, move.phase:
+        case Goal.PLAINTEXT, _:
+            return f"will serve {host} without TLS, and remove its HTTPS listener."
+        case _, Phase.PLAINTEXT:
+            return f"will give {host} TLS again."
+        case (Goal.LISTENER_SET, Phase.SETTLED) | (Goal.GATEWAY, Phase.NEW | Phase.ON_GATEWAY):
+            return ""
+        case Goal.GATEWAY, _:
+            return f"will move {host} back to {move.source_listener}."
     if move.source is None:
-        service = f", and a route to Service {move.app.spec.service.name}" if move.app.spec.service else ""
-        return f"will be served at https://{move.hostname} by a new {move.set_parent}{service}. {_certificate(move)}"
+        return f"will be served at https://{host} by a new {listener_set}."
     routes = ", ".join(map(str, move.routes)) or "no route"
-    sentences = [
-        f"will move {move.hostname} from {move.source} to {move.set_parent}, with {routes}.",
-        _certificate(move),
-    ]
-    if twins := ", ".join(describe(policy) for _, policy in policies.scoped_to(move, move.source)):
-        sentences.append(f"Carried over first: {twins}.")
-    if move.shared:
-        others = ", ".join(neighbours(move)) or "none are known"
-        sentences.append(
-            f"That listener is shared: it points at a copy of its Secret for {drain_seconds(move.site):g}s, which "
-            f"drains its other hosts' connections too ({others})."
-        )
-    elif move.origin and move.origin.certificate and move.app.secret not in move.source.secrets:
-        window = format_duration(move.site.intent.spec.rollback_window)
-        sentences.append(f"The old Certificate is kept for {window}, for going back.")
-    checked = (
-        "Real requests are compared before and after." if probes_wanted(move) else "It is checked by status alone."
-    )
-    return " ".join([*sentences, checked])
-
-
-def returning(move: Move) -> str:
-    return f"will move {move.hostname} back to {move.source}, and then delete {move.set_parent} and its Certificate."
-
-
-def _certificate(move: Move) -> str:
-    if move.app.issuer is None:
-        return f"It uses Secret {'/'.join(move.app.secret)}."
-    why = why_not_kept(move)
-    reason = f", as {why}" if move.source else ""
-    return f"{move.app.issuer} issues a new certificate{reason}." if why else "Its certificate is kept."
+    return f"will move {host} from {move.source_listener} to {listener_set}, with {routes}."

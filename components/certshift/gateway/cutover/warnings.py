@@ -4,41 +4,32 @@ import re
 from collections.abc import Iterator
 
 from certshift.gateway.checks.writers import writer_warnings
+from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Parent
-from certshift.gateway.spec.kinds import SECURITY_POLICY
 from certshift.gateway.steps.old_certificate import kept_by_another
 from certshift.gateway.steps.policies import policy_warnings
-from certshift.kube.kinds import CRD
 from certshift.kube.objects import annotations_of, describe, dig
 from certshift.pki.issuers import find_issuer
-from certshift.planning.world import Objects
 
 
-def app_warnings(move: Move) -> list[str]:
-    found = [*writer_warnings(move), *policy_warnings(move), *_external_dns(move), *_http01(move), *_loose_ends(move)]
-    return list(dict.fromkeys(filter(None, [*found, kept_by_another(move) if move.settled else ""])))
-
-
-def renewal_warnings(survey: Survey, cluster: Objects) -> list[str]:
-    version = survey.controller_version
-    if version is None or version < (1,):
-        readable = cluster.serves(SECURITY_POLICY) and cluster.can_list(CRD, None, SECURITY_POLICY.resource)
-        which = "may be 1.8.3, which" if readable and not survey.can_target_sets(SECURITY_POLICY) else ""
-    else:
-        which = "is 1.8.3, which" if version == (1, 8, 3) else ""
-    warning = (
-        f"Envoy Gateway here {which} misses the renewal of a Secret that only a ListenerSet uses, and serves the old "
-        "certificate until something else changes. Upgrade to 1.8.4 or later before the first renewal."
+def app_warnings(move: Move, controller: Controller) -> list[str]:
+    found = (
+        *writer_warnings(move),
+        *controller.app_warnings(move),
+        *policy_warnings(move),
+        *_external_dns(move),
+        *_http01(move),
+        *_loose_ends(move, controller),
+        kept_by_another(move) if move.settled else "",
     )
-    return [warning] if which else []
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _external_dns(move: Move) -> Iterator[str]:
     if not move.routes:
         return
-    running = move.site.survey.external_dns
+    running = move.view.survey.external_dns
     for deployment, container in running:
         arguments = " ".join([*container.get("command", []), *container.get("args", [])])
         tag = re.search(r":v?(\d+)\.(\d+)", container["image"])
@@ -55,7 +46,7 @@ def _external_dns(move: Move) -> Iterator[str]:
 
 def _http01(move: Move) -> Iterator[str]:
     """The solver's route is made in the Certificate's namespace, which is now the app's."""
-    issuer = find_issuer(move.app.issuer, move.namespace, move.world) if move.app.issuer else None
+    issuer = find_issuer(move.intent.issuer, move.namespace, move.world) if move.intent.issuer else None
     for solver in dig(issuer, "spec", "acme", "solvers") or []:
         refs = dig(solver, "http01", "gatewayHTTPRoute", "parentRefs")
         if dig(solver, "http01", "gatewayHTTPRoute") is None:
@@ -69,16 +60,17 @@ def _http01(move: Move) -> Iterator[str]:
         )
         if not reachable:
             yield (
-                f"The HTTP-01 solver of {move.app.issuer} reaches no HTTP listener from namespace {move.namespace}, so "
-                "renewal would fail. Give its parentRefs a namespace, and let that listener allow the app's routes."
+                f"The HTTP-01 solver of {move.intent.issuer} reaches no HTTP listener from namespace "
+                f"{move.namespace}, so renewal would fail. Give its parentRefs a namespace, and let that listener "
+                "allow the app's routes."
             )
 
 
-def _loose_ends(move: Move) -> Iterator[str]:
-    if move.source is None and not move.routes and not move.app.spec.service:
-        yield f"No route serves {move.hostname} yet. Attach one to {move.set_parent}, or give the app a service."
-    if move.source and move.app.spec.service:
+def _loose_ends(move: Move, controller: Controller) -> Iterator[str]:
+    if move.source_listener is None and not move.routes and not move.intent.spec.service:
+        yield f"No route serves {move.hostname} yet. Attach one to {move.app.set_parent}, or give the app a service."
+    if move.source_listener and move.intent.spec.service:
         yield f"{move.hostname} already has a listener and routes, so its `service` is not used."
-    on_port = [listener for listener in move.site.listeners if listener.port == move.port] if move.old else []
-    if len(on_port) > 1 and on_port[0].is_(move.old):
+    on_port = [each.spec for each in move.view.listeners if each.port == move.port] if move.old else []
+    if move.old and len(on_port) > 1 and controller.anchor(on_port, move.port) == move.old.name:
         yield f"The {move.old} is the first on port {move.port}, so removing it drains every connection on that port."

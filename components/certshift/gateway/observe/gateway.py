@@ -1,41 +1,36 @@
 """One Gateway in one round of planning."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Listener, Parent, Topology
 from certshift.gateway.spec.intents import GatewayIntent
-from certshift.gateway.spec.records import GatewayRecord, Mask, SetRecord
+from certshift.gateway.spec.kinds import GATEWAY_CLASS
+from certshift.gateway.spec.records import GatewayRecord, SetRecord
 from certshift.kube.objects import Obj
 from certshift.planning import World
 
 MOST_LISTENERS = 64
 
 
-@dataclass
-class Site:
-    """What its apps share, and what they have agreed so far."""
-
+@dataclass(frozen=True)
+class GatewayView:
     world: World
     intent: GatewayIntent
     gateway: Obj
     topology: Topology
     survey: Survey
-    together: set[str] = field(default_factory=set)
-    """Namespaces whose apps switch in the write that admits the namespace, or withdraws it."""
-    mask: Mask | None = None
-    """Fenced and widened routes would shadow each other, so one form is in use at a time."""
-    masking: dict[str, str] = field(default_factory=dict)
-    """By route, the app whose turn it is to mask it."""
-    certified: dict[tuple[str, str], list[Listener]] = field(default_factory=dict)
-    """Listeners by the names in their certificates, once an app has asked."""
-    leaving: int = 0
-    returning: int = 0
 
     @cached_property
     def parent(self) -> Parent:
         return Parent.of(self.gateway)
+
+    @cached_property
+    def gateway_class(self) -> Obj | None:
+        """None if it is missing or may not be read."""
+        cluster, name = self.world.cluster, self.gateway["spec"].get("gatewayClassName", "")
+        return cluster.get(GATEWAY_CLASS, None, name) if cluster.can_list(GATEWAY_CLASS) else None
 
     @cached_property
     def listeners(self) -> list[Listener]:

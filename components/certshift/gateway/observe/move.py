@@ -1,238 +1,206 @@
-"""The facts of one app on one Gateway, gathered once for the checks and steps that judge them."""
+"""The facts of one host of an app, gathered once a round for the checks and steps that judge them."""
 
+from enum import Enum, auto
 from functools import cached_property
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway.observe.gateway import Site
-from certshift.gateway.observe.topology import NAME_LABEL, Listener, Parent, Route, most_specific, within
+from certshift.gateway.observe.app import AppView
+from certshift.gateway.observe.source import OwnListener, SharedListener, Source
+from certshift.gateway.observe.topology import NAME_LABEL, Listener, Route, most_specific
 from certshift.gateway.spec import manifests
-from certshift.gateway.spec.intents import AppIntent
-from certshift.gateway.spec.kinds import LISTENER_SET
-from certshift.gateway.spec.records import Origin, Plaintext, SetRecord
-from certshift.kube.kinds import TLS_SECRET, Kind
-from certshift.kube.objects import Obj, annotations_of, dig, labels_of, owner_reference
-from certshift.planning import Hold
+from certshift.gateway.spec.manifests import Host
+from certshift.gateway.spec.records import Origin, Plaintext
+from certshift.kube.kinds import TLS_SECRET
+from certshift.kube.objects import Obj, dig, is_true
+from certshift.planning import Hold, Reason, Step
+
+
+class Phase(Enum):
+    """Where a move stands. It is read from the cluster, and never stored."""
+
+    NEW = auto()
+    """Nothing serves the host."""
+    ON_GATEWAY = auto()
+    """Its source serves it, and there is no set."""
+    PREPARED = auto()
+    """The set exists, and loses to the host's own listener on the Gateway."""
+    SWITCHED = auto()
+    """The set has the host, and that has yet to be proven."""
+    SETTLED = auto()
+    """The set was seen to serve."""
+    PLAINTEXT = auto()
+    """The Gateway has a record of `tls: disabled` for it."""
 
 
 class Move:
-    def __init__(self, app: AppIntent, site: Site) -> None:
-        self.app, self.site = app, site
-        self.world, self.topology, self.cluster = site.world, site.topology, site.world.cluster
-        self.entry, self.hostname, self.namespace = app.entry, app.spec.hostname, app.spec.namespace
-        self.labels = manifests.app_labels(app, self.world.stack)
-        self.id = self.labels[manifests.APP_LABEL]
-        self.set_parent = Parent(LISTENER_SET.name, self.namespace, app.name)
-        self.set = self.made(LISTENER_SET, app.name)
-        self.record = SetRecord.read(self.set) or SetRecord()
-        self.plaintext: Plaintext | None = site.record.plaintext.get(self.plaintext_key)
+    def __init__(self, app: AppView, host: Host) -> None:
+        self.app, self.host, self.intent, self.view = app, host, app.intent, app.view
+        self.world, self.topology, self.cluster = app.view.world, app.view.topology, app.view.world.cluster
+        self.entry, self.hostname, self.namespace = app.intent.entry, host.hostname, app.namespace
+        self.record = app.record
+        self.plaintext_key = f"{self.world.stack}/{self.namespace}/{self.intent.name}"
+        self.plaintext: Plaintext | None = self.view.record.plaintext.get(self.plaintext_key)
+        self._saved = self.record.origin or (self.plaintext.origin if self.plaintext else None)
         self.candidates = [
             listener
-            for listener in self.topology.claims(site.parent, self.hostname, app.spec.port)
-            if listener.parent == site.parent and listener.protocol == "HTTPS"
+            for listener in self.topology.claims(self.view.parent, self.hostname, host.port)
+            if listener.parent == self.view.parent and listener.protocol == "HTTPS"
         ]
 
-    def made(self, kind: Kind, name: str) -> Obj | None:
-        """An object in the app's namespace, if this stack made it for this app."""
-        found = self.cluster.get(kind, self.namespace, name)
-        return found if found and self.owns(found) else None
-
-    def owns(self, obj: Obj) -> bool:
-        return self.labels.items() <= labels_of(obj).items()
-
     @property
-    def plaintext_key(self) -> str:
-        return f"{self.world.stack}/{self.namespace}/{self.app.name}"
-
-    @property
-    def stop(self) -> Hold | None:
-        return self.world.stop(self.entry)
-
-    def waited(self, reason: str) -> float:
-        return self.world.waited(self.entry, reason)  # type: ignore[arg-type]
-
-    @cached_property
-    def port(self) -> int:
-        if self.set:
-            return self.topology.listeners[self.set_parent][0].port
-        if self._saved_origin:
-            return int(self._saved_origin.listener["port"])
-        return self.app.spec.port or (self.candidates[0].port if len(self.candidates) == 1 else 443)
-
-    @cached_property
-    def old(self) -> Listener | None:
-        """The host's own listener on the Gateway, if it is there now. It wins over the set's."""
-        return next((listener for listener in self.candidates if listener.port == self.port), None)
+    def phase(self) -> Phase:
+        if self.plaintext:
+            return Phase.PLAINTEXT
+        if self.on_set:
+            return Phase.SETTLED if self.settled else Phase.SWITCHED
+        if self.app.set:
+            return Phase.PREPARED
+        return Phase.ON_GATEWAY if self.source else Phase.NEW
 
     @property
     def on_set(self) -> bool:
-        return self.set is not None and self.old is None
+        return self.app.set is not None and self.old is None
 
     @property
     def settled(self) -> bool:
         return self.on_set and self.record.moved_at is not None
 
     @property
+    def under_way(self) -> bool:
+        return not self.settled and (self.app.set is not None or self.has_rewrites)
+
+    @property
     def admitted(self) -> bool:
-        return self.topology.admits(self.site.parent, self.namespace)
+        return self.topology.admits(self.view.parent, self.namespace)
 
     @property
-    def together(self) -> bool:
-        return self.namespace in self.site.together and self.source is not None and not self.shared
+    def stop(self) -> Hold | None:
+        return self.world.stop(self.entry)
 
     @property
-    def _saved_origin(self) -> Origin | None:
-        return self.record.origin or (self.plaintext.origin if self.plaintext else None)
+    def last_step(self) -> Step | None:
+        """In this run."""
+        last = self.world.last_decision(self.entry)
+        return last.step if last else None
+
+    def follows(self, reason: Reason) -> bool:
+        return self.last_step is not None and self.last_step.reason == reason
+
+    def waited(self, reason: Reason) -> float:
+        return self.world.waited(self.entry, reason)
+
+    def lasted(self, step: Step) -> float:
+        return self.world.lasted(self.entry, step)
+
+    @cached_property
+    def port(self) -> int:
+        if self.live_target:
+            return self.live_target.port
+        if self._saved:
+            return self._saved.listener["port"]
+        return self.host.port or (self.candidates[0].port if len(self.candidates) == 1 else 443)
+
+    @cached_property
+    def old(self) -> Listener | None:
+        """The host's own listener on the Gateway, if it is there now. It wins over the set's."""
+        return next((listener for listener in self.candidates if listener.port == self.port), None)
+
+    @cached_property
+    def source(self) -> Source | None:
+        """None for a new app."""
+        view, saved = self.view, self._saved
+        if self.old:
+            return OwnListener(view, self.old, self.hostname, saved, present=True)
+        if saved:
+            gone = Listener(view.parent, view.parent, saved.listener)
+            if not saved.shared:
+                return OwnListener(view, gone, self.hostname, saved, present=False)
+            return SharedListener(view, next(filter(gone.is_, view.listeners), gone), self.hostname, saved)
+        shared = None if self.app.set or self.plaintext else self.covering("HTTPS", self.port)
+        return SharedListener(view, shared, self.hostname, None) if shared and self._is_served_on(shared) else None
+
+    @cached_property
+    def source_listener(self) -> Listener | None:
+        return self.source.listener if self.source else None
 
     @cached_property
     def shared(self) -> bool:
-        """Whether the app comes from a listener that other hosts use too."""
-        if self.old or self.source is None:
+        return isinstance(self.source, SharedListener)
+
+    def _is_served_on(self, shared: Listener) -> bool:
+        host = most_specific(self.hostname, self.topology.virtual_hosts(shared))
+        if shared.parent != self.view.parent or host is None:
             return False
-        return self._saved_origin.shared if self._saved_origin else True
-
-    @cached_property
-    def source(self) -> Listener | None:
-        """The Gateway's listener that the app comes from, even once it is gone. None for a new app."""
-        if self.old:
-            return self.old
-        if saved := self._saved_origin:
-            live = (each for each in self.site.listeners if saved.shared and each.name == saved.listener["name"])
-            return next(live, Listener(self.site.parent, self.site.parent, saved.listener))
-        shared = None if self.set or self.plaintext else self.covering("HTTPS", self.port)
-        if shared is None or shared.parent != self.site.parent:
-            return None
-        hosts = self.topology.virtual_hosts(shared)
+        if host == self.hostname:
+            return True
         # A catch-all route does not make a host with a service or a route of its own an existing app.
-        host = most_specific(self.hostname, hosts)
-        return shared if host == self.hostname or (host and not self._has_own_route(shared)) else None
-
-    def _has_own_route(self, shared: Listener) -> bool:
-        spec = manifests.set_listener(self.app, self.port, {"namespaces": {"from": "All"}})
-        waiting = self.topology.attached(Listener(self.set_parent, self.site.parent, spec))
-        return self.app.spec.service is not None or not set(waiting) <= set(self.topology.attached(shared))
+        waiting = self.topology.attached(self._set_listener({"namespaces": {"from": "All"}}))
+        return self.intent.spec.service is None and set(waiting) <= set(self.topology.attached(shared))
 
     def covering(self, protocol: str, port: int | None) -> Listener | None:
         """The wildcard or hostless listener that gets the host's requests when no listener names it."""
         found = {
-            listener.hostname: listener
-            for listener in reversed(self.site.shared_listeners)
-            if listener.protocol == protocol and port in (None, listener.port) and listener.parent != self.set_parent
+            each.hostname: each
+            for each in reversed(self.view.shared_listeners)
+            if each.protocol == protocol and port in (None, each.port) and each.parent != self.app.set_parent
         }
         return found.get(most_specific(self.hostname, found) or "")
 
     @cached_property
+    def live_target(self) -> Listener | None:
+        """The host's listener on the set, as it is."""
+        found = self.topology.listeners[self.app.set_parent] if self.app.set else []
+        return min(found, key=lambda each: each.name != self.host.listener, default=None)
+
+    @cached_property
     def target(self) -> Listener:
-        """The set's listener, as it should be."""
-        if self.settled or (self.on_set and not self.source):
-            was = self.topology.listeners[self.set_parent][0].spec
-            allowed = was.get("allowedRoutes") or {}
-        elif self.source:
-            was = self.source.spec
-            allowed = self._carried(was.get("allowedRoutes") or {})
-        else:
-            was, allowed = {}, {"namespaces": {"from": "Same"}}
-        spec = manifests.set_listener(self.app, self.port, allowed, dig(was, "tls", "options"))
-        return Listener(self.set_parent, self.site.parent, spec)
+        """The host's listener on the set, as it should be."""
+        if self.live_target and (self.settled or not self.source_listener):
+            was = self.live_target.spec
+            return self._set_listener(was.get("allowedRoutes") or {}, dig(was, "tls", "options"))
+        if self.source_listener:
+            was = self.source_listener.spec
+            return self._set_listener(self._carried(was.get("allowedRoutes") or {}), dig(was, "tls", "options"))
+        return self._set_listener({"namespaces": {"from": "Same"}})
+
+    def _set_listener(self, allowed: Obj, options: Obj | None = None) -> Listener:
+        spec = manifests.set_listener(self.intent, self.host, self.port, allowed, options)
+        return Listener(self.app.set_parent, self.view.parent, spec)
 
     def _carried(self, allowed: Obj) -> Obj:
         """`Same` means the Gateway's namespace on a Gateway, and the set's on a set."""
-        home = self.site.parent.namespace
         if (dig(allowed, "namespaces", "from") or "Same") != "Same":
             return allowed
-        names = {"key": NAME_LABEL, "operator": "In", "values": sorted({home, self.namespace})}
+        names = {"key": NAME_LABEL, "operator": "In", "values": sorted({self.view.parent.namespace, self.namespace})}
         return allowed | {"namespaces": {"from": "Selector", "selector": {"matchExpressions": [names]}}}
 
     @cached_property
     def routes(self) -> list[Route]:
-        """Every route that serves the host on the old listener or names the new one."""
-        found = self._source_routes() + self.topology.attached(self.target)
-        found += [route for route in self.topology.masked if self.masks(route)]
+        """Every route that serves the host at its source or names the set."""
+        found = (self.source.routes(settled=self.settled) if self.source else []) + self.topology.attached(self.target)
+        found += [route for route in self.topology.rewritten if self.rewrote(route)]
         return [route for _, route in sorted({route.key: route for route in found}.items()) if not route.is_solver]
 
-    def _source_routes(self) -> list[Route]:
-        if self.source is None:
-            return []
-        if self.shared:
-            hosts = self.topology.virtual_hosts(self.source)
-            routes = hosts.get(most_specific(self.hostname, hosts) or "", [])
-            # Once the app's own routes have left, a catch-all is the best match there. It never served the host.
-            if self.hostname not in hosts and (saved := self._saved_origin):
-                routes = [route for route in routes if route.key in saved.parents]
-        else:
-            routes = self.topology.attached(self.source)
-        if not self.settled:
-            return routes
-        # After the move, only a route that asks for this host or this listener by name is the app's.
-        return [
-            route
-            for route in routes
-            if self.hostname in route.hostnames
-            or (not self.shared and any(ref.get("sectionName") == self.source.name for ref in route.parents))
-        ]
-
-    def masks(self, route: Route) -> bool:
-        return route.record is not None and (route.record.stack, route.record.app) == (self.world.stack, self.id)
+    def rewrote(self, route: Route) -> bool:
+        return route.record is not None and (route.record.stack, route.record.app) == (self.world.stack, self.app.id)
 
     @property
-    def under_way(self) -> bool:
-        return not self.settled and (self.set is not None or any(map(self.masks, self.routes)))
+    def has_rewrites(self) -> bool:
+        return any(map(self.rewrote, self.routes))
 
     @cached_property
     def origin(self) -> Origin | None:
-        """All that going back needs."""
-        saved = self._saved_origin
-        if self.source is None or (saved and not self.old):
-            return saved
-        parents = dict(saved.parents) if saved else {}
-        for route in self.routes:
-            if refs := [ref for ref in route.parents if self.source.named_by(ref, route.namespace)]:
-                parents[route.key] = refs
-        names = self.site.first_order
-        return Origin(
-            listener=self.source.spec,
-            shared=self.shared,
-            after=() if self.shared else tuple(names[: names.index(self.source.name)]),
-            parents=parents,
-            certificate=None if self.shared else self._saved_certificate(self.source),
-        )
+        return self.source.origin(self.routes) if self.source else None
 
-    def _saved_certificate(self, listener: Listener) -> Obj | None:
-        found = self.site.survey.certificate_of(*listener.secrets[0]) if listener.secrets else None
-        if found is None:
-            return None
-        annotations = {key: value for key, value in annotations_of(found).items() if "last-applied" not in key}
-        metadata = {key: found["metadata"].get(key) for key in ("name", "namespace", "labels", "ownerReferences")}
-        metadata = {key: value for key, value in (metadata | {"annotations": annotations}).items() if value}
-        return {
-            "apiVersion": CERTIFICATE.api_version,
-            "kind": CERTIFICATE.name,
-            "metadata": metadata,
-            "spec": found["spec"],
-        }
-
-    def secret_of(self, listener: Listener | None) -> Obj | None:
-        return self.cluster.get(TLS_SECRET, *listener.secrets[0]) if listener and listener.secrets else None
+    def secret_of(self, server: Listener | Source | None) -> Obj | None:
+        """The Secret that it serves first."""
+        return next((self.cluster.get(TLS_SECRET, *place) for place in (server.secrets if server else ())), None)
 
     @property
-    def live_target(self) -> Listener | None:
-        return self.topology.listeners[self.set_parent][0] if self.set else None
-
-    @cached_property
-    def owner(self) -> Obj | None:
-        """The reference to the app's `owner`, if it has one and that exists."""
-        owner = self.app.spec.owner
-        kind = self.site.survey.kind(owner.api_version, owner.kind) if owner else None
-        found = self.cluster.get(kind, self.namespace, owner.name) if owner and kind else None
-        return owner_reference(found) if found else None
-
-    @property
-    def metadata(self) -> Obj:
-        return {"labels": self.labels, "ownerReferences": [self.owner] if self.owner else None}
+    def is_being_issued(self) -> bool:
+        certificate = self.app.made(CERTIFICATE, self.intent.issued_name) if self.intent.issuer else None
+        return certificate is not None and not is_true(certificate, "Ready")
 
     @property
     def probe_hostname(self) -> str:
         return self.hostname.replace("*", "certshift-probe")
-
-    def takes(self, host: str) -> bool:
-        """Whether the set's listener takes this host of a route from the Gateway's listeners on its port."""
-        return host == self.hostname or (not self.shared and within(host, self.hostname))

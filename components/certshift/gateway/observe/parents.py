@@ -2,21 +2,21 @@
 
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Parent, Route
+from certshift.gateway.spec.api import ParentRef
 from certshift.gateway.spec.kinds import LISTENER_SET
-from certshift.kube.objects import Obj
 
 MOST_PARENTS = 32
 
 
-def names_set(move: Move, route: Route, ref: Obj) -> bool:
-    return Parent.named_by(ref, route.namespace) == move.set_parent
+def names_set(move: Move, route: Route, ref: ParentRef) -> bool:
+    return Parent.named_by(ref, route.namespace) == move.app.set_parent
 
 
-def names_source(move: Move, route: Route, ref: Obj) -> bool:
-    return move.source is not None and move.source.named_by(ref, route.namespace)
+def names_source(move: Move, route: Route, ref: ParentRef) -> bool:
+    return move.source_listener is not None and move.source_listener.named_by(ref, route.namespace)
 
 
-def on_both(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
+def on_both(move: Move, route: Route, parents: list[ParentRef] | None = None) -> list[ParentRef]:
     """The set's ref follows the old one, so that dropping either leaves the other in its place."""
     refs = list(route.parents if parents is None else parents)
     old = [index for index, ref in enumerate(refs) if names_source(move, route, ref)]
@@ -30,7 +30,7 @@ def on_both(move: Move, route: Route, parents: list[Obj] | None = None) -> list[
     return refs
 
 
-def on_set(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
+def on_set(move: Move, route: Route, parents: list[ParentRef] | None = None) -> list[ParentRef]:
     """A ref with no `sectionName` stays for as long as it serves something else, such as port 80.
 
     One that has gone does not return: what it would reach now, the route never served.
@@ -43,24 +43,28 @@ def on_set(move: Move, route: Route, parents: list[Obj] | None = None) -> list[O
     ]
 
 
-def on_gateway(move: Move, route: Route, parents: list[Obj] | None = None) -> list[Obj]:
-    if move.set is None and move.cluster.get(LISTENER_SET, move.namespace, move.app.name) and not move.masks(route):
+def on_gateway(move: Move, route: Route, parents: list[ParentRef] | None = None) -> list[ParentRef]:
+    if (
+        move.app.set is None
+        and move.cluster.get(LISTENER_SET, move.namespace, move.intent.name)
+        and not move.rewrote(route)
+    ):
         # The set of that name is another app's, on another Gateway or of another stack, and so are the refs to it.
         return route.parents if parents is None else parents
     return [ref for ref in on_both(move, route, parents) if not names_set(move, route, ref)]
 
 
-def _original(move: Move, route: Route, others: list[Obj]) -> list[Obj]:
-    if move.source is None:
+def _original(move: Move, route: Route, others: list[ParentRef]) -> list[ParentRef]:
+    if move.source_listener is None:
         return []
     saved = move.origin.parents.get(route.key, []) if move.origin else []
     # The API refuses a ref with no section beside another to the same parent.
-    crowded = any(Parent.named_by(ref, route.namespace) == move.site.parent for ref in others)
+    crowded = any(Parent.named_by(ref, route.namespace) == move.view.parent for ref in others)
     usable = [ref for ref in saved if names_source(move, route, ref) and ("sectionName" in ref or not crowded)]
-    return usable or [move.source.ref()]
+    return usable or [move.source_listener.ref()]
 
 
-def _serves_elsewhere(move: Move, route: Route, ref: Obj) -> bool:
+def _serves_elsewhere(move: Move, route: Route, ref: ParentRef) -> bool:
     for listener in move.topology.reached_by(route, ref):
         if listener.is_(move.old):
             continue
@@ -68,3 +72,8 @@ def _serves_elsewhere(move: Move, route: Route, ref: Obj) -> bool:
         if hosts - {move.hostname} if listener.port == move.port else hosts:
             return True
     return False
+
+
+def are_settled(move: Move) -> bool:
+    """Whether every route reads as it will on the set."""
+    return not any(route.record or route.parents != on_set(move, route) for route in move.routes)

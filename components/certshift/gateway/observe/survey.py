@@ -1,42 +1,41 @@
 """Cluster-wide facts that many apps share, each gathered at most once in a round."""
 
-import json
-import re
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway.observe.topology import Parent
-from certshift.gateway.spec.kinds import ENVOY_GROUP, ENVOY_PATCH_POLICY, GROUP, LISTENER_SET, REFERENCE_GRANT
+from certshift.gateway.observe.topology import Listener, Parent
+from certshift.gateway.spec.kinds import GROUP, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, Kind
-from certshift.kube.objects import Obj, dig, labels_of, namespace_of
+from certshift.kube.objects import Obj, dig, labels_of, namespace_of, selects
 from certshift.planning.world import Objects
 
 COPIED_CONFIG_MAP = CONFIG_MAP.labelled(APP_LABEL)
-_CONTROLLER = DEPLOYMENT.labelled("control-plane=envoy-gateway")
 
 
-def targets_of(policy: Obj) -> list[Obj]:
+def targets_of(policy: Obj) -> list[Any]:
     spec = policy.get("spec") or {}
     refs = [spec.get("targetRef"), *(spec.get("targetRefs") or [])]
     return [ref for ref in refs if isinstance(ref, dict) and "name" in ref]
 
 
-def policy_kinds(cluster: Objects) -> list[Kind]:
-    """Envoy Gateway's, which must be readable, and any other project's that the user may read."""
+def policy_kinds(cluster: Objects, groups: Collection[str]) -> list[Kind]:
+    """Those of these API groups, which must be readable, and any other project's that the user may read."""
     kinds: dict[str, Kind] = {}
     for kind in cluster.kinds():
         built_in = "." not in kind.group or (kind.group.endswith(".k8s.io") and kind.group != GROUP)
         if kind.name.endswith("Policy") and kind.namespaced and not built_in and kind.name != "BackendTLSPolicy":
             kinds.setdefault(kind.resource, kind)
-    return [kind for kind in kinds.values() if kind.group == ENVOY_GROUP or cluster.can_list(kind)]
+    return [kind for kind in kinds.values() if kind.group in groups or cluster.can_list(kind)]
 
 
 class Survey:
-    def __init__(self, cluster: Objects) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: Objects, policy_groups: Collection[str]) -> None:
+        self._cluster, self._groups = cluster, policy_groups
         self._certificates: dict[str, dict[str, Obj]] = {}
         self._can_target_sets: dict[Kind, bool] = {}
 
@@ -54,7 +53,8 @@ class Survey:
 
     @cached_property
     def _policies(self) -> list[tuple[Kind, Obj]]:
-        found = [(kind, policy) for kind in policy_kinds(self._cluster) for policy in self._cluster.list(kind)]
+        kinds = policy_kinds(self._cluster, self._groups)
+        found = [(kind, policy) for kind in kinds for policy in self._cluster.list(kind)]
         return sorted(found, key=lambda each: each[1]["metadata"].get("creationTimestamp", ""))
 
     @cached_property
@@ -69,14 +69,28 @@ class Survey:
         """Oldest first, which is the order of precedence."""
         return self._by_target.get((target, section), [])
 
-    @cached_property
-    def selecting_policies(self) -> list[tuple[Kind, Obj]]:
-        return [(kind, policy) for kind, policy in self._policies if dig(policy, "spec", "targetSelectors")]
+    def scoped_to(self, listener: Listener | None) -> list[tuple[Kind, Obj]]:
+        """Of each kind, the policy that holds for this one listener: the oldest."""
+        found: dict[Kind, Obj] = {}
+        for kind, policy in self.policies_on(listener.parent, listener.name) if listener else ():
+            found.setdefault(kind, policy)
+        return list(found.items())
+
+    def policies_on_route(self, route: Obj) -> Iterator[tuple[Kind, Obj]]:
+        for section in ("", *(rule["name"] for rule in route["spec"].get("rules") or [] if "name" in rule)):
+            yield from self.policies_on(Parent.of(route), section)
+        yield from self.selecting(route)
+
+    def selecting(self, target: Obj) -> Iterator[tuple[Kind, Obj]]:
+        """The policies whose `targetSelectors` pick this object."""
+        for kind, policy in self._selecting_policies:
+            selectors = (each for each in policy["spec"]["targetSelectors"] if each.get("kind") == target["kind"])
+            if namespace_of(policy) == namespace_of(target) and any(selects(s, labels_of(target)) for s in selectors):
+                yield kind, policy
 
     @cached_property
-    def patch_policies(self) -> list[tuple[Obj, str]]:
-        found = self._cluster.list(ENVOY_PATCH_POLICY)
-        return [(policy, json.dumps(dig(policy, "spec", "jsonPatches"))) for policy in found]
+    def _selecting_policies(self) -> list[tuple[Kind, Obj]]:
+        return [(kind, policy) for kind, policy in self._policies if dig(policy, "spec", "targetSelectors")]
 
     @cached_property
     def _made(self) -> dict[str, list[tuple[Kind, Obj]]]:
@@ -100,20 +114,11 @@ class Survey:
         return self._can_target_sets[kind]
 
     @cached_property
-    def controller_version(self) -> tuple[int, ...] | None:
-        """Envoy Gateway's version by its image tag. It only informs warnings and refusals, never the order of steps."""
-        found = self._cluster.list(_CONTROLLER) if self._cluster.can_list(_CONTROLLER) else []
-        tags = (
-            re.search(r":v?(\d+)\.(\d+)\.(\d+)", each.get("image", "")) for one in found for each in _containers(one)
-        )
-        return min((tuple(map(int, tag.groups())) for tag in tags if tag), default=None)
-
-    @cached_property
     def external_dns(self) -> list[tuple[Obj, Obj]]:
         """Each external-dns Deployment with its container."""
         found = self._cluster.list(DEPLOYMENT) if self._cluster.can_list(DEPLOYMENT) else []
-        return [(one, each) for one in found for each in _containers(one) if "external-dns" in each.get("image", "")]
+        return [(one, each) for one in found for each in containers_of(one) if "external-dns" in each.get("image", "")]
 
 
-def _containers(deployment: Obj) -> list[Obj]:
+def containers_of(deployment: Obj) -> list[Obj]:
     return dig(deployment, "spec", "template", "spec", "containers") or []

@@ -1,4 +1,4 @@
-"""Which routes serve which hosts on which listeners, worked out from specs alone, as Envoy Gateway does."""
+"""Which routes serve which hosts on which listeners, worked out from specs alone."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from certshift.gateway.spec.api import ListenerSpec, ParentRef
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET, ROUTE_KINDS
 from certshift.gateway.spec.records import RouteRecord
 from certshift.kube.kinds import NAMESPACE
@@ -26,7 +27,7 @@ class Parent(NamedTuple):
         return Parent(obj["kind"], namespace_of(obj), name_of(obj))
 
     @staticmethod
-    def named_by(ref: Obj, namespace: str) -> "Parent":
+    def named_by(ref: ParentRef, namespace: str) -> "Parent":
         kind = ref.get("kind", "Gateway") if ref.get("group", GROUP) == GROUP else ""
         return Parent(kind, ref.get("namespace") or namespace, ref["name"])
 
@@ -43,19 +44,19 @@ def within(hostname: str, pattern: str) -> bool:
 class Listener:
     parent: Parent
     gateway: Parent
-    spec: Obj
+    spec: ListenerSpec
 
     @cached_property
     def name(self) -> str:
-        return str(self.spec["name"])
+        return self.spec["name"]
 
     @cached_property
     def port(self) -> int:
-        return int(self.spec["port"])
+        return self.spec["port"]
 
     @property
     def protocol(self) -> str:
-        return str(self.spec["protocol"])
+        return self.spec["protocol"]
 
     @cached_property
     def hostname(self) -> str:
@@ -73,22 +74,23 @@ class Listener:
     def is_(self, other: "Listener | None") -> bool:
         return other is not None and (self.parent, self.name) == (other.parent, other.name)
 
-    def named_by(self, ref: Obj, namespace: str) -> bool:
+    def named_by(self, ref: ParentRef, namespace: str) -> bool:
         return (
             ref.get("sectionName", self.name) == self.name
             and Parent.named_by(ref, namespace) == self.parent
             and ref.get("port", self.port) == self.port
         )
 
-    def ref(self) -> Obj:
-        return {"group": GROUP, **self.parent._asdict(), "sectionName": self.name}
+    def ref(self) -> ParentRef:
+        kind, namespace, name = self.parent
+        return {"group": GROUP, "kind": kind, "namespace": namespace, "name": name, "sectionName": self.name}
 
     def __str__(self) -> str:
         return f"listener {self.name} of {self.parent}"
 
 
 class Route:
-    """A route as its author means it: while a move has masked it, `hostnames` and `parents` are the saved ones."""
+    """A route as its author means it: while a move has rewritten it, `hostnames` and `parents` are the saved ones."""
 
     def __init__(self, obj: Obj) -> None:
         self.obj = obj
@@ -97,7 +99,7 @@ class Route:
         self.key = describe(obj)
         self.record = record = RouteRecord.read(obj)
         self.live_hostnames: list[str] = obj["spec"].get("hostnames") or []
-        self.live_parents: list[Obj] = obj["spec"].get("parentRefs") or []
+        self.live_parents: list[ParentRef] = obj["spec"].get("parentRefs") or []
         self.hostnames, self.parents = self.live_hostnames, self.live_parents
         if record and record.masked_hostnames == self.live_hostnames:
             self.hostnames = record.hostnames
@@ -155,7 +157,7 @@ class Topology:
         return [Route(obj) for kind in ROUTE_KINDS.values() for obj in self._cluster.list(kind)]
 
     @cached_property
-    def masked(self) -> list[Route]:
+    def rewritten(self) -> list[Route]:
         return [route for route in self.routes if route.record]
 
     @cached_property
@@ -225,7 +227,7 @@ class Topology:
         ]
 
     def virtual_hosts(self, listener: Listener) -> dict[str, list[Route]]:
-        """By host, the routes of a live listener. Envoy gives a request to the most specific host, and to no other."""
+        """By host, the routes of a live listener. A request goes to the most specific host, and to no other."""
         key = (listener.parent, listener.name)
         if key not in self._vhosts:
             hosts: dict[str, list[Route]] = {}
@@ -245,7 +247,7 @@ class Topology:
             if host == listener.hostname or not self.claims(listener.gateway, host, listener.port)
         }
 
-    def reached_by(self, route: Route, ref: Obj) -> list[Listener]:
+    def reached_by(self, route: Route, ref: ParentRef) -> list[Listener]:
         parent, section = Parent.named_by(ref, route.namespace), ref.get("sectionName")
         listeners = self.listeners.get(parent, []) if section is None else self._sections.get((parent, section), [])
         return [each for each in listeners if ref.get("port") in (None, each.port)]

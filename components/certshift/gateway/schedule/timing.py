@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 
-from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.observe.move import Move
-from certshift.kube.objects import condition
+from certshift.planning import Reason, Step
 
-_LINGER_SECONDS = 20
+_STALL_SECONDS = 20
 _GAP_SECONDS = 3
 _CROWD = 20
 
 
-def lingers(move: Move, reason: str) -> bool:
+def is_stalled(move: Move, step: Step) -> bool:
     """Whether the app has been at this step for so long that it no longer keeps the others waiting."""
-    return move.waited(reason) > min(_LINGER_SECONDS, move.world.settings.timeout.total_seconds() / 4)
+    return move.lasted(step) > min(_STALL_SECONDS, move.world.settings.timeout.total_seconds() / 4)
 
 
-def still_arriving(asking: Sequence[Move], coming: int, reason: str) -> bool:
+def still_arriving(asking: Sequence[Move], coming: int, reason: Reason) -> bool:
     """Whether a crowd keeps joining a write. It is slow only as a queue, and each write is work for the controller."""
     if not coming or len(asking) + coming < _CROWD:
         return False
@@ -24,17 +23,12 @@ def still_arriving(asking: Sequence[Move], coming: int, reason: str) -> bool:
     return min(waits) < _GAP_SECONDS and max(waits) < asking[0].world.settings.timeout.total_seconds() / 8
 
 
-def misses_admission(move: Move, reason: str) -> bool:
+def misses_admission(move: Move, step: Step) -> bool:
     """An app that misses the write which admits its namespace may have no safe order left, so it gets longer."""
-    return move.waited(reason) > move.world.settings.timeout.total_seconds() / 2
+    return move.lasted(step) > move.world.settings.timeout.total_seconds() / 2
 
 
 def awaits_issuer(move: Move) -> bool:
-    """Whether the app lingers before it has touched anything that serves."""
-    return lingers(move, "IssuerPending") or (lingers(move, "CertificatePending") and is_being_issued(move))
-
-
-def is_being_issued(move: Move) -> bool:
-    certificate = move.made(CERTIFICATE, move.app.issued_name) if move.app.issuer else None
-    ready = condition(certificate, "Ready") if certificate else None
-    return certificate is not None and not (ready and ready.true)
+    """Whether the app is stalled before it has touched anything that serves."""
+    issuing = move.follows(Reason.ISSUER_PENDING) or (move.follows(Reason.CERTIFICATE_PENDING) and move.is_being_issued)
+    return issuing and move.last_step is not None and is_stalled(move, move.last_step)

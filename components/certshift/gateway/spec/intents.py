@@ -90,6 +90,10 @@ class AppIntent(Intent):
         return fit_name(self.spec.hostname.replace("*", "wildcard") + port, 200)
 
     @property
+    def hosts(self) -> tuple[manifests.Host, ...]:
+        return (manifests.Host(self.spec.hostname, self.spec.port, manifests.SET_LISTENER),)
+
+    @property
     def issued_name(self) -> str:
         """Of the app's Certificate and its Secret."""
         return f"{self.name}-listener-tls"

@@ -1,7 +1,8 @@
 """The objects that certshift makes for gateways and apps. A null asks `ensure` to remove that key."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from certshift.gateway.spec.api import ListenerSpec, ListenerTls, ParentRef, SecretRef
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.model import AppSpec, GatewaySpec
 from certshift.kube.objects import Obj
@@ -12,8 +13,16 @@ from certshift.planning.records import owned_labels
 from certshift.values import short_hash
 
 APP_LABEL = "certshift.io/app"
-# Envoy Gateway 1.8 applies a Gateway's listener policies to any set's listener of the same name, so avoid likely ones.
+# A controller may apply a Gateway's listener policies to any set's listener of the same name, so avoid likely ones.
 SET_LISTENER = "certshift"
+
+
+class Host(NamedTuple):
+    """One hostname of an app, which gets one listener on the app's set."""
+
+    hostname: str
+    port: int | None
+    listener: str
 
 
 class NamedApp(Protocol):
@@ -21,6 +30,8 @@ class NamedApp(Protocol):
 
     @property
     def spec(self) -> AppSpec: ...
+    @property
+    def hosts(self) -> tuple[Host, ...]: ...
     @property
     def issuer(self) -> IssuerRef | None: ...
     @property
@@ -54,47 +65,48 @@ def gateway(spec: GatewaySpec, labels: dict[str, str]) -> Obj:
 def certificate(app: NamedApp, labels: dict[str, str], owner: Obj | None) -> Obj:
     source = app.spec.certificate.cert_manager if app.spec.certificate else None
     assert source is not None and app.issuer is not None
-    return certificate_manifest(
-        app.spec.namespace, app.issued_name, source, app.issuer, [app.spec.hostname], labels, owner=owner
-    )
+    names = [host.hostname for host in app.hosts]
+    return certificate_manifest(app.spec.namespace, app.issued_name, source, app.issuer, names, labels, owner=owner)
 
 
-def set_listener(app: NamedApp, port: int, allowed_routes: Obj, options: Obj | None = None) -> Obj:
+def set_listener(app: NamedApp, host: Host, port: int, allowed_routes: Obj, options: Obj | None = None) -> ListenerSpec:
     namespace, name = app.secret
-    secret = {"group": "", "kind": "Secret", "name": name, "namespace": namespace}
+    secret: SecretRef = {"group": "", "kind": "Secret", "name": name, "namespace": namespace}
+    tls: ListenerTls = {"mode": "Terminate", "certificateRefs": [secret]}
     return {
-        "name": SET_LISTENER,
+        "name": host.listener,
         "protocol": "HTTPS",
         "port": port,
-        "hostname": app.spec.hostname,
-        "tls": {"mode": "Terminate", "certificateRefs": [secret]} | ({"options": options} if options else {}),
+        "hostname": host.hostname,
+        "tls": {**tls, "options": options} if options else tls,
         "allowedRoutes": allowed_routes,
     }
 
 
-def listener_set(app: NamedApp, listener: Obj, metadata: Obj) -> Obj:
+def listener_set(app: NamedApp, listeners: list[ListenerSpec], metadata: Obj) -> Obj:
     # A set inherits the Gateway's issuer annotation, and cert-manager would then issue over the user's own Secret.
-    annotations = {"cert-manager.io/ignore-tls-listeners": SET_LISTENER} | metadata.get("annotations", {})
+    ignored = ",".join(host.listener for host in app.hosts)
+    annotations = {"cert-manager.io/ignore-tls-listeners": ignored} | metadata.get("annotations", {})
     parent = {"group": GROUP, "kind": "Gateway", "namespace": app.gateway_namespace, "name": app.gateway_name}
-    spec = {"parentRef": parent, "listeners": [listener]}
+    spec = {"parentRef": parent, "listeners": listeners}
     return manifest(LISTENER_SET, app.spec.namespace, app.name, metadata | {"annotations": annotations}, spec=spec)
 
 
-def set_parent(app: NamedApp) -> Obj:
+def set_parent(app: NamedApp, host: Host) -> ParentRef:
     return {
         "group": GROUP,
         "kind": LISTENER_SET.name,
         "namespace": app.spec.namespace,
         "name": app.name,
-        "sectionName": SET_LISTENER,
+        "sectionName": host.listener,
     }
 
 
-def route(app: NamedApp, parents: list[Obj], metadata: Obj) -> Obj:
+def route(app: NamedApp, parents: list[ParentRef], metadata: Obj) -> Obj:
     assert app.spec.service is not None
     backend = {"group": "", "kind": "Service", "name": app.spec.service.name, "port": app.spec.service.port}
     rule = {"matches": [{"path": {"type": "PathPrefix", "value": "/"}}], "backendRefs": [backend]}
-    spec = {"parentRefs": parents, "hostnames": [app.spec.hostname], "rules": [rule]}
+    spec = {"parentRefs": parents, "hostnames": [host.hostname for host in app.hosts], "rules": [rule]}
     return manifest(HTTP_ROUTE, app.spec.namespace, app.name, metadata, spec=spec)
 
 
@@ -117,11 +129,11 @@ def declared(app: NamedApp) -> list[Obj]:
     """What the stack file alone says of an app. On a cluster, the set also takes over its old listener's settings."""
     if app.spec.tls == "disabled" or app.spec.attach == "gateway":
         return []
-    listener = set_listener(app, app.spec.port or 443, {"namespaces": {"from": "Same"}})
+    listeners = [set_listener(app, host, host.port or 443, {"namespaces": {"from": "Same"}}) for host in app.hosts]
     found = (
         certificate(app, {}, None) if app.issuer else None,
         secret_grant(app, {}),
-        listener_set(app, listener, {}),
-        route(app, [set_parent(app)], {}) if app.spec.service else None,
+        listener_set(app, listeners, {}),
+        route(app, [set_parent(app, host) for host in app.hosts], {}) if app.spec.service else None,
     )
     return [each for each in found if each]

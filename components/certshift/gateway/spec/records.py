@@ -5,11 +5,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from certshift.gateway.spec.api import StoredListener, StoredParent, StoredSecret
 from certshift.planning.records import Record
 from certshift.values import Model
 
 Json = dict[str, Any]
-Mask = Literal["bare", "fenced", "widened"]
+Rewrite = Literal["bare", "fenced", "widened"]
 
 
 class Reading(Model):
@@ -25,12 +26,12 @@ class Reading(Model):
 class Origin(Model):
     """Where an app was served before it had a ListenerSet."""
 
-    listener: Json
+    listener: StoredListener
     shared: bool = False
     """The listener has a wildcard or no hostname, and stays on the Gateway."""
     after: tuple[str, ...] = ()
     """The listeners that stood before it, counting those that had left and may return."""
-    parents: dict[str, list[Json]] = Field(default_factory=dict)
+    parents: dict[str, list[StoredParent]] = Field(default_factory=dict)
     """By route, the `parentRefs` that led to it."""
     certificate: Json | None = None
     """The Certificate that renewed its Secret."""
@@ -43,31 +44,31 @@ class SetRecord(Record):
     origin: Origin | None = None
     baseline: tuple[Reading, ...] | None = None
     """Present until the last change has been compared with it."""
-    previous_secret: Json | None = None
+    previous_secret: StoredSecret | None = None
     """The `certificateRefs` entry to return to if a new one proves worse."""
     moved_at: datetime | None = None
     probed: bool = False
 
 
 class RouteRecord(Record):
-    """On a route, only while its hostnames are masked. One app at a time may mask a route."""
+    """On a route, only while it is rewritten. One app at a time may rewrite a route."""
 
     annotation = "certshift.io/route"
     stack: str
     app: str
     hostname: str
-    mask: Mask
+    mask: Rewrite
     hostnames: list[str]
-    parents: list[Json]
+    parents: list[StoredParent]
     masked_hostnames: list[str]
-    masked_parents: list[Json]
+    masked_parents: list[StoredParent]
     """What was written. If the route says something else, another writer has changed it, and its word counts."""
 
 
 class Drain(Model):
-    """A shared listener that points at copies of its Secrets, so that Envoy ends its open connections."""
+    """A shared listener that points at copies of its Secrets, so that the proxy ends its open connections."""
 
-    certificate_refs: list[Json]
+    certificate_refs: list[StoredSecret]
     hostnames: tuple[str, ...]
 
 
@@ -75,7 +76,7 @@ class Plaintext(Model):
     """An app with `tls: disabled`."""
 
     origin: Origin | None = None
-    parents: dict[str, list[Json]] = Field(default_factory=dict)
+    parents: dict[str, list[StoredParent]] = Field(default_factory=dict)
     """By route, all its `parentRefs` before."""
 
 

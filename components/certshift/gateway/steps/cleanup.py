@@ -15,12 +15,12 @@ def deleted(reason: str, writes: list[Write]) -> Act | None:
 
 
 def _own_certificate(move: Move) -> list[Write]:
-    name = move.app.issued_name
+    name = move.intent.issued_name
     if (move.namespace, name) in move.topology.secret_users:
         return []
     kinds = [kind for kind in (CERTIFICATE, TLS_SECRET) if move.cluster.can_list(kind, move.namespace)]
     # The Certificate goes first, or cert-manager would issue the Secret again.
-    return [Delete(kind, found) for kind in kinds if (found := move.made(kind, name))]
+    return [Delete(kind, found) for kind in kinds if (found := move.app.made(kind, name))]
 
 
 def unused_secret(move: Move) -> Act | None:
@@ -39,9 +39,9 @@ def everything(move: Move) -> Act | None:
 
 def new_app(move: Move) -> Act | Hold | None:
     """An app that never had a listener on the Gateway has nowhere to go back to."""
-    route = move.made(HTTP_ROUTE, move.app.name)
-    serving = bool(route or (move.set and move.routes))
+    route = move.app.made(HTTP_ROUTE, move.intent.name)
+    serving = bool(route or (move.app.set and move.routes))
     if serving and (hold := move.world.deletion_hold(move.entry, f"the only listener or route of {move.hostname}")):
         return hold
-    found = ((HTTP_ROUTE, route), (LISTENER_SET, move.set))
+    found = ((HTTP_ROUTE, route), (LISTENER_SET, move.app.set))
     return deleted("AppDeleted", [Delete(kind, obj) for kind, obj in found if obj])

@@ -9,7 +9,7 @@ from certshift.gateway.steps.secrets import is_trusted, secret_copy
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of
 from certshift.kube.writes import Create, Delete, Write, ensure
-from certshift.planning import Act, Hold, Wait
+from certshift.planning import Act, Hold, Reason, Wait
 from certshift.planning.writers import reconciler_of
 
 _FOLLOW_UP_SECONDS = 30
@@ -17,7 +17,7 @@ _FOLLOW_UP_SECONDS = 30
 
 def retirement_time(move: Move) -> datetime | None:
     moved_at = move.record.moved_at
-    return moved_at + move.site.intent.spec.rollback_window if moved_at and _retirable(move) else None
+    return moved_at + move.view.intent.spec.rollback_window if moved_at and _retirable(move) else None
 
 
 def retire(move: Move) -> Act | None:
@@ -45,12 +45,12 @@ def _spare(move: Move) -> tuple[str, str] | None:
     if saved is None or saved["spec"].get("dnsNames") != [move.hostname]:
         return None
     place = saved["metadata"]["namespace"], saved["spec"]["secretName"]
-    return None if place in move.topology.secret_users or place == move.app.secret else place
+    return None if place in move.topology.secret_users or place == move.intent.secret else place
 
 
 def _spare_certificate(move: Move) -> Obj | None:
     place = _spare(move)
-    return move.site.survey.certificate_of(*place) if place else None
+    return move.view.survey.certificate_of(*place) if place else None
 
 
 def _retirable(move: Move) -> list[Obj]:
@@ -64,24 +64,30 @@ def _retirable(move: Move) -> list[Obj]:
 
 def revive(move: Move) -> Act | Wait | Hold | None:
     """The steps after which the old listener may refer to its Secret again."""
-    origin, source = move.origin, move.source
+    origin, source = move.origin, move.source_listener
     assert origin is not None and source is not None
-    current = move.secret_of(move.live_target) or move.cluster.get(TLS_SECRET, *move.app.secret)
+    current = move.secret_of(move.live_target) or move.cluster.get(TLS_SECRET, *move.intent.secret)
     serving = serving_material(current, [move.hostname], move.world.now) if current else None
     must_be_trusted = isinstance(serving, Material) and is_trusted(move, serving)
     for place in source.secrets:
         secret = move.cluster.get(TLS_SECRET, *place)
         fault = _fault(move, place, secret, must_be_trusted)
-        certificate = move.site.survey.certificate_of(*place)
+        certificate = move.view.survey.certificate_of(*place)
         saved = origin.certificate if dig(origin.certificate, "spec", "secretName") == place[1] else None
         # The Gateway shim makes its own Certificate again, once the listener is back.
         made_by_shim = any(owner["kind"] == "Gateway" for owner in dig(saved, "metadata", "ownerReferences") or [])
         writes: list[Write] = [Create(CERTIFICATE, saved)] if saved and not certificate and not made_by_shim else []
         if fault:
-            others = [each for each in move.topology.secret_users.get(place, []) if each.parent != move.set_parent]
+            others = [each for each in move.topology.secret_users.get(place, []) if each.parent != move.app.set_parent]
             if current is None or not isinstance(serving, Material) or others or origin.shared:
-                if saved and (writes or move.waited("CertificatePending") < _FOLLOW_UP_SECONDS) and not made_by_shim:
-                    return _revived(writes) or Wait("CertificatePending", f"Secret {'/'.join(place)} is not issued yet")
+                if (
+                    saved
+                    and (writes or move.waited(Reason.CERTIFICATE_PENDING) < _FOLLOW_UP_SECONDS)
+                    and not made_by_shim
+                ):
+                    return _revived(writes) or Wait(
+                        Reason.CERTIFICATE_PENDING, f"Secret {'/'.join(place)} is not issued yet"
+                    )
                 return Hold("OldSecretUnusable", f"The old listener could not serve: {fault}", "renew that Secret")
             owner = certificate or saved
             writes[:0] = ensure(TLS_SECRET, secret, secret_copy(current, *place, {}, name_of(owner) if owner else ""))

@@ -1,32 +1,52 @@
 """The steps that edit an app's routes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.rewrites import Masks, masked_spec, plain_rules
+from certshift.gateway.observe.rewrites import Rewrites, plain_rules, rewritten_spec
 from certshift.gateway.observe.topology import Route
-from certshift.gateway.spec.records import RouteRecord
+from certshift.gateway.spec.api import ParentRef, RouteMatch
+from certshift.gateway.spec.records import Rewrite, RouteRecord
 from certshift.kube.objects import Obj, annotations_of, dig
 from certshift.kube.writes import Patch
-from certshift.planning import Act, Wait
-
-NO_MASKS = Masks({})
+from certshift.planning import Act, Reason, Wait
 
 
-def straddle(move: Move, masks: Masks) -> Act | Wait | None:
-    """Attach each route to both listeners, under its mask."""
-    if busy := _taken_by_another(move) or _wait_for_turn(move, masks):
+@dataclass(frozen=True)
+class Claims:
+    """The rewrites that apps are about to make in this round, which the cluster does not show yet."""
+
+    routes: frozenset[str] = frozenset()
+    forms: frozenset[Rewrite] = frozenset()
+    """Fenced and widened routes would shadow each other, so one form is in use at a time."""
+
+    def __or__(self, other: "Claims") -> "Claims":
+        return Claims(self.routes | other.routes, self.forms | other.forms)
+
+
+@dataclass(frozen=True)
+class Attach(Act):
+    claims: Claims = field(default_factory=Claims)
+
+
+def attach_to_both(move: Move, rewrites: Rewrites, claimed: Claims) -> Attach | Wait | None:
+    """Attach each route to both listeners, in its rewritten form."""
+    claim = Claims()
+    if not all(move.rewrote(route) for route in move.routes if route.key in rewrites.by_route):
+        claim = Claims(frozenset(rewrites.by_route), frozenset(filter(None, [rewrites.host_match])))
+    if busy := _taken_by_another(move, move.routes) or _wait_for_turn(move, claim, claimed):
         return busy
     patches = []
-    for route in sorted(move.routes, key=_narrowness, reverse=move.set is not None):
-        if mask := masks.by_route.get(route.key):
-            spec = masked_spec(move, route, mask)
+    for route in sorted(move.routes, key=_narrowness, reverse=move.app.set is not None):
+        if form := rewrites.by_route.get(route.key):
+            spec = rewritten_spec(move, route, form)
             record = RouteRecord(
                 stack=move.world.stack,
-                app=move.id,
+                app=move.app.id,
                 hostname=move.hostname,
-                mask=mask,
+                mask=form,
                 hostnames=route.hostnames,
                 parents=parents.on_both(move, route),
                 masked_hostnames=spec["hostnames"],
@@ -35,24 +55,30 @@ def straddle(move: Move, masks: Masks) -> Act | Wait | None:
             patches.append(_patch(route, spec, record))
         else:
             patches.append(_patch(route, _plain_spec(route, parents.on_both(move, route)), None))
-    masked = ", with its hostnames set aside" if masks.by_route else ""
-    return _act("RoutesPrepared", "attached {} to the old listener and the ListenerSet" + masked, patches)
+    aside = ", with its hostnames set aside" if rewrites.by_route else ""
+    act = _act("RoutesPrepared", "attached {} to the old listener and the ListenerSet" + aside, patches)
+    return Attach(act.reason, act.message, act.writes, claims=claim) if act else None
 
 
-def settle(move: Move, refs: Callable[[Move, Route], list[Obj]], where: str) -> Act | Wait | None:
+def restore(
+    move: Move, refs: Callable[[Move, Route], list[ParentRef]], where: str, routes: Sequence[Route] | None = None
+) -> Act | Wait | None:
     """Give each route its own hostnames and rules again, and these parents."""
-    free = sorted((route for route in move.routes if _free(move, route)), key=_narrowness, reverse=not move.set)
+    routes = move.routes if routes is None else routes
+    free = sorted((route for route in routes if _free(move, route)), key=_narrowness, reverse=not move.app.set)
     patches = [_patch(route, _plain_spec(route, refs(move, route)), None) for route in free]
-    waiting = any(refs(move, route) != route.parents for route in move.routes if not _free(move, route))
-    return _act("RoutesSettled", "left {} on " + where, patches) or (_taken_by_another(move) if waiting else None)
+    waiting = any(refs(move, route) != route.parents for route in routes if not _free(move, route))
+    return _act(Reason.ROUTES_SETTLED, "left {} on " + where, patches) or (
+        _taken_by_another(move, routes) if waiting else None
+    )
 
 
 def detach_from_set(move: Move) -> Act | None:
-    """Drop the set's ref and keep the mask. The controller's answer shows that it has also seen the set go."""
+    """Drop the set's ref and keep the rewrite. The controller's answer shows that it has also seen the set go."""
     patches = []
     for route in move.routes:
         kept = [ref for ref in route.live_parents if not parents.names_set(move, route, ref)]
-        if route.record and move.masks(route) and kept != route.live_parents:
+        if route.record and move.rewrote(route) and kept != route.live_parents:
             record = route.record.model_copy(update={"parents": route.parents, "masked_parents": kept})
             patches.append(_patch(route, {"parentRefs": kept}, record))
     return _act("RoutesDetached", "detached {} from the ListenerSet", patches)
@@ -61,14 +87,14 @@ def detach_from_set(move: Move) -> Act | None:
 def _narrowness(route: Route) -> tuple[bool, int, int]:
     """A broad route joins a listener last and leaves it first, or it would take a narrow one's requests unguarded."""
 
-    def of(match: Obj) -> tuple[bool, int, int]:
+    def of(match: RouteMatch) -> tuple[bool, int, int]:
         path = dig(match, "path", "value") or f"/{dig(match, 'method', 'service') or ''}"
         return dig(match, "path", "type") == "Exact", len(path), len(match.get("headers") or [])
 
     return min(of(match) for rule in plain_rules(route) or [{}] for match in rule.get("matches") or [{}])
 
 
-def _plain_spec(route: Route, refs: list[Obj]) -> Obj:
+def _plain_spec(route: Route, refs: list[ParentRef]) -> Obj:
     return {"hostnames": route.hostnames, "parentRefs": refs} | ({"rules": plain_rules(route)} if route.record else {})
 
 
@@ -88,29 +114,26 @@ def _act(reason: str, message: str, patches: list[Patch | None]) -> Act | None:
 
 
 def _free(move: Move, route: Route) -> bool:
-    return route.record is None or move.masks(route)
+    return route.record is None or move.rewrote(route)
 
 
-def _taken_by_another(move: Move) -> Wait | None:
-    for route in move.routes:
-        if route.record and not move.masks(route):
-            return Wait("RouteBusy", f"{route} is in the move of {route.record.hostname} (stack {route.record.stack})")
+def _taken_by_another(move: Move, routes: Sequence[Route]) -> Wait | None:
+    for route in routes:
+        if route.record and not move.rewrote(route):
+            return Wait(
+                Reason.ROUTE_BUSY, f"{route} is in the move of {route.record.hostname} (stack {route.record.stack})"
+            )
     return None
 
 
-def _wait_for_turn(move: Move, masks: Masks) -> Wait | None:
-    """Apps that share a route, or that need different fences, go one after the other."""
-    site = move.site
-    if all(move.masks(route) for route in move.routes if route.key in masks.by_route):
-        return None
-    if any(site.masking.get(key, move.id) != move.id for key in masks.by_route):
-        return Wait("RouteBusy", "another app with the same route moves first")
-    if masks.fence:
-        fences = {each.record.mask for each in move.topology.masked if each.record and not move.masks(each)}
-        if (fences | {site.mask}) - {"bare", None, masks.fence}:
-            return Wait("RouteBusy", "another app on a shared listener moves first")
+def _wait_for_turn(move: Move, claim: Claims, claimed: Claims) -> Wait | None:
+    """Apps that share a route, or that need different host matches, go one after the other."""
+    if claim.routes & claimed.routes:
+        return Wait(Reason.ROUTE_BUSY, "another app with the same route moves first")
+    if claim.forms:
+        others = {each.record.mask for each in move.topology.rewritten if each.record and not move.rewrote(each)}
+        if (others | claimed.forms) - {"bare", *claim.forms}:
+            return Wait(Reason.ROUTE_BUSY, "another app on a shared listener moves first")
         if any(route.is_solver and move.hostname in route.hostnames for route in move.topology.routes):
-            return Wait("RouteBusy", f"an HTTP-01 challenge for {move.hostname} is under way")
-        site.mask = masks.fence
-    site.masking.update(dict.fromkeys(masks.by_route, move.id))
+            return Wait(Reason.ROUTE_BUSY, f"an HTTP-01 challenge for {move.hostname} is under way")
     return None

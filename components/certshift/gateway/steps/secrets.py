@@ -5,6 +5,7 @@ from cryptography import x509
 from certshift.certs.kinds import CERTIFICATE, GROUP
 from certshift.certs.material import Material, chain_fault, key_type, read_certificates, read_material, serving_material
 from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.source import Source
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import REFERENCE_GRANT
@@ -13,7 +14,7 @@ from certshift.kube.objects import Obj, annotations_of, contains, describe, dig,
 from certshift.kube.writes import Create, Patch, ensure, manifest
 from certshift.pki.certificates import certificate_not_ready
 from certshift.pki.issuers import find_issuer, issuer_not_ready, signing_certificates
-from certshift.planning import Act, Hold, Step, Wait
+from certshift.planning import Act, Hold, Reason, Step, Wait
 from certshift.planning.records import name_taken
 from certshift.probes.https import system_roots
 
@@ -30,15 +31,15 @@ def secret_copy(secret: Obj, namespace: str, name: str, labels: dict[str, str], 
     return manifest(TLS_SECRET, namespace, name, metadata, type="kubernetes.io/tls", data=data)
 
 
-def source_obstacle(move: Move) -> Wait | Hold | None:
+def secret_precondition(move: Move) -> Wait | Hold | None:
     """What stands in the way of the app's certificate, known before any write."""
-    if move.app.issuer is None:
+    if move.intent.issuer is None:
         found = _usable(move)
         return found if isinstance(found, Hold) else _orphaned(move) or _distrusted(move, found)
-    stack, name = move.world.stack, move.app.issued_name
+    stack, name = move.world.stack, move.intent.issued_name
     certificate = move.cluster.get(CERTIFICATE, move.namespace, name)
     return (
-        issuer_not_ready(move.app.issuer, move.namespace, move.world)
+        issuer_not_ready(move.intent.issuer, move.namespace, move.world)
         or name_taken(certificate, stack)
         or (None if certificate else name_taken(move.cluster.get(TLS_SECRET, move.namespace, name), stack))
         or _issuer_distrusted(move, certificate)
@@ -47,26 +48,28 @@ def source_obstacle(move: Move) -> Wait | Hold | None:
 
 def prepare_secret(move: Move) -> Step | None:
     """The steps after which the set may refer to the Secret."""
-    if move.app.issuer is None:
-        grant = manifests.secret_grant(move.app, move.labels)
+    if move.intent.issuer is None:
+        grant = manifests.secret_grant(move.intent, move.app.labels)
         live = grant and move.cluster.get(REFERENCE_GRANT, namespace_of(grant), name_of(grant))
         writes = ensure(REFERENCE_GRANT, live, grant) if grant else []
         return (
-            Act("GrantMade", f"let the ListenerSet use Secret {'/'.join(move.app.secret)}", writes) if writes else None
+            Act("GrantMade", f"let the ListenerSet use Secret {'/'.join(move.intent.secret)}", writes)
+            if writes
+            else None
         )
-    certificate = move.cluster.get(CERTIFICATE, move.namespace, move.app.issued_name)
-    secret = move.cluster.get(TLS_SECRET, *move.app.secret)
-    writes = ensure(CERTIFICATE, certificate, manifests.certificate(move.app, move.labels, move.owner))
+    certificate = move.cluster.get(CERTIFICATE, move.namespace, move.intent.issued_name)
+    secret = move.cluster.get(TLS_SECRET, *move.intent.secret)
+    writes = ensure(CERTIFICATE, certificate, manifests.certificate(move.intent, move.app.labels, move.app.owner))
     if certificate is None and secret is None and (seed := _seed(move)):
         return Act("CertificateKept", "copied the old certificate for a Certificate to adopt", [seed, *writes])
     if certificate is None or writes:
-        return Act("CertificateRequested", f"asked {move.app.issuer} for a certificate", writes)
+        return Act("CertificateRequested", f"asked {move.intent.issuer} for a certificate", writes)
     if pending := certificate_not_ready(certificate, move.entry, move.world):
         return pending
     if secret is None:
-        return Wait("CertificatePending", f"Secret {'/'.join(move.app.secret)} is not there yet")
-    if move.owner and move.owner not in (owners := secret["metadata"].get("ownerReferences") or []):
-        change = Patch(TLS_SECRET, secret, {"metadata": {"ownerReferences": [*owners, move.owner]}})
+        return Wait(Reason.CERTIFICATE_PENDING, f"Secret {'/'.join(move.intent.secret)} is not there yet")
+    if move.app.owner and move.app.owner not in (owners := secret["metadata"].get("ownerReferences") or []):
+        change = Patch(TLS_SECRET, secret, {"metadata": {"ownerReferences": [*owners, move.app.owner]}})
         return Act("OwnerSet", f"gave {describe(secret)} its owner", [change])
     found = _usable(move)
     return found if isinstance(found, Hold) else _distrusted(move, found)
@@ -74,8 +77,8 @@ def prepare_secret(move: Move) -> Step | None:
 
 def why_not_kept(move: Move) -> str:
     """Why the certificate that serves the app now cannot be adopted, or nothing if it can."""
-    secret, ref = move.secret_of(_serving(move)), move.app.issuer
-    source = move.app.spec.certificate.cert_manager if move.app.spec.certificate else None
+    secret, ref = move.secret_of(_serving(move)), move.intent.issuer
+    source = move.intent.spec.certificate.cert_manager if move.intent.spec.certificate else None
     if secret is None or ref is None or source is None:
         return "there is none to keep"
     old = serving_material(secret, [move.hostname], move.world.now)
@@ -96,30 +99,30 @@ def why_not_kept(move: Move) -> str:
 
 
 def trusted_roots(move: Move) -> tuple[x509.Certificate, ...]:
-    return read_certificates(move.site.intent.roots.encode() or system_roots())
+    return read_certificates(move.view.intent.roots.encode() or system_roots())
 
 
 def is_trusted(move: Move, material: Material) -> bool:
     return chain_fault(material.leaf, material.chain, trusted_roots(move), move.world.now) is None
 
 
-def _serving(move: Move) -> Listener | None:
+def _serving(move: Move) -> Listener | Source | None:
     return move.live_target if move.on_set else move.source
 
 
 def _seed(move: Move) -> Create | None:
-    secret, ref = move.secret_of(_serving(move)), move.app.issuer
+    secret, ref = move.secret_of(_serving(move)), move.intent.issuer
     if why_not_kept(move) or secret is None or ref is None:
         return None
-    copy = secret_copy(secret, *move.app.secret, move.labels)
+    copy = secret_copy(secret, *move.intent.secret, move.app.labels)
     issued_by = {f"{GROUP}/issuer-{key}": value for key, value in ref.as_reference().items()}
-    copy["metadata"]["annotations"] = issued_by | {_CERTIFICATE_NAME: move.app.issued_name}
+    copy["metadata"]["annotations"] = issued_by | {_CERTIFICATE_NAME: move.intent.issued_name}
     return Create(TLS_SECRET, copy)
 
 
 def _signed_by_issuer(move: Move, secret: Obj, old: Material) -> bool:
     """cert-manager adopts a Secret on the word of its annotations, and never checks the signature."""
-    ref = move.app.issuer
+    ref = move.intent.issuer
     issuer = find_issuer(ref, move.namespace, move.world) if ref else None
     if ref is None or issuer is None:
         return False
@@ -139,8 +142,8 @@ def _signers(move: Move, issuer: Obj) -> tuple[x509.Certificate, ...]:
 
 
 def _usable(move: Move) -> Material | Hold:
-    place = "/".join(move.app.secret)
-    secret = move.cluster.get(TLS_SECRET, *move.app.secret) or move.cluster.get(SECRET, *move.app.secret)
+    place = "/".join(move.intent.secret)
+    secret = move.cluster.get(TLS_SECRET, *move.intent.secret) or move.cluster.get(SECRET, *move.intent.secret)
     if secret is None:
         return Hold("SecretMissing", f"Secret {place} does not exist", "create it, or correct certificate.secretName")
     if secret.get("type") != "kubernetes.io/tls":
@@ -148,7 +151,7 @@ def _usable(move: Move) -> Material | Hold:
     material = serving_material(secret, [move.hostname], move.world.now)
     if (
         isinstance(material, Material)
-        and move.app.issuer is None
+        and move.intent.issuer is None
         and move.world.now < material.leaf.not_valid_before_utc
     ):
         start = material.leaf.not_valid_before_utc
@@ -164,14 +167,14 @@ def _trusted_now(move: Move) -> bool:
 
 def _distrusted(move: Move, new: Material) -> Hold | None:
     serving = _serving(move)
-    if serving is None or move.app.secret in serving.secrets or is_trusted(move, new) or not _trusted_now(move):
+    if serving is None or move.intent.secret in serving.secrets or is_trusted(move, new) or not _trusted_now(move):
         return None
-    return _untrusted_hold(f"the one in Secret {'/'.join(move.app.secret)}")
+    return _untrusted_hold(f"the one in Secret {'/'.join(move.intent.secret)}")
 
 
 def _issuer_distrusted(move: Move, certificate: Obj | None) -> Hold | None:
     """cert-manager writes a new issuer's certificate straight into the Secret that is being served."""
-    ref = move.app.issuer
+    ref = move.intent.issuer
     if ref is None or not move.on_set or certificate is None:
         return None
     if contains(certificate["spec"]["issuerRef"], ref.as_reference()) or not _trusted_now(move):
@@ -191,9 +194,9 @@ def _untrusted_hold(which: str) -> Hold:
 
 
 def _orphaned(move: Move) -> Hold | None:
-    certificate = move.site.survey.certificate_of(*move.app.secret) if move.old else None
+    certificate = move.view.survey.certificate_of(*move.intent.secret) if move.old else None
     owners = {owner["kind"] for owner in dig(certificate, "metadata", "ownerReferences") or []}
-    users = [each for each in move.topology.secret_users.get(move.app.secret, []) if each.parent == move.site.parent]
+    users = [each for each in move.topology.secret_users.get(move.intent.secret, []) if each.parent == move.view.parent]
     if certificate is None or "Gateway" not in owners or any(not user.is_(move.old) for user in users):
         return None
     return Hold(

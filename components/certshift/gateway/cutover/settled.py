@@ -1,0 +1,78 @@
+"""The stages that keep a moved app as the stack wants it. A hold here leaves it on its ListenerSet."""
+
+from certshift.gateway.checks import evidence, gates, preconditions
+from certshift.gateway.cutover.forward import admit
+from certshift.gateway.cutover.stage import Cutover, stage
+from certshift.gateway.observe import parents
+from certshift.gateway.observe.move import Move
+from certshift.gateway.steps import cleanup, old_certificate, policies, routes, secrets
+from certshift.gateway.steps.listener_set import write_record, write_route, write_set
+from certshift.planning import Done, Step
+
+
+@stage("keep the namespace admitted")
+def keep_admitted(cutover: Cutover) -> Step | None:
+    return preconditions.cannot_be_admitted(cutover.move, cutover.schedule.known) or admit.step(cutover)
+
+
+@stage("keep the routes on the ListenerSet")
+def keep_routes(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    return None if parents.are_settled(move) else routes.restore(move, parents.on_set, "the ListenerSet")
+
+
+@stage("keep the policy copies")
+def keep_policies(cutover: Cutover) -> Step | None:
+    move, controller = cutover.move, cutover.controller
+    return policies.would_lapse(move, controller) or policies.carry_over(move, controller)
+
+
+@stage("keep the certificate and the ListenerSet")
+def keep_certificate(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    return (
+        preconditions.owner_missing(move)
+        or preconditions.names_taken(move)
+        or write_route(move, move.target.ref())
+        or secrets.secret_precondition(move)
+        or secrets.prepare_secret(move)
+        or _change_secret(move)
+        or write_set(move, move.record)
+        or gates.set_not_serving(move)
+        or _prove_secret(move)
+    )
+
+
+def _change_secret(move: Move) -> Step | None:
+    live = move.live_target
+    if live is None or live.secrets == move.target.secrets:
+        return None
+    serving = gates.set_is_serving(move)
+    baseline = evidence.take_baseline(move, live, "before", strict=False) if serving else ()
+    if not isinstance(baseline, tuple):
+        return baseline
+    previous = next(iter(live.spec["tls"]["certificateRefs"])) if serving else None
+    return write_set(move, move.record.model_copy(update={"baseline": baseline, "previous_secret": previous}))
+
+
+def _prove_secret(move: Move) -> Step | None:
+    if move.record.baseline is None or move.live_target is None:
+        return None
+    proven = move.record.model_copy(update={"baseline": None, "previous_secret": None})
+    return evidence.got_worse(move, move.record.baseline, move.live_target, "new secret") or write_record(
+        move, proven, "SecretChanged", f"{move.app.set_parent} serves from Secret {'/'.join(move.intent.secret)}"
+    )
+
+
+@stage("delete what is no longer used")
+def clean_up(cutover: Cutover) -> Step | None:
+    return cleanup.unused_secret(cutover.move) or old_certificate.retire(cutover.move)
+
+
+@stage("report")
+def report(cutover: Cutover) -> Done:
+    move = cutover.move
+    how = "A real request confirmed it" if move.record.probed else "This was checked by status alone"
+    due = old_certificate.retirement_time(move)
+    retiring = f" The old Certificate is retired by the first `up` after {due:%F %H:%M} UTC." if due else ""
+    return Done("OnListenerSet", f"{move.app.set_parent} serves {move.hostname}. {how}.{retiring}", "onListenerSet")

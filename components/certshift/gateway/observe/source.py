@@ -1,0 +1,98 @@
+"""What served a host before its ListenerSet did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.observe.gateway import GatewayView
+from certshift.gateway.observe.topology import Listener, Route, most_specific
+from certshift.gateway.spec.records import Origin
+from certshift.kube.objects import Obj, annotations_of
+
+
+class Source(Protocol):
+    @property
+    def listener(self) -> Listener | None:
+        """The Gateway's listener that the routes leave, even once it is gone. None for a source outside the Gateway."""
+
+    @property
+    def secrets(self) -> Sequence[tuple[str, str]]:
+        """Where the certificates that it served are."""
+
+    def routes(self, *, settled: bool) -> list[Route]:
+        """Those that serve the host there. After the move, only those that still ask for this host or source."""
+
+    def origin(self, routes: Sequence[Route]) -> Origin | None:
+        """All that going back needs."""
+
+
+@dataclass(frozen=True)
+class _OnGateway:
+    view: GatewayView
+    listener: Listener
+    hostname: str
+    saved: Origin | None
+
+    @property
+    def secrets(self) -> Sequence[tuple[str, str]]:
+        return self.listener.secrets
+
+    def _parents(self, routes: Sequence[Route]) -> Obj:
+        found = {
+            route.key: [ref for ref in route.parents if self.listener.named_by(ref, route.namespace)]
+            for route in routes
+        }
+        return (self.saved.parents if self.saved else {}) | {key: refs for key, refs in found.items() if refs}
+
+
+@dataclass(frozen=True)
+class OwnListener(_OnGateway):
+    """A listener for this host alone, which the move removes."""
+
+    present: bool
+
+    def routes(self, *, settled: bool) -> list[Route]:
+        return [
+            route
+            for route in self.view.topology.attached(self.listener)
+            if not settled
+            or self.hostname in route.hostnames
+            or any(ref.get("sectionName") == self.listener.name for ref in route.parents)
+        ]
+
+    def origin(self, routes: Sequence[Route]) -> Origin | None:
+        if not self.present:
+            return self.saved
+        names = self.view.first_order
+        return Origin(
+            listener=self.listener.spec,
+            after=tuple(names[: names.index(self.listener.name)]),
+            parents=self._parents(routes),
+            certificate=self._certificate(),
+        )
+
+    def _certificate(self) -> Obj | None:
+        found = next(filter(None, (self.view.survey.certificate_of(*place) for place in self.secrets)), None)
+        if found is None:
+            return None
+        annotations = {key: value for key, value in annotations_of(found).items() if "last-applied" not in key}
+        metadata = {key: found["metadata"].get(key) for key in ("name", "namespace", "labels", "ownerReferences")}
+        metadata = {key: value for key, value in (metadata | {"annotations": annotations}).items() if value}
+        kind = {"apiVersion": CERTIFICATE.api_version, "kind": CERTIFICATE.name}
+        return kind | {"metadata": metadata, "spec": found["spec"]}
+
+
+class SharedListener(_OnGateway):
+    """A wildcard or hostless listener, which stays for its other hosts."""
+
+    def routes(self, *, settled: bool) -> list[Route]:
+        hosts = self.view.topology.virtual_hosts(self.listener)
+        routes = hosts.get(most_specific(self.hostname, hosts) or "", [])
+        # Once the app's own routes have left, a catch-all is the best match there. It never served the host.
+        if self.hostname not in hosts and self.saved:
+            routes = [route for route in routes if route.key in self.saved.parents]
+        return [route for route in routes if not settled or self.hostname in route.hostnames]
+
+    def origin(self, routes: Sequence[Route]) -> Origin | None:
+        return self.saved or Origin(listener=self.listener.spec, shared=True, parents=self._parents(routes))
