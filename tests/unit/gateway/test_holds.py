@@ -409,7 +409,7 @@ def set_refused_by_the_controller(layout):
 
 
 @example(UNDONE, "PolicyRefused", "is not accepted: Accepted=False (Invalid). Fix: repair the original policy")
-def twin_refused(layout):
+def copy_refused(layout):
     def invalid(obj, status):
         return {"ancestors": [{"conditions": conditions(obj, Accepted="Invalid")}]}
 

@@ -119,13 +119,13 @@ def test_a_new_host_with_no_route(layout):
     assert_one(warnings_of(layout), "No route serves new.lab.test yet")
 
 
-def test_a_twin_logs_users_out_and_outlives_its_original(layout):
+def test_a_policy_copy_logs_users_out_and_outlives_its_original(layout):
     layout.deny_listener("tls-shop")["spec"]["oidc"] = {"clientSecret": {"name": "oidc"}}
     assert_one(warnings_of(layout), "has cookies of its own, so users must log in again")
     stack = layout.stack()
     assert "warnings" not in stack.up()["shop"]
     stack.cluster.delete(("SecurityPolicy", "gateway", "deny-tls-shop"))
-    assert_one(stack.up()["shop"]["warnings"], "no longer names the old listener. Its twin SecurityPolicy")
+    assert_one(stack.up()["shop"]["warnings"], "no longer names the old listener. Its copy SecurityPolicy")
     assert stack.cluster.model().request(443, "shop.lab.test", "shop.lab.test").status == 403
 
 
