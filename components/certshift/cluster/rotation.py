@@ -76,7 +76,7 @@ def _give_time(cluster: Cluster, identity: Identity, patience: timedelta) -> Act
     record = FilesRecord.read(trust)
     assert trust is not None
     if record is None or record.digest != identity.digest:
-        annotations = FilesRecord(digest=identity.digest, since=now).annotations()
+        annotations = FilesRecord(digest=identity.digest, since=now).annotations(trust)
         write = annotate(CONFIG_MAP, trust, annotations)
         return Act("TimingReload", f"Giving {cluster} {in_words(patience)} to load its files", [write])
     if now < record.since + patience:

@@ -80,14 +80,16 @@ class ControlPlane:
         missing = {
             key: value for key, value in ((PAUSED, _pause_value(stack)), (SKIP_PAUSE, "true")) if key not in present
         }
-        return self._patch(missing | held.annotations())
+        return self._patch(missing | held.annotations(self.obj))
 
     def note(self, record: EtcdRecord) -> Patch:
-        return self._patch(record.annotations())
+        return self._patch(record.annotations(self.obj))
 
     def release(self, record: EtcdRecord | None, roll_after: datetime | None = None) -> Patch:
         """One write, so that the new endpoints and the new certificate cost one roll. No record removes the note."""
-        note = record.model_copy(update={"pause": None}).annotations() if record else {EtcdRecord.annotation: None}
+        note = (
+            record.model_copy(update={"pause": None}).annotations(self.obj) if record else {EtcdRecord.annotation: None}
+        )
         spec: Obj = {}
         if roll_after:
             time = f"{roll_after.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -2,11 +2,10 @@
 
 from datetime import datetime
 
-from certshift.planning.records import Record
-from certshift.values import Model
+from certshift.planning.records import Record, Stored
 
 
-class Pause(Model):
+class Pause(Stored):
     stack: str
     added_skip: bool = False
     """The skip annotation is certshift's to remove. The pause annotation says whose it is in its own value."""

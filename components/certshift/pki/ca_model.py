@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from certshift.pki.lifetimes import Lifetime, chain_faults
 from certshift.pki.sources import PrivateKey
-from certshift.planning.records import Record
+from certshift.planning.records import Record, Stored
 from certshift.values import DnsLabel, Duration, Model
 
 Phase = Literal["stable", "widen", "move", "narrow"]
@@ -61,7 +61,7 @@ class PrivateCA(Model):
         return Generation(root=self.generation, intermediate=self.intermediate.generation)
 
 
-class Generation(Model):
+class Generation(Stored):
     root: int
     intermediate: int
 

@@ -74,11 +74,11 @@ class CaObjects:
         spec = {"ca": {"secretName": self.intermediate_name(signer)}}
         return manifest(CLUSTER_ISSUER, None, self.name, {"labels": self.labels}, spec=spec)
 
-    def trust(self, record: CaRecord, roots: Mapping[int, str]) -> Obj:
+    def trust(self, record: CaRecord, roots: Mapping[int, str], live: Obj | None) -> Obj:
         """`roots` has the PEM of each root that the record names."""
         data = {root_key(generation.root): roots[generation.root] for generation in record.generations}
         data[BUNDLE_KEY] = "".join(roots[root] for root in record.trusted_roots)
-        metadata = {"labels": self.labels, "annotations": record.annotations()}
+        metadata = {"labels": self.labels, "annotations": record.annotations(live)}
         return manifest(CONFIG_MAP, self.namespace, self.trust_name, metadata, data=data)
 
     def _authority(self, name: str, issuer: str, spec: RootSpec) -> Obj:

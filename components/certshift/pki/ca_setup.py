@@ -97,7 +97,7 @@ def publish(ca: Ca, record: CaRecord, reason: str, message: str) -> Act | Hold |
                 f"restore Secret {ca.objects.namespace}/{ca.objects.root_name(root)} from a backup",
             )
         roots[root] = to_pem([found]).decode()
-    wanted = ca.objects.trust(record, roots)
+    wanted = ca.objects.trust(record, roots, ca.trust)
     former = [key for key in dig(ca.trust, "data") or {} if key.startswith("root-") and key != BUNDLE_KEY]
     wanted["data"] = dict.fromkeys(former) | wanted["data"]
     writes = ensure(CONFIG_MAP, ca.trust, wanted)

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import ClassVar, Self, TypeVar
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, ValidationError
 
 from certshift.errors import ClusterError
 from certshift.kube.objects import Obj, annotations_of, describe, labels_of
@@ -41,7 +41,17 @@ def name_taken(obj: Obj | None, stack: str) -> Hold | None:
     )
 
 
-class Record(Model):
+class Stored(Model):
+    """A record or a part of one. Stacks on several releases share an object, so unknown fields are kept."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def __eq__(self, other: object) -> bool:
+        """What this release cannot read must not look like a change to make."""
+        return type(other) is type(self) and vars(other) == vars(self)
+
+
+class Record(Stored):
     """JSON in one annotation. Later releases must read every version that was ever written."""
 
     annotation: ClassVar[str]
@@ -63,8 +73,13 @@ class Record(Model):
             )
         return record
 
-    def annotations(self) -> dict[str, str]:
-        return {self.annotation: self.model_dump_json(exclude_none=True)}
+    def annotations(self, on: Obj | None = None) -> dict[str, str]:
+        """`on` is the object to be written. The unknown fields of its record, and of each unchanged part, are kept."""
+        record = self
+        if old := self.read(on):
+            unchanged = {name: value for name, value in vars(old).items() if value == vars(self)[name]}
+            record = self.model_copy(update=unchanged | (old.model_extra or {}))
+        return {self.annotation: record.model_dump_json(exclude_none=True)}
 
 
 RecordT = TypeVar("RecordT", bound=Record)

@@ -77,7 +77,7 @@ class Target:
     def write(self, tls: Obj, reason: Reason, message: str, world: World) -> Act | Wait | Hold | None:
         """The one write after which the object has its spec and these TLS fields, if it has not read back so."""
         live = self.live(world)
-        record = {"annotations": AppliedSpec(spec=self.spec).annotations()} if self.spec is not None else {}
+        record = {"annotations": AppliedSpec(spec=self.spec).annotations(live)} if self.spec is not None else {}
         if live is None:
             metadata = record | {"labels": owned_labels(world.stack)}
             made = manifest(self.kind, self.namespace, self.name, metadata, spec=self.spec_after(tls, world))

@@ -156,4 +156,4 @@ def _is_current(spec: dict[str, object], member: Member) -> bool:
 def _write(record: CaRecord, reason: str, message: str, view: View) -> Act:
     secret = view.secret(view.present.root.secret)
     assert secret is not None
-    return Act(reason, message, [annotate(SECRET, secret, record.annotations())])
+    return Act(reason, message, [annotate(SECRET, secret, record.annotations(secret))])

@@ -149,7 +149,7 @@ def _note_generation(view: View) -> Act | None:
     record = CaRecord(generation=spec.generation, intermediate_generation=spec.intermediate_generation)
     if secret is None or (CaRecord.read(secret) or CaRecord()) == record:
         return None
-    write = annotate(SECRET, secret, record.annotations())
+    write = annotate(SECRET, secret, record.annotations(secret))
     return Act("SeedingSecrets", f"Noting the generation on {describe(secret)}", [write])
 
 

@@ -6,11 +6,10 @@ from datetime import datetime
 from cryptography import x509
 
 from certshift.certs.material import to_pem
-from certshift.planning.records import Record
-from certshift.values import Model
+from certshift.planning.records import Record, Stored
 
 
-class Loadout(Model):
+class Loadout(Stored):
     """The public half of what servers load at start-up, as PEM."""
 
     chains: tuple[str, ...]

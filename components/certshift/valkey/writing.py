@@ -48,9 +48,9 @@ def write_tls(
         owns_reload=reloading.ours if reloading else bool(before and before.owns_reload),
         loaded=loaded or kept,
         written_at=seen.world.now if changes else None,
-    ).annotations()
+    ).annotations(live)
     if intent.spec.spec is not None and not only_tls:
-        annotations |= AppliedSpec(spec=intent.spec.spec).annotations()
+        annotations |= AppliedSpec(spec=intent.spec.spec).annotations(live)
     if live is None:
         metadata = {"labels": owned_labels(seen.world.stack), "annotations": annotations}
         return Create(intent.kind, manifest(intent.kind, intent.namespace, intent.name, metadata, spec=spec))

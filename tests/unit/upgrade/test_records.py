@@ -42,6 +42,17 @@ def unknown_fields(value):
     return [name for each in inner for name in unknown_fields(each)]
 
 
+def with_unknown_fields(value, stored):
+    """The stored JSON, with one more field in the record and in each model within it."""
+    if isinstance(value, BaseModel):
+        names = {field.alias: name for name, field in type(value).model_fields.items()}
+        known = {key: with_unknown_fields(getattr(value, names[key]), each) for key, each in stored.items()}
+        return known | {"laterField": {"of": [type(value).__name__, None]}}
+    if isinstance(value, dict):
+        return {key: with_unknown_fields(value[key], each) for key, each in stored.items()}
+    return list(map(with_unknown_fields, value, stored)) if isinstance(value, list | tuple) else stored
+
+
 def test_every_kind_of_record_has_a_stored_text():
     assert {each.values[0] for each in STORED} >= {f"certshift.io/{kind}" for kind in KINDS.split()}
 
@@ -59,3 +70,14 @@ def test_a_newer_or_damaged_record_is_an_error_that_names_the_object(read, key, 
     for unreadable in (json.dumps(json.loads(texts[0]) | {"version": 99}), texts[0][:-1]):
         with pytest.raises(ClusterError, match=f"{key} on Thing prod/one was edited, or written by a newer"):
             read(key, unreadable)
+
+
+@pytest.mark.parametrize(("key", "texts"), STORED)
+def test_a_later_releases_fields_mean_nothing_and_are_written_back(read, key, texts):
+    for text in texts:
+        plain = read(key, text)
+        later = with_unknown_fields(plain, json.loads(plain.annotations()[key]))
+        record, obj = read(key, json.dumps(later)), {"metadata": {"annotations": {key: json.dumps(later)}}}
+        assert record == plain
+        assert json.loads(record.annotations()[key]) == later
+        assert json.loads(plain.annotations(obj)[key]) == later

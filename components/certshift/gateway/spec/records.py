@@ -6,14 +6,13 @@ from typing import Any, Literal
 from pydantic import Field
 
 from certshift.gateway.spec.api import StoredListener, StoredParent, StoredSecret
-from certshift.planning.records import Record
-from certshift.values import Model
+from certshift.planning.records import Record, Stored
 
 Json = dict[str, Any]
 Rewrite = Literal["bare", "fenced", "widened"]
 
 
-class Reading(Model):
+class Reading(Stored):
     """How one request was answered before a change."""
 
     hostname: str
@@ -23,7 +22,7 @@ class Reading(Model):
     trusted: bool
 
 
-class Origin(Model):
+class Origin(Stored):
     """Where an app was served before it had a ListenerSet."""
 
     listener: StoredListener
@@ -65,14 +64,14 @@ class RouteRecord(Record):
     """What was written. If the route says something else, another writer has changed it, and its word counts."""
 
 
-class Drain(Model):
+class Drain(Stored):
     """A shared listener that points at copies of its Secrets, so that the proxy ends its open connections."""
 
     certificate_refs: list[StoredSecret]
     hostnames: tuple[str, ...]
 
 
-class Plaintext(Model):
+class Plaintext(Stored):
     """An app with `tls: disabled`."""
 
     origin: Origin | None = None

@@ -46,9 +46,8 @@ def gateway_writes(view: GatewayView, controller: Controller, edits: Sequence[Ga
         listeners = [with_secrets(each, refs) if each["name"] == name else each for each in listeners]
         earlier = drains.pop(name, None)
         if drain:
-            drains[name] = drain.model_copy(
-                update={"hostnames": (earlier.hostnames if earlier else ()) + drain.hostnames}
-            )
+            hostnames = (earlier.hostnames if earlier else ()) + drain.hostnames
+            drains[name] = (earlier or drain).model_copy(update=dict(drain) | {"hostnames": hostnames})
     for key, saved in (edit.plaintext for edit in edits if edit.plaintext):
         plaintext.pop(key, None)
         plaintext |= {key: saved} if saved else {}
@@ -61,7 +60,8 @@ def gateway_writes(view: GatewayView, controller: Controller, edits: Sequence[Ga
 
 
 def record_change(record: GatewayRecord) -> Obj:
-    return {"annotations": {record.annotation: None} if record == GatewayRecord() else record.annotations()}
+    empty = record == GatewayRecord() and not record.model_extra
+    return {"annotations": {record.annotation: None} if empty else record.annotations()}
 
 
 def _place_for(origin: Origin, listeners: list[ListenerSpec], controller: Controller) -> int:

@@ -12,7 +12,7 @@ from certshift.planning import Act, Reason
 def write_set(move: Move, record: SetRecord) -> Act | None:
     app = move.app
     wanted = manifests.listener_set(
-        move.intent, [move.target.spec], app.metadata | {"annotations": record.annotations()}
+        move.intent, [move.target.spec], app.metadata | {"annotations": record.annotations(move.app.set)}
     )
     writes = ensure(LISTENER_SET, app.set, wanted)
     return Act("SetWritten", f"{'updated' if app.set else 'made'} {app.set_parent}", writes) if writes else None
@@ -20,7 +20,7 @@ def write_set(move: Move, record: SetRecord) -> Act | None:
 
 def write_record(move: Move, record: SetRecord, reason: str, message: str) -> Act | None:
     assert move.app.set is not None
-    change = Patch(LISTENER_SET, move.app.set, {"metadata": {"annotations": record.annotations()}})
+    change = Patch(LISTENER_SET, move.app.set, {"metadata": {"annotations": record.annotations(move.app.set)}})
     return Act(reason, message, [change]) if record != move.record else None
 
 
@@ -38,7 +38,7 @@ def undo_secret_change(move: Move) -> Act | None:
     change = Patch(
         LISTENER_SET,
         move.app.set,
-        {"metadata": {"annotations": record.annotations()}, "spec": {"listeners": listeners}},
+        {"metadata": {"annotations": record.annotations(move.app.set)}, "spec": {"listeners": listeners}},
     )
     return Act("SecretRestored", f"went back to Secret {previous['name']}", [change])
 

@@ -102,7 +102,7 @@ def _patch(route: Route, spec: Obj, record: RouteRecord | None) -> Patch | None:
     changed = {key: value or None for key, value in spec.items() if (route.obj["spec"].get(key) or []) != value}
     if not changed and record == route.record:
         return None
-    note = record.annotations() if record else {RouteRecord.annotation: None}
+    note = record.annotations(route.obj) if record else {RouteRecord.annotation: None}
     noted = record or RouteRecord.annotation in annotations_of(route.obj)
     return Patch(route.kind, route.obj, {"spec": changed} | ({"metadata": {"annotations": note}} if noted else {}))
 
