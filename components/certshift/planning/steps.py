@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from certshift.kube.writes import Write
-
-if TYPE_CHECKING:
-    from certshift.kube.client import Client
 
 Result_co = TypeVar("Result_co", covariant=True)
 Report = dict[str, Any]
@@ -27,7 +24,8 @@ class Entry(NamedTuple):
 class Probe(Protocol[Result_co]):
     """Evidence that a planner wants. It is a frozen dataclass, changes nothing, and returns its failures."""
 
-    def run(self, client: "Client") -> Result_co: ...
+    def run(self, client: Any) -> Result_co:
+        """Only the loop's prober calls this, with the API client that planners never see."""
 
     def __hash__(self) -> int: ...
 
