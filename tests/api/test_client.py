@@ -50,6 +50,11 @@ def make(client, home, name, **data):
     return client.write(Create(MAP, manifest(MAP, home, name, data=data)))
 
 
+def test_writes_have_the_field_manager_of_earlier_releases(client, home):
+    patched = client.write(Patch(MAP, make(client, home, "it", a="1"), {"data": {"b": "2"}}))
+    assert [entry["manager"] for entry in patched["metadata"]["managedFields"]] == ["certshift"]
+
+
 def test_a_write_applies_only_to_the_version_that_was_seen(client, home):
     seen = make(client, home, "it", a="1", b="2")
     assert client.write(Patch(MAP, seen, {"data": {"a": None}}))["data"] == {"b": "2"}
