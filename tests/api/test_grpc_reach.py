@@ -28,10 +28,8 @@ def server():
 @pytest.fixture(scope="module")
 def kubelet(api_server, server):
     place = {"namespace": NAMESPACE, "name": "orders"}
-    service = {"selector": {"app": "orders"}, "ports": [{"port": 443, "targetPort": server.port}]}
     api_server.kube.apply(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
-        {"apiVersion": "v1", "kind": "Service", "metadata": place, "spec": service},
         secret(issue("client", CA)) | {"metadata": place},
     )
     with StandInPortForward(api_server) as kubelet:
@@ -46,34 +44,38 @@ def client(api_server):
     return Client(Target(str(api_server.kubeconfig)))
 
 
-def probe(port=443, pod="", **settings):
-    endpoint = Endpoint(ProbeSettings(**settings), NAMESPACE, port, pod, "" if pod else "orders")
-    return GrpcProbe(endpoint, "orders", (NAMESPACE, "orders"))
+@pytest.fixture
+def probe(server):
+    def to(pod="orders-0", **settings):
+        endpoint = Endpoint(ProbeSettings(**settings), NAMESPACE, server.port, pod)
+        return GrpcProbe(endpoint, "orders", (NAMESPACE, "orders"))
+
+    return to
 
 
-def test_a_workstation_gets_through_by_port_forward(kubelet, client):
+def test_a_workstation_gets_through_by_port_forward(kubelet, probe, client):
     before, payload = kubelet.forwarded, os.urandom(300_000)
     result = replace(probe(), method=ECHO, request=payload).run(client)
     assert (result.reply == payload, kubelet.forwarded > before) == (True, True)
 
 
-def test_a_refusal_keeps_its_cause_through_a_port_forward(kubelet, client):
+def test_a_refusal_keeps_its_cause_through_a_port_forward(kubelet, probe, client):
     assert replace(probe(), client_secret=None, roots=CA["ca.crt"]).run(client).reason == "NoClientCertificate"
 
 
-def test_in_a_cluster_the_pod_is_dialled(kubelet, client, monkeypatch):
+def test_in_a_cluster_the_pod_is_dialled(kubelet, probe, client, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     before = kubelet.forwarded
     assert (probe().run(client).answered, kubelet.forwarded) == (True, before)
 
 
 @pytest.mark.parametrize("via", ["portForward", "direct"])
-def test_a_server_that_is_not_up_is_down(kubelet, client, server, via):
-    result = probe(server.port, "starting", via=via).run(client)
+def test_a_server_that_is_not_up_is_down(kubelet, probe, client, via):
+    result = probe("starting", via=via).run(client)
     assert (result.outcome, "refused" in result.detail) == ("down", True)
 
 
-def test_without_the_right_to_forward_it_says_so(api_server, kubelet):
+def test_without_the_right_to_forward_it_says_so(api_server, kubelet, probe):
     rbac, metadata = "rbac.authorization.k8s.io", {"namespace": NAMESPACE, "name": "reader"}
     rules = [{"apiGroups": [""], "resources": ["secrets", "pods", "services"], "verbs": ["get", "list"]}]
     binding = {"roleRef": {"apiGroup": rbac, "kind": "Role", "name": "reader"}}

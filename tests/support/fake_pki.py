@@ -3,7 +3,7 @@
 from certshift.certs.material import read_certificates
 from certshift.cluster import planner as clusters
 from certshift.cluster.leases import ClientRecord, lease_labels
-from certshift.pki import planner as issuers
+from certshift.pki import subject as issuers
 from certshift.probes.grpc_call import GrpcProbe
 from certshift.probes.tls import TlsResult
 from tests.support.fake_issuance import FakeIssuance

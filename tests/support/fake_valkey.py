@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from certshift.certs.material import read_certificates
 from certshift.kube.objects import dig, encode_data
 from certshift.kube.writes import Patch
-from certshift.pki import planner as issuers
+from certshift.pki import subject as issuers
 from certshift.planning.targets import merged
 from certshift.probes.tls import TlsResult
 from certshift.probes.valkey import ValkeyProbe

@@ -8,7 +8,7 @@ import certshift
 
 _ROOT = Path(certshift.__file__).parent
 _SHARED = (
-    *("pki/certificates", "pki/issuers", "pki/leaves", "certs/material"),
+    *("pki/certificates", "pki/issuers", "pki/authority", "certs/material"),
     *("planning/records", "planning/world", "engine/loop"),
 )
 

@@ -56,6 +56,14 @@ def stored_certificates(secret: Obj | None, key: str = "tls.crt") -> tuple[x509.
     return certificates_in(secret_value(secret, key)) if secret else ()
 
 
+def first_certificate(pem: bytes) -> x509.Certificate | None:
+    return next(iter(certificates_in(pem)), None)
+
+
+def stored_certificate(secret: Obj | None) -> x509.Certificate | None:
+    return next(iter(stored_certificates(secret)), None)
+
+
 def read_key(pem: bytes) -> PrivateKeyTypes:
     """The one private key in the text: PKCS#1, SEC 1 or PKCS#8. Raises ValueError, which never quotes it."""
     pem = _as_utf8(pem)

@@ -5,24 +5,23 @@ from functools import cached_property
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material, chain_fault, read_certificates, serving_material, to_pem
-from certshift.cluster.intent import ClusterIntent
+from certshift.cluster.model import ClusterIntent
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import (
     Obj,
     contains,
     controller_of,
     describe,
-    dig,
     is_deleting,
     labels_of,
     name_of,
     nest,
     owner_reference,
+    owners_of,
 )
 from certshift.kube.writes import Patch, ensure, manifest
-from certshift.pki.authority import Authority, read_authority
+from certshift.pki.authority import Authority, follow_signer, read_authority
 from certshift.pki.issuers import issuer_not_ready
-from certshift.pki.leaves import follow_signer, issued_leaf
 from certshift.planning import Act, Entry, Hold, Pending, Reason, Wait, World
 from certshift.planning.records import name_taken, owned_labels
 from certshift.planning.targets import Target, overlay
@@ -99,13 +98,9 @@ def establish(cluster: Cluster) -> Identity | Pending:
 
 def _obstacle(cluster: Cluster) -> Hold | None:
     intent = cluster.intent
-    certificates = [cluster.get(CERTIFICATE, name) for name in (intent.server_secret, intent.client_secret)]
+    certificates = [cluster.get(CERTIFICATE, name) for name in intent.secrets]
     # A Secret beside our Certificate is ours, although cert-manager labels it a moment after making it.
-    secrets = [
-        cluster.get(SECRET, name)
-        for name, certificate in zip((intent.server_secret, intent.client_secret), certificates, strict=True)
-        if certificate is None
-    ]
+    secrets = [cluster.get(SECRET, name) for name in intent.secrets if cluster.get(CERTIFICATE, name) is None]
     for found in filter(None, (*certificates, *secrets, cluster.get(CONFIG_MAP, intent.trust_name))):
         if hold := _not_ours(found, cluster):
             return hold
@@ -160,11 +155,7 @@ def _issue(cluster: Cluster) -> Pending | None:
         return Act("WritingCertificate", f"Writing {' and '.join(describe(write.obj) for write in writes)}", writes)
     for live, _ in pairs:
         assert live is not None
-        if cluster.authority:
-            step = follow_signer(live, cluster.authority, intent.entry, world)
-        else:
-            step = found if isinstance(found := issued_leaf(live, intent.entry, world), Wait | Hold) else None
-        if step:
+        if step := follow_signer(live, cluster.authority, intent.entry, world):
             return step
     return None
 
@@ -172,7 +163,7 @@ def _issue(cluster: Cluster) -> Pending | None:
 def _verify(cluster: Cluster) -> Identity | Hold:
     """cert-manager calls a Secret Ready whoever signed it, and even under an expired CA."""
     intent, now = cluster.intent, cluster.world.now
-    secrets = [cluster.get(SECRET, name) or {} for name in (intent.server_secret, intent.client_secret)]
+    secrets = [cluster.get(SECRET, name) or {} for name in intent.secrets]
     materials = []
     for secret, hosts in zip(secrets, ([intent.server_name], []), strict=True):
         material = serving_material(secret, hosts, now)
@@ -222,13 +213,13 @@ def _hand_over(cluster: Cluster) -> Act | None:
     if owner is None:
         return None
     chain = [(CONFIG_MAP, cluster.get(CONFIG_MAP, intent.trust_name), owner)]
-    for name in (intent.server_secret, intent.client_secret):
+    for name in intent.secrets:
         certificate = cluster.get(CERTIFICATE, name)
         assert certificate is not None
         chain += [(SECRET, cluster.get(SECRET, name), certificate), (CERTIFICATE, certificate, owner)]
     writes = []
     for kind, found, parent in chain:
-        owners = dig(found, "metadata", "ownerReferences") or []
+        owners = owners_of(found) if found else []
         if found and all(each["uid"] != parent["metadata"]["uid"] for each in owners):
             writes.append(Patch(kind, found, {"metadata": {"ownerReferences": [*owners, owner_reference(parent)]}}))
     return Act("HandingOver", f"Having the certificates go when {describe(owner)} goes", writes) if writes else None

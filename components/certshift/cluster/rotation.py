@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from certshift.cluster.identity import Cluster, Identity, establish
-from certshift.cluster.intent import ClusterIntent
 from certshift.cluster.leases import ClientRecord, live_leases
+from certshift.cluster.model import ClusterIntent
 from certshift.cluster.servers import check_servers, server_pods
 from certshift.kube.kinds import CONFIG_MAP
 from certshift.kube.objects import describe, dig

@@ -1,6 +1,7 @@
 """What real calls must show of each of a cluster's servers."""
 
 from dataclasses import replace
+from functools import partial
 
 from certshift.cluster.identity import FILES_ANNOTATION, Cluster, Identity
 from certshift.kube.kinds import POD, SECRET, SERVICE
@@ -8,8 +9,8 @@ from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleti
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.workloads import is_finished
 from certshift.probes.grpc_call import GrpcProbe
-from certshift.probes.grpc_causes import CERTIFICATE_REFUSED
-from certshift.probes.reach import Endpoint, is_ready, pod_port
+from certshift.probes.reach import Endpoint, is_ready
+from certshift.probes.tls import CERTIFICATE_REFUSED
 from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 
 _FIXES: dict[str, str] = {
@@ -36,13 +37,10 @@ def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold
     if not isinstance(endpoints, list):
         return endpoints
     secret = (spec.namespace, intent.client_secret)
-    probes = (
-        GrpcProbe(
-            endpoint, intent.server_name, secret, spec.method, roots=identity.bundle, epoch=f"{identity.digest}/{uid}"
-        )
-        for endpoint, uid in endpoints
-    )
-    steps = [_check(cluster, probe) for probe in probes]
+    probe = partial(GrpcProbe, server_name=intent.server_name, client_secret=secret, method=spec.method)
+    steps = [
+        _check(cluster, probe(at, roots=identity.bundle, epoch=f"{identity.digest}/{uid}")) for at, uid in endpoints
+    ]
     if hold := next((step for step in steps if isinstance(step, Hold)), None):
         return hold
     verdict = all_of(step for step in steps if not isinstance(step, Hold))
@@ -98,7 +96,7 @@ def server_endpoints(cluster: Cluster, pods: list[Obj]) -> list[tuple[Endpoint, 
     return [
         (Endpoint(spec.probe, spec.namespace, port, pod=name_of(pod)), pod["metadata"].get("uid", ""))
         for pod in chosen
-        if (port := pod_port(service, spec.service.port, pod))
+        if (port := _pod_port(service, spec.service.port, pod))
     ]
 
 
@@ -131,3 +129,13 @@ def _check(cluster: Cluster, probe: GrpcProbe) -> Verdict | Wait | Hold:
             more.append(refusing)
     rest = all_of(more)
     return rest if isinstance(rest, Wait) or not rest.probed else own
+
+
+def _pod_port(service: Obj, port: int, pod: Obj) -> int | None:
+    """Where a Service's port leads on a pod."""
+    listed: Obj = next((found for found in dig(service, "spec", "ports") or [] if found["port"] == port), {})
+    target = listed.get("targetPort") or port
+    if isinstance(target, int):
+        return target
+    ports = (found for container in dig(pod, "spec", "containers") or [] for found in container.get("ports") or [])
+    return next((found["containerPort"] for found in ports if found.get("name") == target), None)

@@ -6,8 +6,8 @@ from certshift.etcd.client import Due, Renewal, Stored
 from certshift.etcd.find import Found
 from certshift.kube.objects import describe, dig
 from certshift.kube.writes import ensure
+from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.issuers import issuer_not_ready, signers_of
-from certshift.pki.leaves import issued_leaf, reissue
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Hold, Pending, Wait, World
 from certshift.planning.records import name_taken, owned_labels

@@ -7,8 +7,8 @@ from certshift.etcd.find import is_eks_anywhere, served
 from certshift.etcd.kinds import CLUSTERS, CONTROL_PLANES, ETCDADM_CLUSTER
 from certshift.etcd.model import EtcdIntent
 from certshift.kube.kinds import EVENT, SECRET
+from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.leaves import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 
 

@@ -4,7 +4,7 @@ from certshift.etcd.authority import read_authority
 from certshift.etcd.find import find
 from certshift.etcd.model import EtcdIntent
 from certshift.pki import authority as private_ca
-from certshift.pki.leaves import follow_signer
+from certshift.pki.authority import follow_signer
 from certshift.planning import Hold, Pending, World
 
 

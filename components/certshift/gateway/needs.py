@@ -7,8 +7,8 @@ from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, GRPC_ROUTE, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.model import GatewaySpec
 from certshift.kube.kinds import EVENT, NAMESPACE, SECRET
+from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.leaves import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 
 

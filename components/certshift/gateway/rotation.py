@@ -5,8 +5,8 @@ from certshift.certs.material import fingerprint, read_certificates, signed_by
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.objects import Obj, dig, is_true
-from certshift.pki.authority import Authority, Loaded
-from certshift.pki.leaves import follow_signer, issued_leaf
+from certshift.pki.authority import Authority, Loaded, follow_signer
+from certshift.pki.certificates import issued_leaf
 from certshift.planning import Act, Hold, Reason, Wait, World
 from certshift.planning.records import is_ours
 from certshift.probes.https import HttpsProbe, system_roots

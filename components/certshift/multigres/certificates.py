@@ -8,7 +8,7 @@ from certshift.multigres import kinds
 from certshift.multigres.checks import client_certificate_missing
 from certshift.multigres.issuer import signing_chain
 from certshift.multigres.view import View
-from certshift.pki.leaves import issued_leaf, reissue
+from certshift.pki.certificates import issued_leaf, reissue
 from certshift.planning import Hold, Pending, Reason, Wait
 from certshift.planning.steps import together
 from certshift.planning.workloads import started_at

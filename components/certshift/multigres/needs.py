@@ -6,7 +6,7 @@ from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER
 from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET
 from certshift.multigres.kinds import MULTIGRES_CLUSTER, SHARD
 from certshift.multigres.model import MultigresIntent
-from certshift.pki.leaves import reissue_need
+from certshift.pki.certificates import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 
 

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from cryptography import x509
 
 from certshift.certs.kinds import CLUSTER_ISSUER
-from certshift.certs.material import certificates_in, fingerprint, read_certificates, signed_by
+from certshift.certs.material import (
+    fingerprint,
+    first_certificate,
+    read_certificates,
+    signed_by,
+    stored_certificate,
+)
 from certshift.kube.kinds import CONFIG_MAP, SECRET
-from certshift.kube.objects import Obj, dig, is_true, secret_value
+from certshift.kube.objects import Obj, dig, is_true
 from certshift.pki.ca_model import CaRecord, Phase
 from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects, root_key
+from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.sources import IssuerRef
-from certshift.planning import World
+from certshift.planning import Entry, Hold, Pending, Reason, Wait, World
 from certshift.values import short_hash
-
-
-class SecretRef(NamedTuple):
-    namespace: str
-    name: str
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,9 @@ class Authority:
     new_root: x509.Certificate
     old_root: x509.Certificate | None = None
     """Set only while the root changes, and so not when the intermediate rotates alone."""
-    new_witness: SecretRef | None = None
+    new_witness: tuple[str, str] | None = None
     """While the root changes, a client certificate under the new root. A server that lets it in trusts that root."""
-    old_witness: SecretRef | None = None
+    old_witness: tuple[str, str] | None = None
     """The same under the old root. After `narrow` it must be refused."""
 
     @property
@@ -84,14 +86,6 @@ def ca_objects(name: str, world: World) -> CaObjects:
     return CaObjects(name, world.settings.cluster_resource_namespace, world.stack)
 
 
-def first_certificate(pem: bytes) -> x509.Certificate | None:
-    return next(iter(certificates_in(pem)), None)
-
-
-def stored_certificate(secret: Obj | None) -> x509.Certificate | None:
-    return first_certificate(secret_value(secret, "tls.crt")) if secret else None
-
-
 def published_root(trust: Obj | None, root: int) -> x509.Certificate | None:
     return first_certificate((dig(trust, "data", root_key(root)) or "").encode())
 
@@ -115,7 +109,18 @@ def read_authority(ref: IssuerRef, world: World) -> Authority | None:
     bundle = (dig(trust, "data", BUNDLE_KEY) or "").encode()
     if record.old is None or not record.root_changes:
         return Authority(ref, record.phase, bundle, signer, ready, new_root)
-    new, old = (SecretRef(objects.namespace, objects.witness_name(each.root)) for each in (record.new, record.old))
-    return Authority(
-        ref, record.phase, bundle, signer, ready, new_root, published_root(trust, record.old.root), new, old
-    )
+    new, old = ((objects.namespace, objects.witness_name(each.root)) for each in (record.new, record.old))
+    old_root = published_root(trust, record.old.root)
+    return Authority(ref, record.phase, bundle, signer, ready, new_root, old_root, new, old)
+
+
+def follow_signer(certificate: Obj, authority: Authority | None, entry: Entry, world: World) -> Pending | None:
+    """The next step towards a leaf from the CA's present signer, or None. cert-manager reissues nothing itself."""
+    leaf = issued_leaf(certificate, entry, world)
+    if isinstance(leaf, Wait | Hold):
+        return leaf
+    if authority is None or authority.signed(leaf):
+        return None
+    if not authority.signer_ready:
+        return Wait(Reason.ISSUER_PENDING, f"{authority.ref} is changing to its new signer")
+    return reissue(certificate, f"{authority.ref} has another signer now", world)

@@ -53,7 +53,7 @@ class PrivateCA(Model):
     @model_validator(mode="after")
     def _lifetimes_fit(self) -> Self:
         if faults := chain_faults(self.root.lifetime("the root"), self.intermediate.lifetime("the intermediate")):
-            raise ValueError(". Also, ".join(map(str, faults)))
+            raise ValueError(". Also, ".join(f"{fault.cause}; {fault.fix}" for fault in faults))
         return self
 
     @property

@@ -6,18 +6,20 @@ from functools import cached_property
 from cryptography import x509
 
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
-from certshift.certs.material import signed_by, to_pem
+from certshift.certs.material import signed_by, stored_certificate, to_pem
 from certshift.kube.kinds import CONFIG_MAP, NAMESPACE, SECRET, Kind
 from certshift.kube.objects import Obj, condition, describe, dig, name_of
 from certshift.kube.writes import ensure
-from certshift.pki.authority import ca_objects, published_root, stored_certificate
+from certshift.pki.authority import ca_objects, published_root
 from certshift.pki.ca_model import CaRecord, Generation, PrivateCA
-from certshift.pki.ca_objects import BUNDLE_KEY, CaObjects
-from certshift.pki.leaves import issued_leaf, reissue
+from certshift.pki.ca_objects import CaObjects
+from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.model import IssuerIntent
 from certshift.planning import Act, Hold, Pending, Reason, Wait, World
 from certshift.planning.records import name_taken
 from certshift.probes.cert_manager import CertManagerAnswers
+
+_NAMESPACE_FIX = "set certshift:clusterResourceNamespace to cert-manager's --cluster-resource-namespace"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Ca:
     def trust(self) -> Obj | None:
         return self.get(CONFIG_MAP, self.objects.trust_name)
 
+    @cached_property
+    def record(self) -> CaRecord | None:
+        return CaRecord.read(self.trust)
+
     def get(self, kind: Kind, name: str) -> Obj | None:
         return self.world.cluster.get(kind, self.objects.namespace, name)
 
@@ -54,7 +60,7 @@ def obstacle(ca: Ca) -> Hold | None:
         return Hold(
             "NamespaceNotFound",
             f"The namespace {namespace}, where cert-manager should keep the Secrets of ClusterIssuers, does not exist",
-            "set certshift:clusterResourceNamespace to cert-manager's --cluster-resource-namespace",
+            _NAMESPACE_FIX,
         )
     return name_taken(ca.get(CLUSTER_ISSUER, ca.objects.name), world.stack) or name_taken(ca.trust, world.stack)
 
@@ -63,20 +69,12 @@ def make_generation(ca: Ca, generation: Generation) -> Pending | None:
     objects = ca.objects
     return (
         _cert_manager_silent(ca)
-        or _make_issuer(ca, ISSUER, objects.bootstrap())
-        or _make_certificate(ca, objects.root(generation.root, ca.spec.root))
+        or make_issuer(ca, ISSUER, objects.bootstrap())
+        or make_certificate(ca, objects.root(generation.root, ca.spec.root))
         or _root_replaced(ca, generation.root)
-        or _make_issuer(ca, ISSUER, objects.root_issuer(generation.root))
-        or _make_certificate(ca, objects.intermediate(generation, ca.spec.intermediate), generation.root)
+        or make_issuer(ca, ISSUER, objects.root_issuer(generation.root))
+        or make_certificate(ca, objects.intermediate(generation, ca.spec.intermediate), generation.root)
     )
-
-
-def make_witness(ca: Ca, root: int) -> Pending | None:
-    return _make_certificate(ca, ca.objects.witness(root), root)
-
-
-def make_cluster_issuer(ca: Ca, signer: Generation) -> Pending | None:
-    return _make_issuer(ca, CLUSTER_ISSUER, ca.objects.cluster_issuer(signer))
 
 
 def root_is_intact(ca: Ca, root: int) -> bool:
@@ -98,7 +96,7 @@ def publish(ca: Ca, record: CaRecord, reason: str, message: str) -> Act | Hold |
             )
         roots[root] = to_pem([found]).decode()
     wanted = ca.objects.trust(record, roots, ca.trust)
-    former = [key for key in dig(ca.trust, "data") or {} if key.startswith("root-") and key != BUNDLE_KEY]
+    former = [key for key in dig(ca.trust, "data") or {} if key.startswith("root-")]
     wanted["data"] = dict.fromkeys(former) | wanted["data"]
     writes = ensure(CONFIG_MAP, ca.trust, wanted)
     return Act(reason, message, writes) if writes else None
@@ -118,7 +116,7 @@ def _cert_manager_silent(ca: Ca) -> Wait | Hold | None:
     return None
 
 
-def _make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:
+def make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:
     live = ca.get(kind, name_of(wanted))
     if hold := name_taken(live, ca.world.stack):
         return hold
@@ -128,21 +126,19 @@ def _make_issuer(ca: Ca, kind: Kind, wanted: Obj) -> Pending | None:
     assert live is not None
     ready = condition(live, "Ready")
     if ready is None:
-        doubt = (
-            "; is its controller running?" if ca.world.waited(ca.intent.entry, Reason.CERT_MANAGER_PENDING) > 5 else ""
-        )
+        slow = ca.world.waited(ca.intent.entry, Reason.CERT_MANAGER_PENDING) > 5
+        doubt = "; is its controller running?" if slow else ""
         return Wait(Reason.CERT_MANAGER_PENDING, f"cert-manager has not judged {describe(live)} yet{doubt}")
     if ready.true:
         return None
     # The Secret is there, so at first this only means that cert-manager's cache is behind.
     if ca.world.waited(ca.intent.entry, Reason.ISSUER_PENDING) < 30:
         return Wait(Reason.ISSUER_PENDING, f"{describe(live)} is not Ready: {ready}")
-    hint = "set certshift:clusterResourceNamespace to cert-manager's --cluster-resource-namespace"
-    fix = hint if kind == CLUSTER_ISSUER else "look at cert-manager's log"
+    fix = _NAMESPACE_FIX if kind == CLUSTER_ISSUER else "look at cert-manager's log"
     return Hold(Reason.ISSUER_PENDING, f"{describe(live)} is not Ready: {ready}", fix)
 
 
-def _make_certificate(ca: Ca, wanted: Obj, root: int | None = None) -> Pending | None:
+def make_certificate(ca: Ca, wanted: Obj, root: int | None = None) -> Pending | None:
     name, world = name_of(wanted), ca.world
     live, secret = ca.get(CERTIFICATE, name), ca.get(SECRET, name)
     if hold := name_taken(live, world.stack) or (None if live else name_taken(secret, world.stack)):

@@ -1,15 +1,20 @@
-"""cert-manager Certificates: the manifest for one, and whether it has been issued."""
+"""cert-manager Certificates: the manifest for one, whether it has been issued, and having it issued again."""
 
 from collections.abc import Sequence
 
+from cryptography import x509
+
 from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST
-from certshift.kube.objects import Obj, annotations_of, condition, describe, name_of, namespace_of
-from certshift.kube.writes import manifest
+from certshift.certs.material import stored_certificate
+from certshift.kube.kinds import SECRET
+from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, name_of, namespace_of
+from certshift.kube.writes import Patch, manifest
 from certshift.pki.sources import CertManager, IssuerRef
-from certshift.planning import Entry, Hold, Reason, Wait, World
+from certshift.planning import Act, Entry, Hold, Need, Reason, Wait, World
 from certshift.values import format_duration
 
 _SLOW_SECONDS = 5
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def certificate_manifest(
@@ -71,3 +76,33 @@ def _request_status(certificate: Obj, world: World) -> str:
         return ""
     said = [found.get("message", "") for found in latest.get("status", {}).get("conditions", [])]
     return f"{describe(latest)}: {said[-1] if said else 'nothing has approved it'}"
+
+
+def reissue_need(namespace: str | None) -> Need:
+    return Need(CERTIFICATE, ("patch",), namespace, subresource="status")
+
+
+def reissue(certificate: Obj, why: str, world: World) -> Act:
+    """What `cmctl renew` does. The Secret keeps its contents until the new ones are ready."""
+    issuing = {
+        "type": "Issuing",
+        "status": "True",
+        "reason": "ManuallyTriggered",
+        "message": f"certshift: {why}",
+        "observedGeneration": certificate["metadata"].get("generation"),
+        "lastTransitionTime": world.now.strftime(_TIME),
+    }
+    others = [found for found in dig(certificate, "status", "conditions") or [] if found["type"] != "Issuing"]
+    write = Patch(CERTIFICATE, certificate, {"status": {"conditions": [*others, issuing]}}, "status")
+    return Act(Reason.REISSUING, f"Reissuing {describe(certificate)}: {why}", [write])
+
+
+def issued_leaf(certificate: Obj, entry: Entry, world: World) -> x509.Certificate | Wait | Hold:
+    """What a Certificate's Secret holds, once no issuance is under way and the two objects agree."""
+    if fault := certificate_not_ready(certificate, entry, world):
+        return fault
+    leaf = stored_certificate(world.cluster.get(SECRET, namespace_of(certificate), certificate["spec"]["secretName"]))
+    issuing, expiry = condition(certificate, "Issuing"), dig(certificate, "status", "notAfter")
+    if leaf is None or (issuing and issuing.true) or expiry not in (None, leaf.not_valid_after_utc.strftime(_TIME)):
+        return Wait(Reason.CERTIFICATE_PENDING, f"{describe(certificate)} is being issued")
+    return leaf

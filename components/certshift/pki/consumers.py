@@ -1,12 +1,11 @@
 """Asking everything that depends on a private CA whether it has loaded the present phase."""
 
 from certshift.certs.kinds import CA_SECRET_SUFFIX, CERTIFICATE, CLUSTER_ISSUER, GROUP
+from certshift.certs.material import stored_certificate
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
-from certshift.pki.authority import Authority, Consumer, Loaded, stored_certificate
-from certshift.pki.ca_model import CaRecord
+from certshift.pki.authority import Authority, Consumer, Loaded, follow_signer
 from certshift.pki.ca_setup import Ca
-from certshift.pki.leaves import follow_signer
 from certshift.planning import Act, Entry, Hold, Pending, Wait, World
 from certshift.planning.steps import together
 
@@ -43,8 +42,7 @@ def ask_consumers(ca: Ca, authority: Authority) -> Loaded | Pending:
 
 def _issuers_sharing_a_key(ca: Ca) -> dict[str, str]:
     """The CA's ClusterIssuer and any other with one of its intermediates, such as an alias, each with that Secret."""
-    record = CaRecord.read(ca.trust)
-    keys = [ca.objects.intermediate_name(generation) for generation in (record.generations if record else ())]
+    keys = [ca.objects.intermediate_name(generation) for generation in (ca.record.generations if ca.record else ())]
     found = {name_of(each): dig(each, "spec", "ca", "secretName") for each in ca.world.cluster.list(CLUSTER_ISSUER)}
     return {name: key for name, key in found.items() if key in keys}
 

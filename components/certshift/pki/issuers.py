@@ -48,9 +48,8 @@ def signing_certificates(issuer: Obj, world: World) -> bytes:
     """The PEM that a CA issuer signs with. Empty for other issuers, whose signer is not on the cluster."""
     name = dig(issuer, "spec", "ca", "secretName")
     namespace = namespace_of(issuer) or world.settings.cluster_resource_namespace
-    secret = (
-        world.cluster.get(SECRET, namespace, name) if name and world.cluster.can_list(SECRET, namespace, name) else None
-    )
+    readable = name and world.cluster.can_list(SECRET, namespace, name)
+    secret = world.cluster.get(SECRET, namespace, name) if readable else None
     return secret_value(secret, "tls.crt") + b"\n" + secret_value(secret, "ca.crt") if secret else b""
 
 
@@ -62,11 +61,8 @@ def signers_of(ref: IssuerRef, namespace: str, world: World) -> tuple[x509.Certi
 
 def _ready(issuer: Obj) -> Condition | None:
     # Some external issuers write no generation at all, and their word is all there is.
+    external = issuer["apiVersion"] != ISSUER.api_version
     for found in dig(issuer, "status", "conditions") or []:
-        if (
-            found["type"] == "Ready"
-            and "observedGeneration" not in found
-            and issuer["apiVersion"] != ISSUER.api_version
-        ):
+        if external and found["type"] == "Ready" and "observedGeneration" not in found:
             return Condition("Ready", found["status"], found.get("reason", ""), found.get("message", ""))
     return condition(issuer, "Ready")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
 
-from certshift.planning import Reason
+from certshift.planning import Hold, Reason
 from certshift.values import format_duration
 
 SHORTEST_DURATION = timedelta(hours=1)
@@ -31,16 +31,6 @@ class Lifetime:
         return self.duration - self.renew_before
 
 
-@dataclass(frozen=True)
-class Fault:
-    reason: str
-    cause: str
-    fix: str
-
-    def __str__(self) -> str:
-        return f"{self.cause}; {self.fix}"
-
-
 def in_words(duration: timedelta) -> str:
     """As a stack file would say it: `90d`, `1h30m`."""
     if duration and not duration % timedelta(days=1):
@@ -49,17 +39,17 @@ def in_words(duration: timedelta) -> str:
     return text.removesuffix("0s").replace("h0m", "h") if text.endswith("m0s") else text
 
 
-def unusable(lifetime: Lifetime) -> Fault | None:
+def unusable(lifetime: Lifetime) -> Hold | None:
     """What cert-manager's webhook refuses."""
     name, duration, renew_before = lifetime.name, in_words(lifetime.duration), in_words(lifetime.renew_before)
     if lifetime.duration < SHORTEST_DURATION:
-        return Fault(
+        return Hold(
             Reason.DURATION_TOO_SHORT, f"{name} lasts {duration}", "cert-manager needs a duration of 1h or more"
         )
     if lifetime.renew_before < SHORTEST_RENEW_BEFORE:
-        return Fault("RenewBeforeTooShort", f"{name} has renewBefore {renew_before}", "cert-manager needs 5m or more")
+        return Hold("RenewBeforeTooShort", f"{name} has renewBefore {renew_before}", "cert-manager needs 5m or more")
     if lifetime.renew_before >= lifetime.duration:
-        return Fault(
+        return Hold(
             "RenewBeforeTooLong",
             f"{name} lasts {duration} and has renewBefore {renew_before}",
             "make renewBefore shorter than the duration",
@@ -67,10 +57,10 @@ def unusable(lifetime: Lifetime) -> Fault | None:
     return None
 
 
-def not_shorter(parent: Lifetime, child: Lifetime) -> Fault | None:
+def not_shorter(parent: Lifetime, child: Lifetime) -> Hold | None:
     if child.duration < parent.duration:
         return None
-    return Fault(
+    return Hold(
         "ChildOutlivesParent",
         f"{child.name} lasts {in_words(child.duration)}, and {parent.name}, which signs it, "
         f"only {in_words(parent.duration)}",
@@ -78,13 +68,13 @@ def not_shorter(parent: Lifetime, child: Lifetime) -> Fault | None:
     )
 
 
-def outlives(parent: Lifetime, child: Lifetime) -> Fault | None:
+def outlives(parent: Lifetime, child: Lifetime) -> Hold | None:
     """The strict rule: even a child signed just before its parent is renewed expires no later than that parent."""
     if fault := not_shorter(parent, child):
         return fault
     if child.duration <= parent.renew_before:
         return None
-    return Fault(
+    return Hold(
         "ChildOutlivesParent",
         f"{child.name} lasts {in_words(child.duration)}, and {parent.name} still signs when it has only "
         f"{in_words(parent.renew_before)} left",
@@ -92,23 +82,22 @@ def outlives(parent: Lifetime, child: Lifetime) -> Fault | None:
     )
 
 
-def overlap_too_short(parent: Lifetime, child: Lifetime, margin: timedelta = timedelta()) -> Fault | None:
-    """The overlap rule: a child is replaced, with `margin` left to reload, before the parent in its chain expires."""
-    needed = child.in_use + margin
-    if needed <= parent.renew_before:
+def overlap_too_short(parent: Lifetime, child: Lifetime) -> Hold | None:
+    """The overlap rule: a child is replaced before the parent in its chain expires."""
+    if child.in_use <= parent.renew_before:
         return None
-    return Fault(
+    return Hold(
         "OverlapTooShort",
-        f"{child.name} stays in use for {in_words(needed)}, and {parent.name} that signed it may expire after "
+        f"{child.name} stays in use for {in_words(child.in_use)}, and {parent.name} that signed it may expire after "
         f"{in_words(parent.renew_before)}",
-        f"give {parent.name} a renewBefore of {in_words(needed)} or more, or renew {child.name} sooner",
+        f"give {parent.name} a renewBefore of {in_words(child.in_use)} or more, or renew {child.name} sooner",
     )
 
 
-def chain_faults(*chain: Lifetime, strict: bool = True, margin: timedelta = timedelta()) -> list[Fault]:
+def chain_faults(*chain: Lifetime, strict: bool = True) -> list[Hold]:
     """The faults of a chain, root first. Without `strict`, a child may outlast its parent if replaced in time."""
     if faults := [fault for lifetime in chain if (fault := unusable(lifetime))]:
         return faults
     rule = outlives if strict else not_shorter
-    found = (rule(*pair) or overlap_too_short(*pair, margin) for pair in pairwise(chain))
+    found = (rule(*pair) or overlap_too_short(*pair) for pair in pairwise(chain))
     return [fault for fault in found if fault]

@@ -5,14 +5,12 @@ from dataclasses import replace
 
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
-from certshift.kube.objects import Obj, describe, name_of
-from certshift.kube.writes import Delete
+from certshift.kube.objects import Obj, name_of
 from certshift.pki.ca_model import CaRecord
 from certshift.pki.ca_objects import CA_LABEL
 from certshift.pki.ca_setup import Ca
 from certshift.planning import Act, Done, Hold
 from certshift.planning.deletion import delete_first, made_for
-from certshift.planning.records import is_ours
 
 _CA_SECRET = SECRET.labelled(CA_LABEL)
 
@@ -25,9 +23,7 @@ def remove_leftovers(ca: Ca, record: CaRecord) -> Act | None:
 
 def remove(ca: Ca) -> Act | Hold | Done:
     # The bundle goes last: while it is there, what is left is known to be one CA's.
-    act = _delete_first(ca, (CLUSTER_ISSUER, CERTIFICATE, ISSUER, _CA_SECRET), (), "DeletingCA")
-    if act is None and ca.trust and is_ours(ca.trust, ca.world.stack):
-        act = Act("DeletingCA", f"Deleting {describe(ca.trust)}", [Delete(CONFIG_MAP, ca.trust)])
+    act = _delete_first(ca, (CLUSTER_ISSUER, CERTIFICATE, ISSUER, _CA_SECRET, CONFIG_MAP), (), "DeletingCA")
     if act is None:
         return Done("Removed", f"The private CA {ca.objects.name} is deleted.")
     if hold := ca.world.deletion_hold(ca.intent.entry, f"the private CA {ca.objects.name} and its keys"):

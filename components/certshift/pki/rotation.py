@@ -7,15 +7,7 @@ from certshift.certs.material import fingerprint
 from certshift.kube.objects import dig
 from certshift.pki.authority import Loaded, read_authority
 from certshift.pki.ca_model import CaRecord, Generation, Phase
-from certshift.pki.ca_setup import (
-    Ca,
-    make_cluster_issuer,
-    make_generation,
-    make_witness,
-    obstacle,
-    publish,
-    root_is_intact,
-)
+from certshift.pki.ca_setup import Ca, make_certificate, make_generation, make_issuer, obstacle, publish, root_is_intact
 from certshift.pki.consumers import ask_consumers
 from certshift.pki.removal import remove_leftovers
 from certshift.planning import Decision, Done, Hold, Pending, Wait
@@ -32,7 +24,7 @@ def decide(ca: Ca) -> Decision:
     entry = ca.intent.entry
     if hold := obstacle(ca):
         return Decision(entry, hold)
-    record = CaRecord.read(ca.trust)
+    record = ca.record
     if record is None:
         return Decision(entry, _set_up(ca), preview=_set_up_preview(ca))
     turned = _turn_round(ca, record)
@@ -115,21 +107,19 @@ def _keep_up(ca: Ca, record: CaRecord) -> Pending | None:
         make_generation(ca, record.new)
         or _make_witnesses(ca, record)
         or publish(ca, record, "PublishingTrust", "Bringing the trust bundle up to date")
-        or make_cluster_issuer(ca, record.signer)
+        or make_issuer(ca, CLUSTER_ISSUER, ca.objects.cluster_issuer(record.signer))
     )
 
 
 def _make_witnesses(ca: Ca, record: CaRecord) -> Pending | None:
     roots = [generation.root for generation in record.generations] if record.root_changes else []
-    steps = (make_witness(ca, root) for root in roots if root_is_intact(ca, root))
+    steps = (make_certificate(ca, ca.objects.witness(root), root) for root in roots if root_is_intact(ca, root))
     return next(filter(None, steps), None)
 
 
 def _next_phase(ca: Ca, record: CaRecord) -> Pending:
-    if record.phase == "widen":
-        step = _enter(ca, record.model_copy(update={"phase": "move"}))
-    elif record.phase == "move" and record.root_changes:
-        step = _enter(ca, record.model_copy(update={"phase": "narrow"}))
+    if record.phase == "widen" or (record.phase == "move" and record.root_changes):
+        step = _enter(ca, record.model_copy(update={"phase": _PHASES[_PHASES.index(record.phase) + 1]}))
     else:
         step = publish(ca, CaRecord(new=record.new), "Rotated", f"Every consumer is on {record.new}")
     return step or Wait("RotationPending", "the trust bundle is being written")

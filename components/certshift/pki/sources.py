@@ -41,7 +41,7 @@ class IssuerRef(Model):
         leaf = Lifetime.of(what, duration, renew_before)
         # Other issuers choose their own default lifetime.
         if (duration is not None or self.longest_leaf) and (fault := unusable(leaf)):
-            raise ValueError(str(fault))
+            raise ValueError(f"{fault.cause}; {fault.fix}")
         if self.longest_leaf and leaf.duration > self.longest_leaf:
             raise ValueError(
                 f"{what} lasts {in_words(leaf.duration)} and could outlive the intermediate of issuers.{self.made_by}, "

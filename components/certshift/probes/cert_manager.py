@@ -25,7 +25,7 @@ class CertManagerAnswers:
             client.request("POST", ISSUER.path(self.namespace), query={"dryRun": "All"}, body=issuer)
         except RefusedError:
             # A no is an answer too. If it applies to the real write, that write reports it.
-            return ""
+            pass
         except ClusterError as error:
             return str(error)
         return ""

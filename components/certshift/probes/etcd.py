@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal
 
 from certshift.kube.client_key import present
 from certshift.probes.etcd_signing import ClientPair
-from certshift.probes.grpc_greeting import presented_chain
 from certshift.probes.reach import CONNECT_SECONDS
+from certshift.probes.tls import presented_chain
 
 if TYPE_CHECKING:
     from certshift.kube.client import Client
@@ -36,15 +36,13 @@ class EtcdHealth:
         except (ssl.SSLError, ValueError):
             return Answer("refused", "this machine's OpenSSL cannot load the certificate")
         try:
-            plain = socket.create_connection((self.host, self.port), CONNECT_SECONDS)
+            with (
+                socket.create_connection((self.host, self.port), CONNECT_SECONDS) as plain,
+                context.wrap_socket(plain, do_handshake_on_connect=False) as connection,
+            ):
+                return _ask(connection)
         except (OSError, UnicodeError) as error:
             return Answer("unreachable", str(error))
-        with plain:
-            try:
-                with context.wrap_socket(plain, do_handshake_on_connect=False) as connection:
-                    return _ask(connection)
-            except OSError as error:
-                return Answer("unreachable", str(error))
 
     def _context(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from certshift.certs.material import fingerprint
 from certshift.planning.inventory import Sighting
-from certshift.probes.grpc_greeting import served_chain
 from certshift.probes.https import HttpsProbe
 from certshift.probes.reach import Endpoint, Reached, Unreachable, reach
+from certshift.probes.tls import served_chain
 
 if TYPE_CHECKING:
     from certshift.kube.client import Client

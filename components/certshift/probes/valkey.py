@@ -3,16 +3,13 @@
 import socket
 import ssl
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from certshift.certs.material import to_pem
 from certshift.kube.client_key import present
 from certshift.planning import Reason
-from certshift.probes.grpc_causes import refusal_cause
 from certshift.probes.grpc_channel import Credentials
-from certshift.probes.grpc_greeting import presented_chain, served_chain
 from certshift.probes.reach import CONNECT_SECONDS, Reached
-from certshift.probes.tls import NO_TLS, REPLY_SECONDS, TlsProbe, TlsResult, not_reached
+from certshift.probes.tls import REPLY_SECONDS, TlsProbe, TlsResult, presented_chain, refused, served_chain
 
 
 @dataclass(frozen=True)
@@ -42,11 +39,7 @@ def ping(place: Reached, server_name: str, credentials: Credentials) -> TlsResul
         return TlsResult("down", Reason.NO_REPLY, "no reply came over TLS; the server may be in plaintext")
     except OSError:
         pass
-    if failure := place.failure():
-        return not_reached(failure)
-    if not (served := served_chain(place, server_name)):
-        return NO_TLS
-    return TlsResult("refused", *refusal_cause(served, server_name, credentials, datetime.now(UTC)), served)
+    return refused(place, served_chain(place, server_name), server_name, credentials)
 
 
 def _context(credentials: Credentials) -> ssl.SSLContext:

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from certshift.planning import Reason, Wait, World
-from certshift.probes.grpc_causes import CLIENT_REFUSED
-from certshift.probes.tls import TlsProbe, TlsResult
+from certshift.probes.tls import CLIENT_REFUSED, TlsProbe, TlsResult
 
 _TRIES_TO_REACH = 2
 

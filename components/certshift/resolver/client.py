@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Self
 
 from certshift.certs.material import chain_fault
-from certshift.cluster import names
+from certshift.cluster.model import CLIENT_SECRET, SERVER_NAME, TRUST
 from certshift.errors import CertshiftError, ClusterError
 from certshift.kube.client import Client
 from certshift.kube.config import Target
@@ -191,7 +191,7 @@ class ClientResolver:
 
     def _read(self, slot: _Slot) -> None:
         target = slot.target
-        secret_name = target.secret_name or names.client_secret(target.name)
+        secret_name = target.secret_name or CLIENT_SECRET.format(target.name)
         secret = self._api.get(SECRET, target.namespace, secret_name)
         if secret is None:
             raise ValueError(f"Secret {target.namespace}/{secret_name} does not exist")
@@ -202,7 +202,7 @@ class ClientResolver:
         credentials = read_credentials(secret, bundle)
         if fault := _broken(credentials, slot.client.credentials if slot.client else None):
             raise ValueError(f"the certificate in {describe(secret)} {fault}")
-        server_name = target.server_name or names.server_name(target.namespace, target.name)
+        server_name = target.server_name or SERVER_NAME.format(target.name, target.namespace)
         replaced, slot.client = slot.client, GrpcClient(server_name, credentials, self._options)
         slot.secret, slot.bundle = {key: secret[key] for key in ("apiVersion", "kind", "metadata")}, bundle
         self._retire(replaced)
@@ -211,7 +211,7 @@ class ClientResolver:
         target = slot.target
         if target.trust_name is None:
             return b""
-        name = target.trust_name or names.trust(target.name)
+        name = target.trust_name or TRUST.format(target.name)
         trust = self._api.get(CONFIG_MAP, target.namespace, name)
         bundle: bytes = (dig(trust, "data", "ca.crt") or "").encode()
         if b"BEGIN CERTIFICATE" not in bundle and (trust or slot.bundle):

@@ -6,7 +6,7 @@ from datetime import timedelta
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.pki import lifetimes
 from certshift.pki.lifetimes import Lifetime, in_words
-from certshift.planning import Reason
+from certshift.planning import Hold, Reason
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, duration, flag, get, number, text
 from certshift.rules.rule import Fault, Options, Rule
 from certshift.rules.secrets import certificates_for
@@ -111,7 +111,7 @@ def child_outlives_ca(bundle: Bundle, options: ChainOptions) -> Iterator[Fault]:
             yield Fault(certificate, ("spec", "duration"), faults[0].cause, faults[0].fix)
 
 
-def _chain_fault(signer: Manifest, certificate: Manifest, options: ChainOptions) -> lifetimes.Fault | None:
+def _chain_fault(signer: Manifest, certificate: Manifest, options: ChainOptions) -> Hold | None:
     names = str(signer), "this certificate"
     parent, child = _lifetime(signer, names[0]), _lifetime(certificate, names[1])
     if parent and child and not (lifetimes.unusable(parent) or lifetimes.unusable(child)):

@@ -7,8 +7,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field
 
-from certshift.cluster.intent import ClusterIntent
-from certshift.cluster.model import ClusterSpec
+from certshift.cluster.model import ClusterIntent, ClusterSpec
 from certshift.errors import InputError
 from certshift.etcd.model import EtcdIntent, EtcdSpec
 from certshift.files.mistakes import nearest

@@ -6,9 +6,16 @@ from datetime import timedelta
 
 from cryptography import x509
 
-from certshift.certs.material import Material, covers, dns_names, read_certificates, read_material, signed_by
+from certshift.certs.material import (
+    Material,
+    covers,
+    dns_names,
+    first_certificate,
+    read_certificates,
+    read_material,
+    signed_by,
+)
 from certshift.kube.objects import Obj, describe, name_of, secret_value
-from certshift.pki.authority import first_certificate
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Reason, World
 from certshift.planning.inventory import Kept, Sighting

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from certshift.certs.kinds import CERTIFICATE, ISSUER
 from certshift.kube.kinds import CRD, SECRET
-from certshift.pki.leaves import reissue_need
+from certshift.pki.certificates import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 from certshift.temporal.kinds import TEMPORAL_CLIENT, TEMPORAL_CLUSTER, TEMPORAL_DEPLOYMENT, TEMPORAL_POD
 from certshift.temporal.model import TemporalIntent

@@ -9,7 +9,7 @@ from certshift.certs.material import Material, chain_fault, fingerprint
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import annotations_of, dig, name_of
 from certshift.kube.writes import Patch, annotate
-from certshift.pki.leaves import issued_leaf, reissue
+from certshift.pki.certificates import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.steps import together
 from certshift.temporal import rules

@@ -11,7 +11,7 @@ from certshift.certs.material import chain_fault, common_names, key_type, read_m
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
 from certshift.kube.writes import Create, Delete, annotate, ensure, manifest
-from certshift.pki.leaves import issued_leaf, reissue
+from certshift.pki.certificates import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.deletion import delete_first, made_for
 from certshift.planning.records import is_ours, name_taken, owned_labels

@@ -8,9 +8,8 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import name_of
 from certshift.pki.authority import Authority
 from certshift.planning import Hold, Reason, Wait
-from certshift.probes.grpc_causes import CLIENT_REFUSED
 from certshift.probes.reach import Endpoint
-from certshift.probes.tls import TlsResult
+from certshift.probes.tls import CLIENT_REFUSED, TlsResult
 from certshift.probes.valkey import ValkeyProbe
 from certshift.probes.verdict import is_out_of_reach
 from certshift.valkey.contents import Slots, peer_of, trust_of

@@ -8,9 +8,9 @@ from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, contains, dig, labels_of, owner_reference
 from certshift.kube.writes import ensure
-from certshift.pki.authority import Authority, read_authority
+from certshift.pki.authority import Authority, follow_signer, read_authority
+from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.issuers import issuer_not_ready, signers_of
-from certshift.pki.leaves import follow_signer, issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.records import STACK_LABEL, name_taken
 from certshift.valkey.contents import Contents, leads_to, read_contents

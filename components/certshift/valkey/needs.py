@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET, STATEFUL_SET
+from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
-from certshift.pki.leaves import reissue_need
 from certshift.planning import READ, WRITE, Need, World
 from certshift.valkey.model import ValkeyIntent
 

@@ -7,7 +7,7 @@ from certshift.cluster import planner as clusters
 from certshift.engine.subjects import rotation_steps
 from certshift.errors import InputError
 from certshift.etcd import planner as etcd
-from certshift.pki import planner as issuers
+from certshift.pki import subject as issuers
 from certshift.planning import World
 from certshift.planning.inventory import Sighting
 from certshift.status.gather import assess, inventory

@@ -2,8 +2,7 @@
 
 import pulumi
 
-from certshift.cluster.intent import ClusterIntent
-from certshift.cluster.model import ClusterSpec
+from certshift.cluster.model import ClusterIntent, ClusterSpec
 from certshift.hooks.components.pki import Issuer, only_issuer
 from certshift.hooks.rollout import Component
 
