@@ -119,7 +119,10 @@ def allows(certificate: x509.Certificate, *usages: x509.ObjectIdentifier) -> boo
 
 def key_type(certificate: x509.Certificate) -> tuple[str, int | None]:
     """The algorithm, in cert-manager's words, and the size."""
-    key = certificate.public_key()
+    try:
+        key = certificate.public_key()
+    except (ValueError, UnsupportedAlgorithm):
+        return "unknown", None
     if isinstance(key, rsa.RSAPublicKey):
         return "RSA", key.key_size
     if isinstance(key, ec.EllipticCurvePublicKey):

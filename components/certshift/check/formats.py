@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from certshift.check.outcome import OWN_RULES, Outcome, Problem
-from certshift.files.mistakes import printable
+from certshift.files.mistakes import counted, printable
 from certshift.rules.catalog import RULES
 
 _SEVERITIES = {"mandatory": "error", "advisory": "warning"}
@@ -31,7 +31,7 @@ def as_text(outcome: Outcome) -> str:
 
 
 def _counts(**counts: int) -> str:
-    return " and ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count)
+    return " and ".join(counted(count, noun) for noun, count in counts.items() if count)
 
 
 def as_json(outcome: Outcome) -> str:

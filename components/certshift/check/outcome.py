@@ -1,6 +1,5 @@
 """What a check found."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from certshift.files.mistakes import Mistake, Place, dotted, printable
@@ -37,16 +36,13 @@ class Outcome:
     manifests: int = 0
     skipped: list[str] = field(default_factory=list)
     """Files with neither a stack nor a Kubernetes object in them."""
-    _problems: set[Problem] = field(default_factory=set)
-
-    def add(self, problems: Iterable[Problem]) -> None:
-        self._problems.update(problems)
+    found: set[Problem] = field(default_factory=set)
 
     @property
     def problems(self) -> list[Problem]:
-        return sorted(self._problems)
+        return sorted(self.found)
 
     def exit_code(self, strict: bool) -> int:
-        if any(problem.rule == "unreadable" for problem in self._problems):
+        if any(problem.rule == "unreadable" for problem in self.found):
             return 2
-        return int(any(strict or problem.level == "mandatory" for problem in self._problems))
+        return int(any(strict or problem.level == "mandatory" for problem in self.found))

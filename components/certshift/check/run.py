@@ -8,13 +8,12 @@ from certshift.check.inputs import Input, files_in, read_input
 from certshift.check.outcome import Outcome, Problem
 from certshift.errors import InputError
 from certshift.files.mistakes import FileError, dotted
-from certshift.rules.catalog import Setting, default_settings, judge
+from certshift.rules.catalog import RULES, judge
 from certshift.rules.manifest import Bundle
+from certshift.rules.rule import Rule
 
 
-def check_files(
-    arguments: Sequence[str], settings: list[Setting] | None = None, project: Path | None = None
-) -> Outcome:
+def check_files(arguments: Sequence[str], settings: list[Rule] | None = None, project: Path | None = None) -> Outcome:
     """Without `settings`, a stack has those in `policy.STACK.json` beside its file, if there is one."""
     outcome, inputs = Outcome(), []
     try:
@@ -24,7 +23,7 @@ def check_files(
     for path in paths:
         with _noting_unreadable(outcome):
             inputs.append(read_input(path))
-    _check_manifests([each for each in inputs if each.has_objects], settings or default_settings(), outcome)
+    _check_manifests([each for each in inputs if each.has_objects], settings or list(RULES.values()), outcome)
     others = [each for each in inputs if not each.has_objects]
     if any(each.is_stack or each.is_include for each in others):
         others = _check_stacks(others, settings, project, outcome)
@@ -36,20 +35,19 @@ def check_files(
     return outcome
 
 
-def _check_manifests(inputs: list[Input], settings: list[Setting], outcome: Outcome) -> None:
+def _check_manifests(inputs: list[Input], settings: list[Rule], outcome: Outcome) -> None:
     for each in inputs:
         mistakes = [*each.mistakes, *(mistake for document in each.documents for mistake in document.mistakes)]
-        outcome.add(Problem.of(mistake, "manifest") for mistake in mistakes)
+        outcome.found.update(Problem.of(mistake, "manifest") for mistake in mistakes)
     bundle = Bundle(manifest for each in inputs for manifest in each.manifests)
     outcome.manifests = len(bundle.all)
-    for finding in judge(bundle, settings):
-        (document, above), path = finding.fault.manifest.origin, finding.fault.path
-        place = document.place(above + path)
-        outcome.add([Problem(place, finding.rule.name, finding.level, dotted(path), finding.message)])
+    for rule, fault in judge(bundle, settings):
+        place = fault.manifest.origin[0].place(fault.manifest.origin[1] + fault.path)
+        outcome.found.add(Problem(place, rule.name, rule.level, dotted(fault.path), fault.message))
 
 
 def _check_stacks(
-    inputs: list[Input], settings: list[Setting] | None, project: Path | None, outcome: Outcome
+    inputs: list[Input], settings: list[Rule] | None, project: Path | None, outcome: Outcome
 ) -> list[Input]:
     """Returns the inputs that are no part of a stack."""
     # The stack's model takes longer to import than a few thousand manifests take to judge.
@@ -73,4 +71,4 @@ def _noting_unreadable(outcome: Outcome) -> Iterator[None]:
     try:
         yield
     except FileError as error:
-        outcome.add(Problem.of(mistake, "unreadable") for mistake in error.mistakes)
+        outcome.found.update(Problem.of(mistake, "unreadable") for mistake in error.mistakes)

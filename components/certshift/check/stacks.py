@@ -11,8 +11,9 @@ from certshift.check.outcome import Outcome, Problem
 from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import Mistake
 from certshift.files.text import read_stream
-from certshift.rules.catalog import Setting, default_settings, judge, read_settings
+from certshift.rules.catalog import RULES, judge, read_settings
 from certshift.rules.intents import bundle_of
+from certshift.rules.rule import Rule
 from certshift.stack.file import Config, project_of, stack_name
 from certshift.stack.load import Resolved, examine
 from certshift.stack.merge import MAX_FILE_BYTES, Merged, add_include, merge
@@ -20,7 +21,7 @@ from certshift.stack.merge import MAX_FILE_BYTES, Merged, add_include, merge
 _LARGEST_VARIABLE = 128 * 1024
 
 
-def check_stack(given: Input, folder: Path | None, settings: list[Setting] | None, outcome: Outcome) -> list[Path]:
+def check_stack(given: Input, folder: Path | None, settings: list[Rule] | None, outcome: Outcome) -> list[Path]:
     """Returns the files that the stack includes."""
     project, name = project_of(given.path, folder), stack_name(given.path)
     config = Config(_documents(given), project, given.name)
@@ -28,18 +29,18 @@ def check_stack(given: Input, folder: Path | None, settings: list[Setting] | Non
     resolved.merged.warnings += _too_big_for_pulumi(config)
     own = given.path.with_name(f"policy.{name}.json")
     if settings is None:
-        settings = read_settings(own) if own.is_file() else default_settings()
-    outcome.add(_problems(resolved, config.mistakes, settings, name))
+        settings = read_settings(own) if own.is_file() else list(RULES.values())
+    outcome.found.update(_problems(resolved, config.mistakes, settings, name))
     outcome.stacks += 1
     return resolved.merged.files
 
 
-def check_include(given: Input, folder: Path | None, settings: list[Setting] | None, outcome: Outcome) -> None:
+def check_include(given: Input, folder: Path | None, settings: list[Rule] | None, outcome: Outcome) -> None:
     merged = Merged(whole=False)
     for document in _documents(given):
         add_include(merged, document)
     resolved = examine(merged, project_of(given.path, folder).folder)
-    outcome.add(_problems(resolved, [], settings or default_settings(), ""))
+    outcome.found.update(_problems(resolved, [], settings or list(RULES.values()), ""))
     outcome.stacks += 1
 
 
@@ -60,7 +61,7 @@ def _too_big_for_pulumi(config: Config) -> Iterator[Mistake]:
         yield Mistake(config.place(()), (), f"{cause}; move entries into files listed under certshift:include")
 
 
-def _problems(resolved: Resolved, earlier: list[Mistake], settings: list[Setting], stack: str) -> Iterator[Problem]:
+def _problems(resolved: Resolved, earlier: list[Mistake], settings: list[Rule], stack: str) -> Iterator[Problem]:
     # `pulumi up` refuses these whatever the settings say.
     refused = [*earlier, *resolved.merged.mistakes]
     yield from (Problem.of(mistake, "stack-file") for mistake in refused)
@@ -69,4 +70,4 @@ def _problems(resolved: Resolved, earlier: list[Mistake], settings: list[Setting
     for finding in judge(bundle_of(resolved.intents, stack), settings):
         mistake = resolved.locate(finding)
         if (mistake.rule, mistake.path) not in already:
-            yield Problem.of(mistake, finding.rule.name, finding.level)
+            yield Problem.of(mistake, finding.rule.name, finding.rule.level)

@@ -1,6 +1,5 @@
 """Rules about what refers to a listener: routes and policies."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -9,8 +8,8 @@ from certshift.gateway.controllers.envoy.kinds import ENVOY_GROUP
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET
 from certshift.kube.kinds import Kind
 from certshift.rules.listeners import Listener, all_listeners
-from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, items, number, text
-from certshift.rules.rule import Fault, Options, Rule
+from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, grouped, items, number, text
+from certshift.rules.rule import Fault, Options, rule
 
 _PARENTS = {kind.name: kind for kind in (GATEWAY, LISTENER_SET)}
 
@@ -20,7 +19,9 @@ class ParentOptions(Options):
     """Kinds of parent that must be among the manifests. Others may be on the cluster already."""
 
 
+@rule("route-parent-missing", enforced=True)
 def route_parent_missing(bundle: Bundle, options: ParentOptions) -> Iterator[Fault]:
+    """A route's parent has the listener that the route names."""
     for route in bundle.all:
         if route.type[0] == GROUP and route.type[1].endswith("Route"):
             for path, ref in items(route.obj, "spec", "parentRefs"):
@@ -48,16 +49,16 @@ def _missing_parent(
         return
     named = [listener for listener in listeners if not section or listener.name in (None, section)]
     if section and not named:
-        cause = f"{parent} has no listener {section}"
-        yield Fault(
-            route, (*path, "sectionName"), cause, _where_now(bundle, kind, (namespace, name), section, listeners)
-        )
+        fix = _where_now(bundle, kind, (namespace, name), section, listeners)
+        yield Fault(route, (*path, "sectionName"), f"{parent} has no listener {section}", fix)
     elif port and not any(listener.port in (None, port) for listener in named):
         cause = f"{parent} has no listener {section + ' ' if section else ''}on port {port}"
         yield Fault(route, (*path, "port"), cause, "correct the port, or leave it out")
 
 
+@rule("policy-on-moved-listener")
 def policy_on_moved_listener(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """No policy is left aimed at a listener that is gone."""
     for policy in bundle.all:
         if policy.type[0] != ENVOY_GROUP or policy.namespace is None:
             continue
@@ -92,11 +93,8 @@ def _where_now(bundle: Bundle, kind: Kind, parent: tuple[str, str], section: str
     return f"refer to the ListenerSet that has the host now, or to one of {', '.join(names[:8]) or 'its listeners'}"
 
 
-def _by_owner(bundle: Bundle) -> dict[Manifest, list[Listener]]:
-    found = defaultdict(list)
-    for listener in bundle.index(all_listeners):
-        found[listener.owner].append(listener)
-    return found
+def _by_owner(bundle: Bundle) -> dict[object, list[Listener]]:
+    return grouped((listener.owner, listener) for listener in bundle.index(all_listeners))
 
 
 def _by_section(bundle: Bundle) -> dict[object, Listener]:
@@ -105,21 +103,3 @@ def _by_section(bundle: Bundle) -> dict[object, Listener]:
 
 def _kinds_with_unknown_names(bundle: Bundle) -> set[str]:
     return {each.type[1] for each in bundle.of(*_PARENTS.values()) if each.name is None or each.namespace is None}
-
-
-RULES = (
-    Rule(
-        "route-parent-missing",
-        "A route's parent has the listener that the route names.",
-        route_parent_missing,
-        related=True,
-        options=ParentOptions,
-        enforced=True,
-    ),
-    Rule(
-        "policy-on-moved-listener",
-        "No policy is left aimed at a listener that is gone.",
-        policy_on_moved_listener,
-        related=True,
-    ),
-)

@@ -1,7 +1,7 @@
 """Every rule, and the settings that give each its level and options."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,36 +13,23 @@ from certshift.files.mistakes import FileError, KeyPath, Mistake, nearest
 from certshift.files.text import MIB, read_bytes, shown
 from certshift.rules import attachments, issuance, keys, lifetimes, listeners, operators
 from certshift.rules.manifest import Bundle
-from certshift.rules.rule import Finding, Level, Options, Rule
+from certshift.rules.rule import Finding, Level, Rule
 
 RULES = {
     rule.name: rule
     for module in (keys, lifetimes, issuance, listeners, attachments, operators)
-    for rule in module.RULES
+    for rule in vars(module).values()
+    if isinstance(rule, Rule)
 }
 LEVEL_KEY = "enforcementLevel"
 MAX_SETTINGS_BYTES = MIB
 
 
-@dataclass(frozen=True)
-class Setting:
-    rule: Rule
-    level: Level
-    options: Options
+def judge(bundle: Bundle, rules: Iterable[Rule]) -> Iterator[Finding]:
+    return (Finding(rule, fault) for rule in rules if rule.level != "disabled" for fault in rule.faults(bundle))
 
 
-def default_settings() -> list[Setting]:
-    return [Setting(rule, rule.level, rule.options()) for rule in RULES.values()]
-
-
-def judge(bundle: Bundle, settings: Iterable[Setting]) -> Iterator[Finding]:
-    for setting in settings:
-        if setting.level != "disabled":
-            for fault in setting.rule.faults(bundle, setting.options):
-                yield Finding(setting.rule, setting.level, fault)
-
-
-def read_settings(path: Path) -> list[Setting]:
+def read_settings(path: Path) -> list[Rule]:
     """From a file that `pulumi --policy-pack-config` takes. Raises one FileError with every mistake."""
     documents = read_documents(read_bytes(path, shown(path), MAX_SETTINGS_BYTES), shown(path)) or [Document({})]
     document = documents[0]
@@ -54,7 +41,7 @@ def read_settings(path: Path) -> list[Setting]:
     return settings
 
 
-def settings_of(config: Mapping[str, Any]) -> tuple[list[Setting], list[tuple[KeyPath, str]]]:
+def settings_of(config: Mapping[str, Any]) -> tuple[list[Rule], list[tuple[KeyPath, str]]]:
     problems: list[tuple[KeyPath, str]] = []
     names = ["all", *RULES]
     given: dict[str, tuple[Any, dict[str, Any]]] = {}
@@ -65,9 +52,8 @@ def settings_of(config: Mapping[str, Any]) -> tuple[list[Setting], list[tuple[Ke
         if name not in names:
             problems.append(((name,), unknown_key(nearest(name, names), names)))
         elif level is not None and level not in get_args(Level):
-            problems.append(
-                ((name,), f"the level must be mandatory, advisory or disabled, not {describe_value(level)}")
-            )
+            cause = f"the level must be mandatory, advisory or disabled, not {describe_value(level)}"
+            problems.append(((name,), cause))
         elif name == "all" and options:
             problems.append(((name,), f"only {LEVEL_KEY} can be set for all rules"))
         else:
@@ -75,16 +61,15 @@ def settings_of(config: Mapping[str, Any]) -> tuple[list[Setting], list[tuple[Ke
     settings = []
     for name, rule in RULES.items():
         level, options = given.get(name, (None, {}))
-        level = level or given.get("all", (None,))[0] or rule.level
-        chosen, wrong = options_of(rule, options)
-        settings.append(Setting(rule, level, chosen))
+        chosen, wrong = with_options(rule, options)
+        settings.append(replace(chosen, level=level or given.get("all", (None,))[0] or rule.level))
         problems += wrong
     return settings, problems
 
 
-def options_of(rule: Rule, given: Mapping[str, Any]) -> tuple[Options, list[tuple[KeyPath, str]]]:
+def with_options(rule: Rule, given: Mapping[str, Any]) -> tuple[Rule, list[tuple[KeyPath, str]]]:
     """The defaults, if there are mistakes."""
     try:
-        return rule.options.model_validate(dict(given)), []
+        return replace(rule, options=rule.options.model_validate(dict(given))), []
     except ValidationError as error:
-        return rule.options(), [((rule.name, *path), message) for path, message in explain(error, rule.options)]
+        return rule, [((rule.name, *path), message) for path, message in explain(error, type(rule.options))]

@@ -1,9 +1,10 @@
 """Judging certshift's own entries, by the manifests that they ask for."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from certshift.planning import Intent
-from certshift.rules.catalog import RULES, Setting, judge
+from certshift.rules.catalog import RULES, judge
 from certshift.rules.manifest import Bundle, Manifest
 from certshift.rules.rule import Finding
 
@@ -21,13 +22,11 @@ def bundle_of(intents: Iterable[Intent], stack: str = "") -> Bundle:
 
 
 def enforced_findings(bundle: Bundle) -> list[Finding]:
-    rules = (rule for rule in RULES.values() if rule.enforced)
-    return list(judge(bundle, (Setting(rule, "mandatory", rule.enforced_options or rule.options()) for rule in rules)))
+    rules = (replace(rule, options=rule.enforced_options) for rule in RULES.values() if rule.enforced)
+    return list(judge(bundle, rules))
 
 
 def broken_rules(intents: Iterable[Intent]) -> list[str]:
     """One sentence for each breach of a rule that is never a matter of taste."""
-    return [
-        f"{finding.fault.manifest.origin}: {finding.message} [{finding.rule.name}]"
-        for finding in enforced_findings(bundle_of(intents))
-    ]
+    findings = enforced_findings(bundle_of(intents))
+    return [f"{fault.manifest.origin}: {fault.message} [{rule.name}]" for rule, fault in findings]

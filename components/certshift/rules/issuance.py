@@ -7,7 +7,7 @@ from certshift.files.mistakes import KeyPath
 from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.kinds import Kind
 from certshift.rules.manifest import Manifest, get, hostname, items, text
-from certshift.rules.rule import Fault, Options, Rule, matches
+from certshift.rules.rule import Fault, Options, matches, rule
 from certshift.values import Hostname
 
 _INGRESS = Kind("networking.k8s.io/v1", "Ingress", "ingresses")
@@ -27,7 +27,9 @@ class DomainOptions(Options):
     """Whether a certificate may be for a wildcard."""
 
 
+@rule("issuer-not-allowed", *_KINDS)
 def issuer_not_allowed(manifest: Manifest, options: IssuerOptions) -> Iterator[Fault]:
+    """Only the listed issuers sign."""
     for path, kind, name in _issuers(manifest) if options.issuers else ():
         # While the kind is unknown, any kind may be meant.
         patterns = options.issuers if kind else [pattern.rpartition("/")[2] for pattern in options.issuers]
@@ -48,7 +50,9 @@ def _issuers(manifest: Manifest) -> Iterator[tuple[KeyPath, str | None, str | No
             yield ("metadata", "annotations", key), named_kind, text(annotations, key)
 
 
+@rule("domain-not-allowed", *_KINDS)
 def domain_not_allowed(manifest: Manifest, options: DomainOptions) -> Iterator[Fault]:
+    """Certificates name only the listed domains."""
     if not options.domains and options.wildcards:
         return
     for path in _requested_names(manifest):
@@ -75,15 +79,3 @@ def _requested_names(manifest: Manifest) -> Iterator[KeyPath]:
     elif any(_issuers(manifest)):
         yield from ((*path, "hostname") for path, each in items(obj, "spec", "listeners") if get(each, "tls"))
         yield from (path for entry, _ in items(obj, "spec", "tls") for path, _ in items(obj, *entry, "hosts"))
-
-
-RULES = (
-    Rule("issuer-not-allowed", "Only the listed issuers sign.", issuer_not_allowed, _KINDS, options=IssuerOptions),
-    Rule(
-        "domain-not-allowed",
-        "Certificates name only the listed domains.",
-        domain_not_allowed,
-        _KINDS,
-        options=DomainOptions,
-    ),
-)

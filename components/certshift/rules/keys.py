@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import certificates_in, key_type
 from certshift.files.mistakes import KeyPath
 from certshift.kube.kinds import SECRET
 from certshift.rules.manifest import UNKNOWN, Encrypted, Manifest, flag, get, number, text
-from certshift.rules.rule import Fault, Options, Rule
-from certshift.rules.secrets import stored_certificates
+from certshift.rules.rule import Fault, Options, rule
 
 _DEFAULT_SIZES = {"RSA": 2048, "ECDSA": 256}
 _SHORTEST_KEY_TEXT = 80
@@ -31,7 +31,9 @@ class KeyOptions(Options):
     """The algorithms that may be used."""
 
 
+@rule("weak-key", CERTIFICATE, SECRET, enforced=True)
 def weak_key(manifest: Manifest, options: KeyOptions) -> Iterator[Fault]:
+    """Keys are strong enough."""
     smallest = {"RSA": options.min_rsa_bits, "ECDSA": options.min_ecdsa_bits}
     path = ("spec", "privateKey", "size")
     if get(manifest.obj, *path) not in (None, UNKNOWN) and number(manifest.obj, *path) is None:
@@ -39,9 +41,8 @@ def weak_key(manifest: Manifest, options: KeyOptions) -> Iterator[Fault]:
     for algorithm_path, size_path, written, size in _keys(manifest):
         algorithm = next((each for each in options.algorithms if each.lower() == written.lower()), None)
         if algorithm is None:
-            yield Fault(
-                manifest, algorithm_path, f"{written} keys are not allowed", f"use {' or '.join(options.algorithms)}"
-            )
+            fix = f"use {' or '.join(options.algorithms)}"
+            yield Fault(manifest, algorithm_path, f"{written} keys are not allowed", fix)
         elif size is not None and size < smallest.get(algorithm, 0):
             cause = f"an {algorithm} key of {size} bits is too weak"
             yield Fault(manifest, size_path, cause, f"use at least {smallest[algorithm]} bits")
@@ -49,8 +50,8 @@ def weak_key(manifest: Manifest, options: KeyOptions) -> Iterator[Fault]:
 
 def _keys(manifest: Manifest) -> Iterator[tuple[KeyPath, KeyPath, str, int | None]]:
     if manifest.type[1] == SECRET.name:
-        path = manifest.secret_bytes("tls.crt")[0]
-        yield from ((path, path, *found) for found in dict.fromkeys(_stored_keys(manifest)))
+        at, pem = manifest.secret_bytes("tls.crt")
+        yield from ((at, at, *key) for key in dict.fromkeys(map(key_type, certificates_in(pem))) if key[0] != "unknown")
         return
     key, path = get(manifest.obj, "spec", "privateKey"), ("spec", "privateKey")
     if algorithm := text(key, "algorithm", default=manifest.default("RSA")):
@@ -63,19 +64,9 @@ def _keys(manifest: Manifest) -> Iterator[tuple[KeyPath, KeyPath, str, int | Non
         yield (*path, "algorithm"), (*path, "size"), algorithm, size
 
 
-def _stored_keys(secret: Manifest) -> Iterator[tuple[str, int | None]]:
-    for certificate in stored_certificates(secret):
-        from cryptography.exceptions import UnsupportedAlgorithm
-
-        from certshift.certs.material import key_type
-
-        try:
-            yield key_type(certificate)
-        except (ValueError, UnsupportedAlgorithm):
-            continue
-
-
+@rule("ca-key-changes", CERTIFICATE, enforced=True)
 def ca_key_changes(certificate: Manifest, options: Options) -> Iterator[Fault]:
+    """A CA keeps its key when it is renewed."""
     path = ("spec", "privateKey", "rotationPolicy")
     policy = text(certificate.obj, *path, default=certificate.default("Always"))
     if flag(certificate.obj, "spec", "isCA") and policy not in (None, "Never"):
@@ -84,7 +75,9 @@ def ca_key_changes(certificate: Manifest, options: Options) -> Iterator[Fault]:
         yield Fault(certificate, path, cause, "set it to Never")
 
 
+@rule("plain-private-key", enforced=True)
 def plain_private_key(manifest: Manifest, options: Options) -> Iterator[Fault]:
+    """No private key is written in the clear."""
     # A Secret that was read from a cluster is where a key belongs.
     if manifest.type == ("", SECRET.name) and text(manifest.obj, "metadata", "uid"):
         return
@@ -114,10 +107,3 @@ def _holds_key(value: str, encodings: int = 2) -> bool:
     return any(
         _holds_key(base64.b64decode(part[: len(part) // 4 * 4]).decode("latin-1"), encodings - 1) for part in parts
     )
-
-
-RULES = (
-    Rule("weak-key", "Keys are strong enough.", weak_key, (CERTIFICATE, SECRET), options=KeyOptions, enforced=True),
-    Rule("ca-key-changes", "A CA keeps its key when it is renewed.", ca_key_changes, (CERTIFICATE,), enforced=True),
-    Rule("plain-private-key", "No private key is written in the clear.", plain_private_key, enforced=True),
-)

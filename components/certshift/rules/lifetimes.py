@@ -8,7 +8,7 @@ from certshift.pki import lifetimes
 from certshift.pki.lifetimes import Lifetime, in_words
 from certshift.planning import Hold, Reason
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, duration, flag, get, number, text
-from certshift.rules.rule import Fault, Options, Rule
+from certshift.rules.rule import Fault, Options, rule
 from certshift.rules.secrets import certificates_for
 from certshift.values import DnsLabel, Duration, parse_duration
 
@@ -50,7 +50,9 @@ def _lifetime(certificate: Manifest, name: str) -> Lifetime | None:
     return None if lead is None else Lifetime(name, life, lead)
 
 
+@rule("lifetime-bounds", CERTIFICATE)
 def lifetime_bounds(certificate: Manifest, options: BoundsOptions) -> Iterator[Fault]:
+    """A Certificate's lifetime is within bounds."""
     life, path = _duration_of(certificate), ("spec", "duration")
     if life is None:
         return
@@ -69,7 +71,9 @@ def _in_hours(life: timedelta) -> str:
     return f"{life / timedelta(hours=1):.10g}h"
 
 
+@rule("invalid-duration", CERTIFICATE, enforced=True)
 def invalid_duration(certificate: Manifest, options: Options) -> Iterator[Fault]:
+    """cert-manager accepts a Certificate's duration and renewBefore."""
     spec = get(certificate.obj, "spec")
     for key in ("duration", "renewBefore"):
         if get(spec, key) not in (None, UNKNOWN) and (refusal := _refusal(str(get(spec, key))[:80])):
@@ -99,7 +103,9 @@ def _refusal(written: str) -> tuple[str, str] | None:
     return (f"{written!r} is in days, which Go durations lack", f"write {_in_hours(meant)}") if "d" in written else None
 
 
+@rule("child-outlives-ca", enforced=True)
 def child_outlives_ca(bundle: Bundle, options: ChainOptions) -> Iterator[Fault]:
+    """A certificate is replaced before the CA that signed it expires."""
     for certificate in bundle.of(CERTIFICATE):
         faults = [
             _chain_fault(signer, certificate, options)
@@ -135,29 +141,3 @@ def _signers(bundle: Bundle, certificate: Manifest, options: ChainOptions) -> It
         return
     for issuer in issuers:
         yield from certificates_for(bundle, namespace, text(issuer.obj, "spec", "ca", "secretName"))
-
-
-RULES = (
-    Rule(
-        "invalid-duration",
-        "cert-manager accepts a Certificate's duration and renewBefore.",
-        invalid_duration,
-        (CERTIFICATE,),
-        enforced=True,
-    ),
-    Rule(
-        "lifetime-bounds",
-        "A Certificate's lifetime is within bounds.",
-        lifetime_bounds,
-        (CERTIFICATE,),
-        options=BoundsOptions,
-    ),
-    Rule(
-        "child-outlives-ca",
-        "A certificate is replaced before the CA that signed it expires.",
-        child_outlives_ca,
-        related=True,
-        options=ChainOptions,
-        enforced=True,
-    ),
-)

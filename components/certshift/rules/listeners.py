@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import covers
 from certshift.files.mistakes import KeyPath
 from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET, REFERENCE_GRANT
 from certshift.kube.kinds import SECRET
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, hostname, items, number, text
-from certshift.rules.rule import Fault, Options, Rule
+from certshift.rules.rule import Fault, Options, rule
 from certshift.rules.secrets import names_of, sources_of
 
 _COPIERS = ("reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/")
@@ -65,7 +66,9 @@ def _gateway_of(owner: Manifest) -> tuple[str, str] | None:
     return None if namespace is None or name is None else (namespace, name)
 
 
+@rule("listeners-open-to-all", GATEWAY)
 def listeners_open_to_all(gateway: Manifest, options: Options) -> Iterator[Fault]:
+    """A Gateway names who may attach ListenerSets."""
     path = ("spec", "allowedListeners", "namespaces")
     source, selector = text(gateway.obj, *path, "from"), get(gateway.obj, *path, "selector")
     matches_all = isinstance(selector, dict) and not any(selector.values()) and not gateway.partial
@@ -75,21 +78,22 @@ def listeners_open_to_all(gateway: Manifest, options: Options) -> Iterator[Fault
         yield Fault(gateway, (*path, "from" if source == "All" else "selector"), cause, fix)
 
 
+@rule("listener-conflict", enforced=True)
 def listener_conflict(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """One listener claims each port and host."""
     claims: dict[object, Listener] = {}
     for listener in bundle.index(all_listeners):
         if None in (listener.gateway, listener.port, listener.host):
             continue
-        first = claims.setdefault(
-            (listener.gateway, listener.port, listener.host, listener.protocol == "UDP"), listener
-        )
+        key = listener.gateway, listener.port, listener.host, listener.protocol == "UDP"
+        first = claims.setdefault(key, listener)
         if first is not listener and _are_rivals(first, listener):
             claim = f"{listener.host or 'every host'} on port {listener.port}"
             cause = f"{first} already claims {claim}, and before Envoy Gateway 1.9.1 two claims take the host down"
             fix = "keep one of them; to move a live host to a ListenerSet, list it under certshift:apps"
             yield Fault(listener.owner, (*listener.path, "hostname"), cause, fix)
         elif first.owner.managed and listener.owner.managed:
-            claims[listener.gateway, listener.port, listener.host, listener.protocol == "UDP"] = listener
+            claims[key] = listener
 
 
 def _are_rivals(first: Listener, second: Listener) -> bool:
@@ -99,25 +103,23 @@ def _are_rivals(first: Listener, second: Listener) -> bool:
     return not (first.owner.managed and second.owner.managed and first.owner.type != second.owner.type)
 
 
+@rule("certificate-wrong-host", enforced=True)
 def certificate_wrong_host(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """A listener's certificate covers its host."""
     for listener in bundle.index(all_listeners):
         sources = [sources_of(bundle, namespace, name) for _, namespace, name in listener.secrets]
         if not listener.host or not sources or not all(sources):
             continue
         names = [names_of(source) for each in sources for source in each]
-        if all(known is not None and not _covers(known, listener.host) for known in names):
+        if all(known is not None and not covers(known, listener.host) for known in names):
             cause = f"{sources[0][0]} is for {', '.join((names[0] or ['no DNS name'])[:5])}, not {listener.host}"
             fix = f"add {listener.host} to its dnsNames, or refer to another Secret"
             yield Fault(listener.owner, listener.secrets[0][0], cause, fix)
 
 
-def _covers(names: list[str], host: str) -> bool:
-    from certshift.certs.material import covers
-
-    return covers(names, host)
-
-
+@rule("certificate-wrong-namespace")
 def certificate_wrong_namespace(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """A listener's certificate is in its namespace, or granted to it."""
     for listener in bundle.index(all_listeners):
         owner = listener.owner
         for path, namespace, name in listener.secrets:
@@ -181,7 +183,9 @@ def _grants(bundle: Bundle) -> dict[tuple[str | None, str | None, str | None], l
     return found
 
 
+@rule("shared-wildcard")
 def shared_wildcard(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """ListenerSets do not share a wildcard certificate."""
     users: dict[object, Listener] = {}
     for listener in bundle.index(all_listeners):
         if listener.owner.type[1] != LISTENER_SET.name or None in (listener.gateway, listener.port, listener.host):
@@ -203,25 +207,3 @@ def _shareable(bundle: Bundle, listener: Listener) -> Iterator[tuple[KeyPath, st
             yield path, f"Secret {namespace + '/' if namespace else ''}{name}"
         for source in sources_of(bundle, namespace, name):
             yield from ((path, f"a certificate for {each}") for each in names_of(source) or () if each.startswith("*"))
-
-
-RULES = (
-    Rule("listeners-open-to-all", "A Gateway names who may attach ListenerSets.", listeners_open_to_all, (GATEWAY,)),
-    Rule(
-        "listener-conflict", "One listener claims each port and host.", listener_conflict, related=True, enforced=True
-    ),
-    Rule(
-        "certificate-wrong-host",
-        "A listener's certificate covers its host.",
-        certificate_wrong_host,
-        related=True,
-        enforced=True,
-    ),
-    Rule(
-        "certificate-wrong-namespace",
-        "A listener's certificate is in its namespace, or granted to it.",
-        certificate_wrong_namespace,
-        related=True,
-    ),
-    Rule("shared-wildcard", "ListenerSets do not share a wildcard certificate.", shared_wildcard, related=True),
-)

@@ -144,8 +144,11 @@ class Manifest:
         return f"{self.type[1]} {self.namespace + '/' if self.namespace else ''}{self.name or ''}".strip()
 
 
-def type_of(kind: Kind) -> tuple[str, str]:
-    return kind.group, kind.name
+def grouped(pairs: Iterable[tuple[object, T]]) -> dict[object, list[T]]:
+    found = defaultdict(list)
+    for key, value in pairs:
+        found[key].append(value)
+    return found
 
 
 class Bundle:
@@ -153,21 +156,17 @@ class Bundle:
 
     def __init__(self, manifests: Iterable[Manifest]) -> None:
         self.all = list(manifests)
-        self._by_type: dict[tuple[str, str], list[Manifest]] = defaultdict(list)
-        self._by_name: dict[tuple[tuple[str, str], str, str], list[Manifest]] = defaultdict(list)
+        self._by_type = grouped((each.type, each) for each in self.all)
+        self._by_name = grouped(((each.type, each.namespace, each.name), each) for each in self.all)
         self._indexes: dict[object, Any] = {}
-        for manifest in self.all:
-            self._by_type[manifest.type].append(manifest)
-            if manifest.name and manifest.namespace is not None:
-                self._by_name[manifest.type, manifest.namespace, manifest.name].append(manifest)
 
     def of(self, *kinds: Kind) -> list[Manifest]:
-        return [manifest for kind in kinds for manifest in self._by_type.get(type_of(kind), ())]
+        return [manifest for kind in kinds for manifest in self._by_type.get((kind.group, kind.name), ())]
 
     def named(self, kind: Kind, namespace: str | None, name: str | None) -> list[Manifest]:
         if namespace is None or name is None:
             return []
-        return self._by_name.get((type_of(kind), namespace, name), [])
+        return self._by_name.get(((kind.group, kind.name), namespace, name), [])
 
     def index(self, build: Callable[["Bundle"], T]) -> T:
         """Builds a look-up table once, so that no rule compares every pair of manifests."""

@@ -1,7 +1,6 @@
 """Rules about the operators' resources. Those of one operator alone are in its own package, and are wrapped here."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -12,7 +11,7 @@ from certshift.files.mistakes import KeyPath
 from certshift.kube.kinds import SECRET
 from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, text, texts
-from certshift.rules.rule import Fault, Options, Rule, matches
+from certshift.rules.rule import Fault, Options, matches, rule
 from certshift.rules.secrets import certificates_for
 from certshift.temporal import rules as temporal
 from certshift.temporal.kinds import TEMPORAL_CLUSTER
@@ -43,7 +42,9 @@ class SharingOptions(Options):
     """Let clusters share `supabase-issuer`, the only issuer of an operator whose CRD has no `issuerName`."""
 
 
+@rule("mtls-off-in-production", MULTIGRES_CLUSTER, TEMPORAL_CLUSTER, *_VALKEY)
 def mtls_off(manifest: Manifest, options: ProductionOptions) -> Iterator[Fault]:
+    """Multigres, Temporal and Valkey use TLS in production."""
     labels = (text(manifest.obj, "metadata", "labels", key) for key in _ENVIRONMENT_LABELS)
     if matches(options.production, manifest.stack, manifest.namespace, *labels):
         for path, fix in _switched_off(manifest):
@@ -68,7 +69,9 @@ def _switched_off(manifest: Manifest) -> Iterator[tuple[KeyPath, str]]:
             yield path, "set it to true"
 
 
+@rule("missing-client-usage", enforced=True)
 def missing_client_usage(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """A certificate that an operator's pods present to each other allows client authentication."""
     judged = set()
     for certificate, user, needed in _operator_certificates(bundle):
         usages = texts(certificate.obj, "spec", "usages") or []
@@ -100,13 +103,17 @@ def _operator_certificates(bundle: Bundle) -> Iterator[tuple[Manifest, str, tupl
             yield certificate, "Multigres", (_CLIENT,)
 
 
+@rule("temporal-frontend-without-internode", TEMPORAL_CLUSTER, enforced=True)
 def temporal_frontend(cluster: Manifest, options: Options) -> Iterator[Fault]:
+    """Temporal's frontend mTLS comes with internode mTLS."""
     mtls = get(cluster.obj, "spec", "mTLS")
     if flag(mtls, "internode", "enabled", default=cluster.default(False)) is not None:
         yield from _temporal_faults(cluster, temporal.frontend_faults(_known_mtls(mtls)))
 
 
+@rule("temporal-durations", TEMPORAL_CLUSTER, enforced=True)
 def temporal_durations(cluster: Manifest, options: Options) -> Iterator[Fault]:
+    """Temporal's certificates are renewed in time, and before their CAs expire."""
     mtls = get(cluster.obj, "spec", "mTLS")
     known = _known_mtls(mtls)
     faults = [*temporal.duration_faults(known), *temporal.overlap_faults(known)]
@@ -137,27 +144,38 @@ def _known(block: Any, *keys: str) -> dict[str, Any]:
 
 
 def _temporal_faults(cluster: Manifest, faults: list[temporal.Fault]) -> Iterator[Fault]:
-    for fault in faults:
-        yield Fault(cluster, ("spec", "mTLS", *fault.field.split(".")), fault.cause, fault.fix)
+    return (Fault(cluster, ("spec", "mTLS", *each.field.split(".")), each.cause, each.fix) for each in faults)
 
 
+@rule("valkey-old-field", *_VALKEY)
 def valkey_old_field(manifest: Manifest, options: GenerationOptions) -> Iterator[Fault]:
+    """Valkey's TLS is written where the CRD reads it."""
     # certshift writes whichever field the installed CRD has.
     if not manifest.managed:
-        yield from _valkey(partial(valkey.old_field_paths, generation=options.generation), manifest, options)
+        yield from _valkey(manifest, valkey.old_field_paths(manifest.obj, options.generation))
 
 
+@rule("valkey-empty-secret", *_VALKEY, enforced=True)
 def valkey_empty_secret(manifest: Manifest, options: Options) -> Iterator[Fault]:
-    for fault in _valkey(valkey.empty_secret_names, manifest, options):
+    """Valkey's TLS names a Secret."""
+    for fault in _valkey(manifest, valkey.empty_secret_names(manifest.obj)):
         if get(manifest.obj, *fault.path) is not None or not manifest.partial:
             yield fault
 
 
-def _valkey(check: Callable[[Any], list[valkey.Fault]], manifest: Manifest, options: Options) -> Iterator[Fault]:
-    return (Fault(manifest, fault.path, f"it {fault.cause}", fault.fix) for fault in check(manifest.obj))
+@rule("valkey-operator-owned-key", *_VALKEY, enforced=True)
+def valkey_operator_owned_key(manifest: Manifest, options: Options) -> Iterator[Fault]:
+    """Valkey's config leaves the TLS keys to the operator."""
+    return _valkey(manifest, valkey.operator_owned_config(manifest.obj))
 
 
+def _valkey(manifest: Manifest, faults: list[valkey.Fault]) -> Iterator[Fault]:
+    return (Fault(manifest, fault.path, f"it {fault.cause}", fault.fix) for fault in faults)
+
+
+@rule("multigres-shared-ca", enforced=True, enforced_options=SharingOptions(share_default_issuer=True))
 def multigres_shared_ca(bundle: Bundle, options: SharingOptions) -> Iterator[Fault]:
+    """Each Multigres cluster has its own CA."""
     users: dict[str, Manifest] = {}
     for cluster in bundle.of(MULTIGRES_CLUSTER):
         issuer = text(cluster.obj, "spec", "issuerName", default=cluster.default(DEFAULT_ISSUER))
@@ -173,7 +191,9 @@ def multigres_shared_ca(bundle: Bundle, options: SharingOptions) -> Iterator[Fau
                 break
 
 
+@rule("etcd-ca-unreadable", SECRET, CERTIFICATE, enforced=True)
 def etcd_ca_unreadable(manifest: Manifest, options: Options) -> Iterator[Fault]:
+    """etcdadm can read the etcd CA that it is given."""
     obj = manifest.obj
     if isinstance(obj.get("spec"), dict) and (is_ca := flag(obj, "spec", "isCA")) is not None:
         obj = obj | {"spec": obj["spec"] | {"isCA": is_ca}}
@@ -182,66 +202,3 @@ def etcd_ca_unreadable(manifest: Manifest, options: Options) -> Iterator[Fault]:
         written = get(obj, *path)
         if written is not UNKNOWN and (written is not None or not manifest.partial):
             yield Fault(manifest, path, fault.cause, fault.fix)
-
-
-RULES = (
-    Rule(
-        "mtls-off-in-production",
-        "Multigres, Temporal and Valkey use TLS in production.",
-        mtls_off,
-        (MULTIGRES_CLUSTER, TEMPORAL_CLUSTER, *_VALKEY),
-        options=ProductionOptions,
-    ),
-    Rule(
-        "missing-client-usage",
-        "A certificate that an operator's pods present to each other allows client authentication.",
-        missing_client_usage,
-        related=True,
-        enforced=True,
-    ),
-    Rule(
-        "temporal-durations",
-        "Temporal's certificates are renewed in time, and before their CAs expire.",
-        temporal_durations,
-        (TEMPORAL_CLUSTER,),
-        enforced=True,
-    ),
-    Rule(
-        "temporal-frontend-without-internode",
-        "Temporal's frontend mTLS comes with internode mTLS.",
-        temporal_frontend,
-        (TEMPORAL_CLUSTER,),
-        enforced=True,
-    ),
-    Rule(
-        "valkey-old-field",
-        "Valkey's TLS is written where the CRD reads it.",
-        valkey_old_field,
-        _VALKEY,
-        options=GenerationOptions,
-    ),
-    Rule("valkey-empty-secret", "Valkey's TLS names a Secret.", valkey_empty_secret, _VALKEY, enforced=True),
-    Rule(
-        "valkey-operator-owned-key",
-        "Valkey's config leaves the TLS keys to the operator.",
-        partial(_valkey, valkey.operator_owned_config),
-        _VALKEY,
-        enforced=True,
-    ),
-    Rule(
-        "multigres-shared-ca",
-        "Each Multigres cluster has its own CA.",
-        multigres_shared_ca,
-        related=True,
-        options=SharingOptions,
-        enforced=True,
-        enforced_options=SharingOptions(share_default_issuer=True),
-    ),
-    Rule(
-        "etcd-ca-unreadable",
-        "etcdadm can read the etcd CA that it is given.",
-        etcd_ca_unreadable,
-        (SECRET, CERTIFICATE),
-        enforced=True,
-    ),
-)

@@ -7,10 +7,10 @@ import pulumi_policy as policy
 from pulumi_policy import deserialize
 
 from certshift.files.mistakes import dotted
-from certshift.rules.catalog import RULES, options_of
+from certshift.rules.catalog import RULES, with_options
 from certshift.rules.manifest import Bundle, Encrypted
 from certshift.rules.resources import manifests_of
-from certshift.rules.rule import Finding, Options, Rule
+from certshift.rules.rule import Rule
 
 
 def serve() -> None:
@@ -49,18 +49,17 @@ def _marked(value: Any, secret: bool) -> Any:
 
 class _Validator:
     def __init__(self, rule: Rule) -> None:
-        self.rule = rule
-        self.options: Options | None = None
+        self.rule, self.configured = rule, False
 
     def __call__(self, args: Any, report: Callable[..., None]) -> None:
-        if self.options is None:
-            self.options, problems = options_of(self.rule, args.get_config())
+        if not self.configured:
+            self.configured = True
+            self.rule, problems = with_options(self.rule, args.get_config())
             # Pulumi lets a misspelt setting pass, which would quietly leave the default in force.
             for path, message in problems:
                 report(f"The policy settings have a mistake: {dotted(path)}: {message}")
         resources = args.resources if self.rule.related else [args]
         bundle = Bundle(found for each in resources for found in manifests_of(each.resource_type, each.urn, each.props))
-        for fault in self.rule.faults(bundle, self.options):
+        for fault in self.rule.faults(bundle):
             urn, entry = fault.manifest.origin
-            message = Finding(self.rule, self.rule.level, fault).message
-            report(f"{entry}: {message}" if entry else message, urn)
+            report(f"{entry}: {fault.message}" if entry else fault.message, urn)

@@ -26,44 +26,54 @@ class Fault(NamedTuple):
     cause: str
     fix: str
 
+    @property
+    def message(self) -> str:
+        """The object, the field, the cause and the fix, on one line."""
+        parts = str(self.manifest), dotted(self.path), f"{self.cause}. Fix: {self.fix}."
+        return printable(": ".join(filter(None, parts)))
+
+
+Check = Callable[[Any, Any], Iterable[Fault]]
+
 
 @dataclass(frozen=True)
 class Rule:
     name: str
     """Stable: settings files and code scanners refer to it."""
     summary: str
-    check: Callable[..., Iterable[Fault]]
-    """Takes a manifest of one of `kinds`, or the bundle if the rule is `related`; and then the options."""
-    kinds: tuple[Kind, ...] = ()
+    check: Check
+    kinds: tuple[Kind, ...]
     """Empty for any."""
-    related: bool = False
+    related: bool
     """Whether it compares objects."""
-    options: type[Options] = Options
-    level: Level = "mandatory"
-    enforced: bool = False
+    options: Options
+    enforced: bool
     """Components refuse to break it, whether or not a policy pack runs."""
-    enforced_options: Options | None = None
-    """What components judge by, if not the defaults."""
+    enforced_options: Options
+    level: Level = "mandatory"
 
-    def faults(self, bundle: Bundle, options: Any) -> Iterator[Fault]:
+    def faults(self, bundle: Bundle) -> Iterator[Fault]:
         subjects = [bundle] if self.related else bundle.of(*self.kinds) if self.kinds else bundle.all
-        for subject in subjects:
-            for fault in self.check(subject, options):
-                if not matches(options.exempt, str(fault.manifest)):
-                    yield fault
+        found = (fault for subject in subjects for fault in self.check(subject, self.options))
+        return (fault for fault in found if not matches(self.options.exempt, str(fault.manifest)))
 
 
-@dataclass(frozen=True)
-class Finding:
+def rule(
+    name: str, *kinds: Kind, enforced: bool = False, enforced_options: Options | None = None
+) -> Callable[[Check], Rule]:
+    """Marks a function of a manifest of one of `kinds`, or of the bundle, and of its options."""
+
+    def declare(check: Check) -> Rule:
+        subject, options, _ = check.__annotations__.values()
+        related, usual = subject is Bundle, options()
+        return Rule(name, check.__doc__ or name, check, kinds, related, usual, enforced, enforced_options or usual)
+
+    return declare
+
+
+class Finding(NamedTuple):
     rule: Rule
-    level: Level
     fault: Fault
-
-    @property
-    def message(self) -> str:
-        """The object, the field, the cause and the fix, on one line."""
-        manifest, path, cause, fix = self.fault
-        return printable(": ".join(filter(None, (str(manifest), dotted(path), f"{cause}. Fix: {fix}."))))
 
 
 def matches(patterns: Iterable[str], *names: str | None) -> bool:

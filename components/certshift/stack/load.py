@@ -30,7 +30,7 @@ class Resolved:
         written = self.merged.values[entry[0]][entry[1]]
         paths = [path for path in _paths(written) if path[-1:] == finding.fault.path[-1:]]
         place = self.merged.place(entry + paths[0] if len(paths) == 1 else entry)
-        return Mistake(place, entry, finding.message, finding.rule.name)
+        return Mistake(place, entry, finding.fault.message, finding.rule.name)
 
 
 def _nowhere(path: KeyPath) -> Place:

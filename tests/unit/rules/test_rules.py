@@ -260,7 +260,7 @@ BROKEN = [
 def test_a_fault_is_found_by_its_rule_alone(case):
     rule, path, words, *objects = case
     assert found(objects) == [(rule, path)]
-    message = findings(objects)[0].message
+    message = findings(objects)[0].fault.message
     assert words in message and f": {path}: " in message and ". Fix: " in message
     assert KEY.decode().splitlines()[1] not in message
 
@@ -363,7 +363,7 @@ def test_settings_change_what_is_found():
 def test_a_rule_s_own_level_wins_over_all():
     objects = [authority(privateKey={"size": 1024}, duration="876000h")]
     config = {"all": "advisory", "weak-key": {"enforcementLevel": "mandatory"}, "ca-key-changes": "disabled"}
-    levels = {each.rule.name: each.level for each in findings(objects, config)}
+    levels = {each.rule.name: each.rule.level for each in findings(objects, config)}
     assert levels == {"weak-key": "mandatory", "lifetime-bounds": "advisory"}
 
 
@@ -396,7 +396,7 @@ def test_no_unknown_value_makes_a_finding(name):
     for objects, key in with_each_value_replaced(SOUND[name], UNKNOWN):
         # An object of unknown type cannot be told from one that is absent, and Pulumi always knows the type.
         if key not in ("kind", "apiVersion"):
-            assert [each.message for each in judge(Bundle(map(Manifest, objects)), chosen)] == [], key
+            assert [each.fault.message for each in judge(Bundle(map(Manifest, objects)), chosen)] == [], key
 
 
 ANY_VALUE = st.recursive(
@@ -412,5 +412,5 @@ def test_a_value_of_any_type_in_any_place_spares_the_other_findings(objects, dat
     objects = copy.deepcopy(list(objects), {id(UNKNOWN): UNKNOWN})
     holder, key = data.draw(st.sampled_from([place for each in objects for place in places(each)]))
     holder[key] = data.draw(ANY_VALUE)
-    messages = [each.message for each in findings([*objects, certificate("witness", privateKey={"size": 512})])]
+    messages = [each.fault.message for each in findings([*objects, certificate("witness", privateKey={"size": 512})])]
     assert any("app/witness" in message and "512 bits" in message for message in messages)
