@@ -65,7 +65,7 @@ class Certificates:
             if material is None:
                 continue
             if self._leads_to(material, system):
-                public += [root for root in system if any(_issued(each, root) for each in material.chain)]
+                public += [root for root in system if any(signed_by(each, root) for each in material.chain)]
             else:
                 offered = (each for each in (*material.ca, *material.chain[::-1]) if each != material.leaf)
                 private += [root for root in offered if self._leads_to(material, [root])][:1]
@@ -104,10 +104,6 @@ class Certificates:
             found = self._world.cluster.list(CERTIFICATE, namespace)
             self._by_secret[namespace] = {each["spec"]["secretName"]: each for each in found}
         return self._by_secret[namespace].get(secret)
-
-
-def _issued(certificate: x509.Certificate, root: x509.Certificate) -> bool:
-    return certificate.issuer == root.subject and signed_by(certificate, root)
 
 
 def _key(spec: Obj) -> Obj:

@@ -3,7 +3,7 @@
 import glob
 from pathlib import Path
 
-from certshift.errors import InputError
+from certshift.files.text import write_new
 
 
 def from_project(path: Path, project: Path | None) -> str:
@@ -14,16 +14,6 @@ def from_project(path: Path, project: Path | None) -> str:
 
 def write_includes(files: dict[str, str], folder: Path, project: Path | None) -> list[str]:
     """Returns the value of `certshift:include`. If a file is there with other contents, nothing is written."""
-    wanted = {folder / name: text.encode() for name, text in files.items()}
-    try:
-        if other := [path.name for path, content in wanted.items() if path.exists() and path.read_bytes() != content]:
-            raise InputError(f"{folder} already has its own {', '.join(other)}; give --out another folder")
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, content in wanted.items():
-            if not path.exists():
-                with path.open("xb") as stream:
-                    stream.write(content)
-    except OSError as error:
-        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+    write_new(folder, {name: text.encode() for name, text in files.items()}, files, "give --out another folder")
     # A pattern would also take in whatever else the folder holds.
-    return [glob.escape(from_project(path, project)) for path in wanted]
+    return [glob.escape(from_project(folder / name, project)) for name in files]

@@ -4,13 +4,14 @@ import inspect
 import io
 import sys
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Parameter
 
 from certshift.errors import CertshiftError
 
 EXIT_USAGE = 2
 
 app = App(name="certshift", help="Change TLS on a live Kubernetes cluster without failing a request.")
+app.default_parameter = Parameter(negative=())
 app.command("certshift.cli.adopt:adopt", name="adopt", help="Print the stack file for a live Gateway.")
 app.command("certshift.cli.check:check", name="check", help="Judge stack files and Kubernetes manifests, offline.")
 app.command("certshift.cli.demo:demo", name="demo", help="Move live apps under load in the lab, and count failures.")

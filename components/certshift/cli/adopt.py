@@ -5,14 +5,20 @@ from collections import Counter
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import Parameter
-
+from certshift.adopt.draft import Draft, draft_stack
+from certshift.adopt.folder import from_project, write_includes
+from certshift.adopt.render import include_files, stack_file
+from certshift.engine.live import Live
+from certshift.engine.run import Run
 from certshift.errors import InputError
-
-if TYPE_CHECKING:
-    from certshift.adopt.draft import Draft
+from certshift.gateway.observe.topology import Parent
+from certshift.kube.cache import Cache
+from certshift.kube.client import Client
+from certshift.kube.config import Target, is_inline
+from certshift.planning import Settings, World
+from certshift.planning.records import stack_label
+from certshift.stack.file import find_project, project_of
 
 
 def adopt(
@@ -22,7 +28,7 @@ def adopt(
     stack: str | None = None,
     address: str | None = None,
     ca_file: Path | None = None,
-    status_only: Annotated[bool, Parameter(negative=())] = False,
+    status_only: bool = False,
     kubeconfig: str | None = None,
     context: str | None = None,
     project: Path | None = None,
@@ -55,19 +61,6 @@ def adopt(
     project
         The folder that paths in the file are relative to. By default, that of the nearest Pulumi.yaml.
     """
-    from certshift.adopt.draft import draft_stack
-    from certshift.adopt.folder import from_project, write_includes
-    from certshift.adopt.render import include_files, stack_file
-    from certshift.engine.live import Live
-    from certshift.engine.run import Run
-    from certshift.gateway.observe.topology import Parent
-    from certshift.kube.cache import Cache
-    from certshift.kube.client import Client
-    from certshift.kube.config import Target, is_inline
-    from certshift.planning import Settings, World
-    from certshift.planning.records import stack_label
-    from certshift.stack.file import find_project, project_of
-
     namespace, _, name = gateway.partition("/")
     if not namespace or not name or "/" in name:
         raise InputError(f"--gateway takes NAMESPACE/NAME, not {gateway!r}")
@@ -95,7 +88,7 @@ def adopt(
     print(_summary(draft) + (f" Wrote their includes in {out}." if includes else ""), file=sys.stderr)
 
 
-def _summary(draft: "Draft") -> str:
+def _summary(draft: Draft) -> str:
     apps = len(draft.sections["apps"])
     reasons = Counter(reason for entry, reason in draft.held.items() if entry.section == "apps")
     held = ", ".join(f"{number} {reason}" for reason, number in reasons.most_common())

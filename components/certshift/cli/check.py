@@ -7,7 +7,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from certshift.check import formats
+from certshift.check.run import check_files
 from certshift.errors import InputError
+from certshift.rules.catalog import read_settings
 
 
 def check(
@@ -15,7 +18,7 @@ def check(
     output: Annotated[Literal["text", "json", "sarif"], Parameter(alias="-o")] = "text",
     policy_config: Path | None = None,
     project: Path | None = None,
-    strict: Annotated[bool, Parameter(negative="")] = False,
+    strict: bool = False,
 ) -> None:
     """Judge stack files and Kubernetes manifests by the policy pack's rules, with no cluster and no Pulumi.
 
@@ -45,10 +48,6 @@ def check(
         )
     if unknown := [name for name in files if name.startswith("-") and name != "-" and not Path(name).exists()]:
         raise InputError(f"unknown option {unknown[0]}; see `certshift check --help`")
-    from certshift.check import formats
-    from certshift.check.run import check_files
-    from certshift.rules.catalog import read_settings
-
     # Parsed files are all kept until the end, so the collector would only walk them again and again.
     gc.disable()
     try:

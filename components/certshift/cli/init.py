@@ -6,6 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from certshift.files.text import write_new
+from certshift.scaffold import environment, project
+
 
 def init(
     directory: Path,
@@ -13,7 +16,7 @@ def init(
     *,
     name: str | None = None,
     source: Annotated[str | None, Parameter(name="--from")] = None,
-    install: bool = True,
+    install: Annotated[bool, Parameter(negative="--no-install")] = True,
 ) -> None:
     """Write a Pulumi project with the policy pack and a stack file to fill in, and install certshift in its `.venv`.
 
@@ -31,11 +34,10 @@ def init(
     install
         Make `.venv` and install into it, unless certshift is already there.
     """
-    from certshift.scaffold import environment, project
-
     folder = directory.absolute()
     origin = environment.origin_of(source)
-    kept = project.write(folder, project.files(name or project.name_for(folder), origin))
+    wanted = project.files(name or project.name_for(folder), origin)
+    kept = write_new(folder, wanted, project.ESSENTIAL, "choose another folder")
     print(f"Wrote a Pulumi project in {directory}." + (f" Kept your {', '.join(kept)}." if kept else ""))
     if install and not environment.is_installed(folder):
         print(f"Installing certshift in {directory / '.venv'}", flush=True)

@@ -31,12 +31,7 @@ def _kept_lab() -> "KeptLab":
 
 
 @app.command
-def up(
-    *,
-    envoy_gateway: str = "1.9.1",
-    kubernetes_plugin: Annotated[bool, Parameter(negative="")] = False,
-    empty: Annotated[bool, Parameter(negative="")] = False,
-) -> None:
+def up(*, envoy_gateway: str = "1.9.1", kubernetes_plugin: bool = False, empty: bool = False) -> None:
     """Start the lab, with a shared Gateway and a few apps on it.
 
     Its files go under CERTSHIFT_LAB_DIR, if that is set.

@@ -1,12 +1,11 @@
 """`certshift schema`: the stack file's JSON Schema."""
 
 import json
-from typing import Annotated
 
-from cyclopts import Parameter
+from certshift.stack.schema import include_schema, stack_schema
 
 
-def schema(*, include: Annotated[bool, Parameter(negative="")] = False) -> None:
+def schema(*, include: bool = False) -> None:
     """Print the stack file's JSON Schema, for completion and checks in an editor.
 
     Save it with `certshift schema > stacks/.schema.json`, and begin a stack file with the line
@@ -17,6 +16,4 @@ def schema(*, include: Annotated[bool, Parameter(negative="")] = False) -> None:
     include
         Print the schema of an included file instead, whose keys have no `certshift:` prefix.
     """
-    from certshift.stack.schema import include_schema, stack_schema
-
     print(json.dumps(include_schema() if include else stack_schema(), indent=2))

@@ -1,20 +1,34 @@
 """`certshift status`: compare a stack file with what is stored and served."""
 
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
+from rich.console import Console
 
 from certshift.errors import InputError
-
-if TYPE_CHECKING:
-    from certshift.status.report import Status, Thresholds
+from certshift.kube.cache import Cache
+from certshift.kube.client import Client
+from certshift.kube.config import Target
+from certshift.stack.file import read_stack
+from certshift.status.gather import gather
+from certshift.status.page import as_page
+from certshift.status.prometheus import as_prometheus
+from certshift.status.report import Status, Thresholds
+from certshift.status.table import as_table
 
 EXIT_FINDINGS = 1
 Output = Literal["table", "json", "prometheus", "html"]
+_FORMATS: dict[Output, Callable[[Status], str]] = {
+    "table": lambda report: as_table(report).plain,
+    "json": lambda report: report.model_dump_json(indent=2),
+    "prometheus": as_prometheus,
+    "html": as_page,
+}
 
 
 def status(
@@ -55,12 +69,6 @@ def status(
     project
         The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
     """
-    from certshift.kube.cache import Cache
-    from certshift.kube.client import Client
-    from certshift.kube.config import Target
-    from certshift.stack.file import read_stack
-    from certshift.status.gather import gather
-
     thresholds = thresholds_of(warn_below, critical_below)
     read = read_stack(file, project)
     if not read.configured:
@@ -77,10 +85,8 @@ def status(
     sys.exit(0 if report.severity == "ok" else EXIT_FINDINGS)
 
 
-def thresholds_of(warn_below: str | None, critical_below: str | None) -> "Thresholds":
+def thresholds_of(warn_below: str | None, critical_below: str | None) -> Thresholds:
     """A default gives way to the threshold that is given."""
-    from certshift.status.report import Thresholds
-
     usual = Thresholds()
     critical = usual.critical if critical_below is None else _share("--critical-below", critical_below)
     warning = max(usual.warning, critical) if warn_below is None else _share("--warn-below", warn_below)
@@ -99,27 +105,10 @@ def _share(option: str, text: str) -> float:
     return share
 
 
-def _show(report: "Status", output: Output) -> None:
-    if output == "table":
-        from rich.console import Console
-
-        from certshift.status.table import as_table
-
-        table, console = as_table(report), Console(soft_wrap=True)
-        if console.is_terminal:
-            console.print(table)
-            return
-        text = table.plain
-    elif output == "prometheus":
-        from certshift.status.prometheus import as_prometheus
-
-        text = as_prometheus(report)
-    elif output == "html":
-        from certshift.status.page import as_page
-
-        text = as_page(report)
+def _show(report: Status, output: Output) -> None:
+    if output == "table" and (console := Console(soft_wrap=True)).is_terminal:
+        console.print(as_table(report))
     else:
-        text = report.model_dump_json(indent=2)
-    # These formats are UTF-8 whatever the locale is.
-    sys.stdout.buffer.write(text.encode(errors="replace") + b"\n")
-    sys.stdout.buffer.flush()
+        # These formats are UTF-8 whatever the locale is.
+        sys.stdout.buffer.write(_FORMATS[output](report).encode(errors="replace") + b"\n")
+        sys.stdout.buffer.flush()

@@ -1,9 +1,11 @@
-"""From a file's bytes to its text."""
+"""From a file's bytes to its text, and writing files without overwriting any."""
 
 import json
+from collections.abc import Container
 from pathlib import Path
 from typing import BinaryIO
 
+from certshift.errors import InputError
 from certshift.files.mistakes import UnreadableError
 
 MIB = 2**20
@@ -40,3 +42,19 @@ def decode(content: bytes, name: str) -> str:
 def shown(path: Path) -> str:
     """Relative to the working directory, if it is inside it."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def write_new(folder: Path, wanted: dict[str, bytes], essential: Container[str], advice: str) -> list[str]:
+    """Returns the files that are there with other contents, and are kept. If one is essential, nothing is written."""
+    try:
+        present = [name for name in wanted if (folder / name).exists()]
+        kept = [name for name in present if (folder / name).read_bytes() != wanted[name]]
+        if taken := [name for name in kept if name in essential]:
+            raise InputError(f"{folder} already has its own {', '.join(taken)}; {advice}")
+        for name in wanted.keys() - present:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("xb") as stream:
+                stream.write(wanted[name])
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+    return kept

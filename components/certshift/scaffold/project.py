@@ -20,7 +20,8 @@ _TEMPLATES = {
     "stacks/policy.prod.json": "settings.json",
 }
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
-_ESSENTIAL = ("Pulumi.yaml", "__main__.py", "policies/PulumiPolicy.yaml", "policies/__main__.py")
+ESSENTIAL = ("Pulumi.yaml", "__main__.py", "policies/PulumiPolicy.yaml", "policies/__main__.py")
+"""A folder with its own version of one of these is another project."""
 
 
 def name_for(folder: Path) -> str:
@@ -38,20 +39,3 @@ def files(name: str, origin: Origin) -> dict[str, bytes]:
     if origin.archive:
         found[f"vendor/{origin.archive.name}"] = origin.archive.read_bytes()
     return found
-
-
-def write(folder: Path, wanted: dict[str, bytes]) -> list[str]:
-    """Returns the files that were there with other contents, and are kept. Writes nothing into another project."""
-    try:
-        present = [name for name in wanted if (folder / name).exists()]
-        kept = [name for name in present if (folder / name).read_bytes() != wanted[name]]
-        if taken := [name for name in kept if name in _ESSENTIAL]:
-            raise InputError(f"{folder} already has its own {', '.join(taken)}; choose another folder")
-        for name, content in wanted.items():
-            if name not in present:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                with (folder / name).open("xb") as stream:
-                    stream.write(content)
-    except OSError as error:
-        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
-    return kept

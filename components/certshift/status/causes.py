@@ -15,7 +15,10 @@ from certshift.status.report import Finding
 _ORDER = Kind("acme.cert-manager.io/v1", "Order", "orders")
 _CHALLENGE = Kind("acme.cert-manager.io/v1", "Challenge", "challenges")
 _SLOW_RENEWAL = timedelta(minutes=10)
+_RUNNING = "check that cert-manager is running, and read its log"
 Key = Callable[[Obj], str | None]
+Step = tuple[str, str, str]
+"""A reason, a cause and a fix."""
 
 
 def _secret_name(certificate: Obj) -> str:
@@ -38,6 +41,10 @@ def _conditions(obj: Obj) -> dict[str, Obj]:
 def _said(obj: Obj, found: Obj) -> str:
     words = ": ".join(filter(None, (found.get("reason"), found.get("message", "").strip())))
     return f"{describe(obj)} has {found['type']}={found['status']}" + (f" ({words})" if words else "")
+
+
+def _again(certificate: Obj) -> str:
+    return f"then run `cmctl renew --namespace {namespace_of(certificate)} {name_of(certificate)}`"
 
 
 class Issuance:
@@ -83,41 +90,30 @@ class Issuance:
         reason, cause, fix = steps[-1]
         if not own:
             cause = f"{describe(certificate)} cannot be renewed: {cause}"
-        return Finding(
-            severity="warning", reason=reason, cause=cause, fix=fix, trail=tuple(each[1] for each in steps[:-1])
-        )
+        trail = tuple(each[1] for each in steps[:-1])
+        return Finding(severity="warning", reason=reason, cause=cause, fix=fix, trail=trail)
 
-    def _certificate_fault(self, certificate: Obj) -> tuple[str, str, str] | None:
-        found, now = _conditions(certificate), self._world.now
+    def _certificate_fault(self, certificate: Obj) -> Step | None:
+        found, what = _conditions(certificate), describe(certificate)
         issuing, ready = found.get("Issuing", {}), condition(certificate, "Ready")
-        renew = f"cmctl renew --namespace {namespace_of(certificate)} {name_of(certificate)}"
-        running = "check that cert-manager is running, and read its log"
-
-        def overdue(time: str | None) -> bool:
-            return time is not None and now - datetime.fromisoformat(time) > _SLOW_RENEWAL
-
         if issuing.get("status") == "False":
-            return Reason.CERTIFICATE_FAILED, _said(certificate, issuing), f"remove the cause, then run `{renew}`"
+            return Reason.CERTIFICATE_FAILED, _said(certificate, issuing), f"remove the cause, {_again(certificate)}"
         if ready is None:
-            return (
-                Reason.CERTIFICATE_PENDING,
-                f"cert-manager has not judged the latest {describe(certificate)}",
-                running,
-            )
+            return Reason.CERTIFICATE_PENDING, f"cert-manager has not judged the latest {what}", _RUNNING
         if not ready.true:
-            return "CertificateNotReady", _said(certificate, found["Ready"]), running
-        if overdue(issuing.get("lastTransitionTime") or dig(certificate, "status", "renewalTime")):
-            return "RenewalOverdue", f"The renewal of {describe(certificate)} is overdue", running
+            return "CertificateNotReady", _said(certificate, found["Ready"]), _RUNNING
+        due = issuing.get("lastTransitionTime") or dig(certificate, "status", "renewalTime")
+        if due and self._world.now - datetime.fromisoformat(due) > _SLOW_RENEWAL:
+            return "RenewalOverdue", f"The renewal of {what} is overdue", _RUNNING
         return None
 
-    def _request_faults(self, certificate: Obj) -> list[tuple[str, str, str]]:
+    def _request_faults(self, certificate: Obj) -> list[Step]:
         namespace = namespace_of(certificate)
         requests = self._find(CERTIFICATE_REQUEST, _certificate_name, namespace, name_of(certificate))
         found = _conditions(requests[-1]) if requests else {}
         if not requests or found.get("Ready", {}).get("status") == "True":
             return []
-        request = requests[-1]
-        again = f"then run `cmctl renew --namespace {namespace} {name_of(certificate)}`"
+        request, again = requests[-1], _again(certificate)
         for type_, fix in (("Denied", "satisfy the approver's policy"), ("InvalidRequest", "correct the Certificate")):
             if found.get(type_, {}).get("status") == "True":
                 return [(f"Request{type_.removesuffix('Request')}", _said(request, found[type_]), f"{fix}, {again}")]
@@ -125,15 +121,10 @@ class Issuance:
             return [("RequestNotApproved", f"Nothing has approved {describe(request)}", "check the approver")]
         if "Ready" not in found:
             return [("RequestPending", f"No issuer has answered {describe(request)}", "check the issuer's controller")]
-        failed = found["Ready"].get("reason") == "Failed"
-        own = (
-            "RequestFailed" if failed else "RequestPending",
-            _said(request, found["Ready"]),
-            f"remove the cause, {again}",
-        )
-        return [own, *self._acme_faults(request)]
+        reason = "RequestFailed" if found["Ready"].get("reason") == "Failed" else "RequestPending"
+        return [(reason, _said(request, found["Ready"]), f"remove the cause, {again}"), *self._acme_faults(request)]
 
-    def _acme_faults(self, request: Obj) -> list[tuple[str, str, str]]:
+    def _acme_faults(self, request: Obj) -> list[Step]:
         namespace, faults = namespace_of(request), []
         for order in self._find(_ORDER, _owner_name, namespace, name_of(request))[-1:]:
             for obj in (order, *self._find(_CHALLENGE, _owner_name, namespace, name_of(order))):
@@ -143,20 +134,18 @@ class Issuance:
                     faults.append((f"{obj['kind']}Unfinished", cause, "let the ACME server validate the name"))
         return faults
 
-    def _issuer_faults(self, certificate: Obj) -> list[tuple[str, str, str]]:
+    def _issuer_faults(self, certificate: Obj) -> list[Step]:
         issuer, readable = self._issuer(certificate)
         if issuer is None:
             missing = "IssuerNotFound", f"{IssuerRef.of(certificate)} does not exist", "create it, or correct issuerRef"
             return [missing] if readable else []
         ready = _conditions(issuer).get("Ready", {})
-        own = (
-            [(Reason.ISSUER_NOT_READY, _said(issuer, ready), "repair the issuer")]
-            if ready.get("status") == "False"
-            else []
-        )
-        return own + self._signer_faults(issuer, ready=not own)
+        if ready.get("status") != "False":
+            return self._signer_faults(issuer, ready=True)
+        own = Reason.ISSUER_NOT_READY, _said(issuer, ready), "repair the issuer"
+        return [own, *self._signer_faults(issuer, ready=False)]
 
-    def _signer_faults(self, issuer: Obj, *, ready: bool) -> list[tuple[str, str, str]]:
+    def _signer_faults(self, issuer: Obj, *, ready: bool) -> list[Step]:
         world, name = self._world, dig(issuer, "spec", "ca", "secretName")
         namespace = namespace_of(issuer) or world.settings.cluster_resource_namespace
         if not name or not world.cluster.can_list(SECRET, namespace, name):
@@ -164,11 +153,8 @@ class Issuance:
         secret, what = world.cluster.get(SECRET, namespace, name), f"the CA of {describe(issuer)}"
         if secret is None:
             # A Ready issuer has found its Secret, in another namespace than the stack file assumes.
-            return (
-                []
-                if ready
-                else [("IssuerSecretMissing", f"Secret {namespace}/{name}, {what}, is missing", "restore it")]
-            )
+            missing = "IssuerSecretMissing", f"Secret {namespace}/{name}, {what}, is missing", "restore it"
+            return [] if ready else [missing]
         material = read_material(secret)
         if not isinstance(material, Material):
             return [("IssuerSecretInvalid", f"{material.cause}; it is {what}", "store the CA and its key in it")]

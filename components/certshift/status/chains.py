@@ -5,16 +5,9 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
 
-from certshift.certs.material import (
-    certificates_in,
-    common_names,
-    dns_names,
-    fingerprint,
-    key_type,
-    signed_by,
-)
+from certshift.certs.material import certificates_in, common_names, dns_names, fingerprint, key_type, signed_by
+from certshift.files.mistakes import counted
 from certshift.status.report import Link, Severity, Thresholds
 
 _LONGEST = 10
@@ -23,7 +16,7 @@ _LONGEST = 10
 def chain_of(leaf: x509.Certificate, pools: Sequence[bytes]) -> list[x509.Certificate]:
     """`pools` are PEM, in the order to prefer. An unrelated certificate in a bundle is no part of the chain."""
     chain = [leaf]
-    while len(chain) < _LONGEST and not (chain[-1].subject == chain[-1].issuer and signed_by(chain[-1], chain[-1])):
+    while len(chain) < _LONGEST and not (signed_by(chain[-1], chain[-1])):
         for pool in pools:
             named = _by_subject(pool).get(chain[-1].issuer, ())
             if signers := [each for each in named if each not in chain and signed_by(chain[-1], each)]:
@@ -51,17 +44,13 @@ def link(certificate: x509.Certificate, now: datetime, thresholds: Thresholds, i
     start, end = issued or certificate.not_valid_before_utc, certificate.not_valid_after_utc
     left = min(max((end - now) / max(end - start, timedelta(seconds=1)), 0), 1)
     severity: Severity = "warning" if left < thresholds.warning else "ok"
-    try:
-        key = " ".join(str(part) for part in key_type(certificate) if part)
-    except (ValueError, UnsupportedAlgorithm):
-        key = "unknown"
     return Link(
         name=short_name(certificate.subject) or next(iter(dns_names(certificate)), "(no name)"),
         subject=certificate.subject.rfc4514_string(),
         issuer=certificate.issuer.rfc4514_string(),
         serial=f"{certificate.serial_number:x}",
         fingerprint=fingerprint(certificate),
-        key=key,
+        key=" ".join(str(part) for part in key_type(certificate) if part),
         is_ca=_is_ca(certificate),
         not_before=certificate.not_valid_before_utc,
         not_after=end,
@@ -81,6 +70,5 @@ def time_left(end: datetime, now: datetime) -> str:
     seconds = abs((end - now).total_seconds())
     units = (("year", 365.25 * 86400), ("day", 86400), ("hour", 3600))
     unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("minute", 60))
-    count = int(seconds // size)
-    words = f"{count} {unit}{'' if count == 1 else 's'}"
+    words = counted(int(seconds // size), unit)
     return f"in {words}" if end > now else f"{words} ago"

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from typing import Final
 
 from certshift.engine.live import Live
 from certshift.engine.run import Run
@@ -24,7 +25,10 @@ def gather(
 ) -> Status:
     """`label` marks what the stack owns. Only the right to read is needed."""
     view = cache.view()
-    _require_crds(World(view, datetime.now(UTC), label, settings, intents))
+    world = World(view, datetime.now(UTC), label, settings, intents)
+    if absent := {need.kind for need in needs_of(intents, world) if not view.serves(need.kind)}:
+        lacks = (f"The cluster lacks the CRD {kind.resource} ({kind.name}, {kind.api_version})." for kind in absent)
+        raise ClusterError("\n".join(sorted(lacks)))
     decisions = Run(Live(cache), label, settings, intents).preview().wanted
     world = World(view, datetime.now(UTC), label, settings, intents)
     items = inventory(world)
@@ -33,13 +37,6 @@ def gather(
         for probe, result in zip(probes, pool.map(lambda probe: probe.run(cache.client), probes), strict=True):
             world.memory.results[probe] = [result]
     return assess(name, decisions, items, thresholds, world)
-
-
-def _require_crds(world: World) -> None:
-    kinds = {need.kind for need in needs_of(world.intents, world)}
-    absent = {f"{kind.resource} ({kind.name}, {kind.api_version})" for kind in kinds if not world.cluster.serves(kind)}
-    if absent:
-        raise ClusterError("\n".join(f"The cluster lacks the CRD {each}." for each in sorted(absent)))
 
 
 def inventory(world: World) -> list[Item]:
@@ -90,13 +87,9 @@ def _findings(
     decision: Decision, activities: Sequence[Activity], certificates: Sequence[CertificateStatus]
 ) -> list[Finding]:
     step = decision.rollback or decision.step
-    found = [
-        Finding(
-            severity="critical" if decision.critical else "warning", reason="Paused", cause=each.message, fix=each.fix
-        )
-        for each in activities
-        if each.fix
-    ]
+    severity: Final = "critical" if decision.critical else "warning"
+    paused = (each for each in activities if each.fix)
+    found = [Finding(severity=severity, reason="Paused", cause=each.message, fix=each.fix) for each in paused]
     if isinstance(step, Hold):
         if not _explained(step, certificates):
             found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from typing import Final
 
 from cryptography import x509
 
@@ -99,22 +100,24 @@ def _dates(kept: Kept, links: Sequence[Link], certificate: Obj | None, world: Wo
             fix = f"run `cmctl renew --namespace {kept.namespace} {name_of(certificate)}`, or raise its renewBefore"
         when = f"{each.not_after:%F}, {time_left(each.not_after, world.now)}"
         if each.not_after <= world.now:
-            yield Finding(severity="critical", reason=f"{prefix}Expired", cause=f"{what} expired on {when}", fix=fix)
+            yield _critical(f"{prefix}Expired", f"{what} expired on {when}", fix)
         elif each.not_before > world.now + _CLOCK_SKEW:
             cause = f"{what} is not valid until {each.not_before:%F %R} UTC"
-            yield Finding(severity="critical", reason=f"{prefix}NotYetValid", cause=cause, fix="check the clocks")
+            yield _critical(f"{prefix}NotYetValid", cause, "check the clocks")
         elif each.severity != "ok":
             cause = f"{what} expires on {when}, with {each.life_left:.0%} of its lifetime left"
             yield Finding(severity=each.severity, reason=f"{prefix}Expiring", cause=cause, fix=fix)
 
 
 def _names(kept: Kept, leaf: x509.Certificate | None) -> Iterator[Finding]:
-    for hostname in kept.hostnames if leaf else ():
+    for hostname in kept.hostnames:
         if leaf and not covers(dns_names(leaf), hostname):
             cause = f"The certificate in Secret {_place(kept)} does not cover {hostname}"
-            yield Finding(
-                severity="critical", reason=Reason.SECRET_WRONG_HOST, cause=cause, fix="use one for that name"
-            )
+            yield _critical(Reason.SECRET_WRONG_HOST, cause, "use one for that name")
+
+
+def _critical(reason: str, cause: str, fix: str) -> Finding:
+    return Finding(severity="critical", reason=reason, cause=cause, fix=fix)
 
 
 def _other_signer(leaf: x509.Certificate, signers: bytes, certificate: Obj) -> Finding | None:
@@ -132,7 +135,7 @@ def _other_signer(leaf: x509.Certificate, signers: bytes, certificate: Obj) -> F
 def _served(kept: Kept, links: Sequence[Link], sightings: Sequence[Sighting]) -> tuple[Served, list[Finding]]:
     def finding(reason: str, which: Sequence[Sighting], words: str, fix: str) -> Finding:
         more = f" (and {len(which) - 1} more)" if len(which) > 1 else ""
-        return Finding(severity="critical", reason=reason, cause=f"{which[0].server}{more} {words}", fix=fix)
+        return _critical(reason, f"{which[0].server}{more} {words}", fix)
 
     stored = links[0].fingerprint if links else ""
     seen, down = [each for each in sightings if each.fingerprint], [each for each in sightings if each.down]
@@ -145,9 +148,8 @@ def _served(kept: Kept, links: Sequence[Link], sightings: Sequence[Sighting]) ->
         fix = "if it was renewed a moment ago, look again; otherwise have the server reload it, or check the address"
         findings.append(finding("ServedDiffers", other, words, fix))
     if down:
-        findings.append(
-            finding("NotServed", down, f"does not answer: {down[0].fault}", "check the server and its address")
-        )
+        words = f"does not answer: {down[0].fault}"
+        findings.append(finding("NotServed", down, words, "check the server and its address"))
     # An expired chain is reported already.
     if (distrusted := [each for each in same if each.fault and not each.down]) and "expired" not in distrusted[0].fault:
         words = f"serves a certificate that is not trusted: {distrusted[0].fault}"
@@ -156,9 +158,8 @@ def _served(kept: Kept, links: Sequence[Link], sightings: Sequence[Sighting]) ->
         cause = f"An older certificate than Secret {_place(kept)} holds is still used by {', '.join(kept.behind)}"
         findings.append(Finding(severity="warning", reason="NotLoaded", cause=cause, fix="replace or restart them"))
     if other or kept.behind or down:
-        return Served(
-            state="different" if other or kept.behind else "down", detail=findings[0].cause, probed=bool(seen)
-        ), findings
+        state: Final = "different" if other or kept.behind else "down"
+        return Served(state=state, detail=findings[0].cause, probed=bool(seen)), findings
     if same:
         detail = same[0].server if len(sightings) == 1 else f"{len(same)} of {len(sightings)} servers"
         return Served(state="same", detail=detail, probed=True), findings

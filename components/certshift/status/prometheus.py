@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from certshift.status.report import SEVERITIES, CertificateStatus, EntryStatus, Status
+from certshift.status.report import SEVERITIES, CertificateStatus, Status
 
 GAUGES = {
     "status_timestamp_seconds": "When the report was made.",
@@ -38,21 +38,18 @@ def _samples(status: Status) -> Iterator[Sample]:
     for severity in SEVERITIES[1:]:
         yield "findings", {"severity": severity}, severities.count(severity)
     for entry in status.entries:
-        yield from _entry_samples(entry, {"section": entry.section, "name": entry.name})
+        labels = {"section": entry.section, "name": entry.name}
+        yield "entry_info", labels | {"state": entry.state, "reason": entry.reason}, 1
+        yield "entry_severity", labels, SEVERITIES.index(entry.severity)
+        for activity in entry.activities:
+            yield "entry_activity", labels | {"kind": activity.kind}, 1
+        for finding in entry.all_findings:
+            yield "finding_info", labels | {"severity": finding.severity, "reason": finding.reason}, 1
+        for each in entry.certificates:
+            yield from _certificate(each, labels | {"role": each.role, "secret": f"{each.namespace}/{each.secret}"})
 
 
-def _entry_samples(entry: EntryStatus, labels: Labels) -> Iterator[Sample]:
-    yield "entry_info", labels | {"state": entry.state, "reason": entry.reason}, 1
-    yield "entry_severity", labels, SEVERITIES.index(entry.severity)
-    for activity in entry.activities:
-        yield "entry_activity", labels | {"kind": activity.kind}, 1
-    for finding in entry.all_findings:
-        yield "finding_info", labels | {"severity": finding.severity, "reason": finding.reason}, 1
-    for each in entry.certificates:
-        yield from _certificate_samples(each, labels | {"role": each.role, "secret": f"{each.namespace}/{each.secret}"})
-
-
-def _certificate_samples(certificate: CertificateStatus, labels: Labels) -> Iterator[Sample]:
+def _certificate(certificate: CertificateStatus, labels: Labels) -> Iterator[Sample]:
     yield "certificate_severity", labels, SEVERITIES.index(certificate.severity)
     if certificate.expires and certificate.life_left is not None:
         yield "certificate_info", labels | {"issuer": certificate.issuer, "serial": certificate.chain[0].serial}, 1

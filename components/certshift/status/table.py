@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from certshift.files.mistakes import printable
+from certshift.files.mistakes import counted, printable
 from certshift.status.chains import time_left
 from certshift.status.report import CertificateStatus, EntryStatus, Status
 
@@ -31,15 +31,11 @@ def as_table(status: Status) -> Text:
 
 
 def summary(status: Status) -> str:
-    def counted(count: int, one: str, many: str) -> str:
-        return f"{count} {one if count == 1 else many}"
-
     severities = [finding.severity for _, finding in status.findings()]
-    found = f"{severities.count('critical')} critical, {counted(severities.count('warning'), 'warning', 'warnings')}"
-    certificates = counted(len(list(status.certificates())), "certificate", "certificates")
-    return (
-        f"{counted(len(status.entries), 'entry', 'entries')}, {certificates}: {found if severities else 'no findings'}."
-    )
+    found = f"{severities.count('critical')} critical, {counted(severities.count('warning'), 'warning')}"
+    certificates = counted(len(list(status.certificates())), "certificate")
+    entries = counted(len(status.entries), "entry", "entries")
+    return f"{entries}, {certificates}: {found if severities else 'no findings'}."
 
 
 def _text(text: str, style: str = "") -> Text:
