@@ -10,8 +10,7 @@ from certshift.etcd.model import endpoint_address
 from certshift.kube.client import Client
 from certshift.kube.config import Target
 from certshift.planning import Done
-from certshift.probes.etcd import EtcdHealth
-from certshift.probes.etcd_signing import ClientPair
+from certshift.probes.etcd import ClientPair, EtcdHealth
 from certshift_lab import crds
 from certshift_lab.stand_ins.etcd_pki import SERVER, issue, make_ca
 from certshift_lab.stand_ins.etcd_servers import EtcdMembers

@@ -9,8 +9,7 @@ from certshift.etcd.planner import converge
 from certshift.kube.objects import encode_data, secret_value
 from certshift.kube.writes import Create
 from certshift.planning import Act, Memory, Wait, World
-from certshift.probes.etcd import Answer
-from certshift.probes.etcd_signing import NewClientPair
+from certshift.probes.etcd import Answer, NewClientPair
 from certshift.stack.load import build_stack
 from certshift_lab.stand_ins.etcd_pki import issue, key_named, make_ca
 from tests.support.fake_edges import FakeEdges, Rounds
@@ -34,7 +33,7 @@ def client_data(days_left, ca=CA):
 def reuse_one_key(monkeypatch):
     """Making an RSA key would be most of these tests' time."""
     key = key_named("new")
-    monkeypatch.setattr("certshift.probes.etcd_signing._new_key", lambda: key)
+    monkeypatch.setattr("certshift.probes.etcd._new_key", lambda: key)
 
 
 def merged(old, patch):

@@ -21,8 +21,8 @@ from certshift.kube.objects import (
 )
 from certshift.kube.writes import Patch, ensure, manifest
 from certshift.pki.authority import Authority, follow_signer, read_authority
-from certshift.pki.issuers import issuer_not_ready
-from certshift.planning import Act, Entry, Hold, Pending, Reason, Wait, World
+from certshift.pki.issuers import being_made, issuer_not_ready
+from certshift.planning import Act, Hold, Pending, Reason, World
 from certshift.planning.records import name_taken, owned_labels
 from certshift.planning.targets import Target, overlay
 from certshift.values import short_hash
@@ -84,10 +84,7 @@ def establish(cluster: Cluster) -> Identity | Pending:
     if blocked := _obstacle(cluster) or issuer_not_ready(intent.issuer, intent.spec.namespace, cluster.world):
         return blocked
     if intent.issuer.made_by and authority is None:
-        maker = cluster.world.last_decision(Entry("issuers", intent.issuer.made_by))
-        if maker and isinstance(maker.step, Hold):
-            return Hold(Reason.ISSUER_NOT_READY, f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
-        return Wait(Reason.ISSUER_PENDING, f"{intent.issuer} is being set up")
+        return being_made(intent.issuer, cluster.world)
     if step := (_publish(cluster, authority.bundle) if authority else None) or _issue(cluster):
         return step
     identity = _verify(cluster)

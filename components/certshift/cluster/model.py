@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -177,13 +178,9 @@ class ClusterIntent(Intent):
         """The server's may act as a client too, because a cluster's members call each other."""
         spec, namespace = self.spec, self.spec.namespace
         hosts = list(dict.fromkeys([self.server_name, *spec.server.dns_names]))
-        usages = (*_USAGES, "server auth")
-        server = certificate_manifest(
-            namespace, self.server_secret, spec.server.source, self.issuer, hosts, labels, usages=usages
-        )
-        client = certificate_manifest(
-            namespace, self.client_secret, spec.client.source, self.issuer, (), labels, usages=_USAGES
-        )
+        leaf = partial(certificate_manifest, namespace, issuer=self.issuer, labels=labels)
+        server = leaf(self.server_secret, spec.server.source, dns_names=hosts, usages=(*_USAGES, "server auth"))
+        client = leaf(self.client_secret, spec.client.source, dns_names=(), usages=_USAGES)
         client["spec"]["commonName"] = fit_name(f"operator.{self.name}.{namespace}", 64)
         return server, client
 

@@ -89,9 +89,7 @@ def _remove(cluster: Cluster) -> Step:
     rounds = [(kind, _owned(cluster, kind)) for kind in (CERTIFICATE, SECRET, CONFIG_MAP)]
     if live and cluster.target:
         rounds.insert(0, (cluster.target.kind, [live]))
-    for kind, found in rounds:
-        if not found:
-            continue
+    for kind, found in (each for each in rounds if each[1]):
         what = f"{describe(live)} and its certificates" if live else f"the certificates of {cluster}"
         if hold := world.deletion_hold(intent.entry, what):
             return replace(hold, fix=f"{hold.fix}. To rename the entry, give the new one name: {intent.name}")

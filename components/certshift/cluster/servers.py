@@ -7,9 +7,9 @@ from certshift.cluster.identity import FILES_ANNOTATION, Cluster, Identity
 from certshift.kube.kinds import POD, SECRET, SERVICE
 from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleting, labels_of, name_of, selects
 from certshift.planning import Hold, Reason, Wait
-from certshift.planning.workloads import is_finished
+from certshift.planning.workloads import is_finished, is_ready
 from certshift.probes.grpc_call import GrpcProbe
-from certshift.probes.reach import Endpoint, is_ready
+from certshift.probes.reach import Endpoint
 from certshift.probes.tls import CERTIFICATE_REFUSED
 from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 

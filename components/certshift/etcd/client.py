@@ -12,7 +12,7 @@ from certshift.etcd.authority import Authority
 from certshift.etcd.find import Found
 from certshift.kube.objects import Obj, dig, secret_value
 from certshift.planning import Reason
-from certshift.probes.etcd_signing import ClientPair
+from certshift.probes.etcd import ClientPair
 
 _CONTROLLER_LIFETIME = timedelta(days=365)
 _BACKDATING = timedelta(hours=2)

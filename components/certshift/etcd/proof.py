@@ -8,8 +8,7 @@ from certshift.etcd.find import Found
 from certshift.etcd.model import endpoint_address
 from certshift.kube.objects import describe
 from certshift.planning import Hold, Wait, World
-from certshift.probes.etcd import EtcdHealth
-from certshift.probes.etcd_signing import ClientPair
+from certshift.probes.etcd import ClientPair, EtcdHealth
 
 
 def prove(pair: ClientPair, what: str, found: Found, authority: Authority, world: World) -> Wait | Hold | bool:

@@ -13,7 +13,7 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import describe, encode_data, name_of
 from certshift.kube.writes import Create, Patch, Write, manifest
 from certshift.planning import Act, Hold, Pending, Wait, World
-from certshift.probes.etcd_signing import ClientPair, NewClientPair
+from certshift.probes.etcd import ClientPair, NewClientPair
 
 _ATTEMPTS = 3
 _LONGEST_COMMON_NAME = 64

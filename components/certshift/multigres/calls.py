@@ -7,9 +7,9 @@ from certshift.kube.objects import Obj, dig, name_of
 from certshift.multigres import kinds
 from certshift.multigres.view import View
 from certshift.planning import Wait
-from certshift.planning.workloads import started_at
+from certshift.planning.workloads import is_ready, started_at
 from certshift.probes.grpc_call import GrpcProbe
-from certshift.probes.reach import Endpoint, is_ready
+from certshift.probes.reach import Endpoint
 from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 
 STATUS = "/multipoolermanager.MultipoolerManager/Status"

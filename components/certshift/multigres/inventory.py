@@ -8,7 +8,8 @@ from certshift.multigres.model import MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
 from certshift.planning import World
 from certshift.planning.inventory import Item, Kept
-from certshift.probes.reach import Endpoint, is_ready
+from certshift.planning.workloads import is_ready
+from certshift.probes.reach import Endpoint
 from certshift.probes.served import ServedAt
 
 

@@ -9,8 +9,7 @@ from certshift.multigres.calls import pod_probe
 from certshift.multigres.issuer import window_hold
 from certshift.multigres.view import View
 from certshift.planning import Act, Hold, Pending, Reason, Wait
-from certshift.planning.workloads import mounted_secrets, pods_of, started_at
-from certshift.probes.reach import is_ready
+from certshift.planning.workloads import is_ready, mounted_secrets, pods_of, started_at
 from certshift.values import short_hash
 
 RESTART_ANNOTATION = "certshift.io/restarted-for"

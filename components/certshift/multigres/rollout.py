@@ -5,8 +5,7 @@ from certshift.kube.objects import Obj, condition, describe, dig
 from certshift.multigres import kinds
 from certshift.multigres.view import View
 from certshift.planning import Hold, Wait
-from certshift.planning.workloads import mounted_secrets, not_rolled, pod_trouble
-from certshift.probes.reach import is_ready
+from certshift.planning.workloads import is_ready, mounted_secrets, not_rolled, pod_trouble
 
 _POSTURE_HINTS = {
     kinds.CLIENT_UNAVAILABLE: "the operator has not loaded its client certificate yet, and tries again every 10 s",

@@ -1,6 +1,7 @@
-"""Making a private CA's objects, each only when the one that signs it is ready, and checking what was made."""
+"""Making a private CA's objects, each only when its signer is ready, and deleting those that are left over."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cryptography import x509
@@ -12,13 +13,15 @@ from certshift.kube.objects import Obj, condition, describe, dig, name_of
 from certshift.kube.writes import ensure
 from certshift.pki.authority import ca_objects, published_root
 from certshift.pki.ca_model import CaRecord, Generation, PrivateCA
-from certshift.pki.ca_objects import CaObjects
+from certshift.pki.ca_objects import CA_LABEL, CaObjects
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.model import IssuerIntent
-from certshift.planning import Act, Hold, Pending, Reason, Wait, World
+from certshift.planning import Act, Done, Hold, Pending, Reason, Wait, World
+from certshift.planning.deletion import delete_first, made_for
 from certshift.planning.records import name_taken
 from certshift.probes.cert_manager import CertManagerAnswers
 
+_CA_SECRET = SECRET.labelled(CA_LABEL)
 _NAMESPACE_FIX = "set certshift:clusterResourceNamespace to cert-manager's --cluster-resource-namespace"
 
 
@@ -168,3 +171,27 @@ def _root_replaced(ca: Ca, root: int) -> Hold | None:
         "trusted; cert-manager makes a new key when that Secret is deleted",
         "restore the Secret from a backup, or raise privateCA.generation to rotate away from the lost root",
     )
+
+
+def remove_leftovers(ca: Ca, record: CaRecord) -> Act | None:
+    objects = ca.objects
+    kept = {objects.bootstrap_name, objects.root_name(record.new.root), objects.intermediate_name(record.new)}
+    return _delete_first(ca, (CERTIFICATE, ISSUER, _CA_SECRET), kept, "DeletingOldKeys")
+
+
+def remove(ca: Ca) -> Act | Hold | Done:
+    # The bundle goes last: while it is there, what is left is known to be one CA's.
+    act = _delete_first(ca, (CLUSTER_ISSUER, CERTIFICATE, ISSUER, _CA_SECRET, CONFIG_MAP), (), "DeletingCA")
+    if act is None:
+        return Done("Removed", f"The private CA {ca.objects.name} is deleted.")
+    if hold := ca.world.deletion_hold(ca.intent.entry, f"the private CA {ca.objects.name} and its keys"):
+        return replace(hold, fix=f"{hold.fix}. To rename the entry, give the new one privateCA.name: {ca.objects.name}")
+    return act
+
+
+def _delete_first(ca: Ca, kinds: tuple[Kind, ...], kept: Collection[str], reason: str) -> Act | None:
+    def doomed(kind: Kind) -> list[Obj]:
+        made = made_for(CA_LABEL, ca.objects.name, kind, ca.objects.namespace, ca.world)
+        return [obj for obj in made if name_of(obj) not in kept]
+
+    return delete_first(reason, kinds, doomed)

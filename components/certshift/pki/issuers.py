@@ -7,7 +7,7 @@ from certshift.certs.material import certificates_in
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Condition, Obj, condition, describe, dig, namespace_of, secret_value
 from certshift.pki.sources import IssuerRef
-from certshift.planning import READ, Entry, Hold, Need, Reason, Wait, World
+from certshift.planning import READ, Done, Entry, Hold, Need, Reason, Wait, World
 
 
 def issuer_kind(ref: IssuerRef, world: World) -> Kind:
@@ -32,16 +32,21 @@ def issuer_not_ready(ref: IssuerRef, namespace: str, world: World) -> Wait | Hol
     if ready and ready.true:
         return None
     maker = world.last_decision(Entry("issuers", ref.made_by)) if ref.made_by else None
-    if maker and maker.pending:
-        return Wait(Reason.ISSUER_PENDING, f"{ref} is being set up")
-    if maker and isinstance(maker.step, Hold):
-        return Hold(Reason.ISSUER_NOT_READY, f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
+    if maker and not isinstance(maker.step, Done):
+        return being_made(ref, world)
     if issuer is None:
         where = f" in namespace {namespace}" if issuer_kind(ref, world).namespaced else ""
         return Hold("IssuerNotFound", f"{ref} does not exist{where}", "create it, or correct its name or kind")
     if ready is None or not ready.false:
         return Wait(Reason.ISSUER_PENDING, f"cert-manager has not yet judged {describe(issuer)}")
     return Hold(Reason.ISSUER_NOT_READY, f"{describe(issuer)} is not Ready: {ready}", "repair the issuer")
+
+
+def being_made(ref: IssuerRef, world: World) -> Wait | Hold:
+    maker = world.last_decision(Entry("issuers", ref.made_by or ""))
+    if maker and isinstance(maker.step, Hold):
+        return Hold(Reason.ISSUER_NOT_READY, f"{maker.entry} is held: {maker.step.cause}", maker.step.fix)
+    return Wait(Reason.ISSUER_PENDING, f"{ref} is being set up")
 
 
 def signing_certificates(issuer: Obj, world: World) -> bytes:

@@ -80,14 +80,9 @@ class IssuerIntent(Intent):
         if ca is None:
             return ()
         objects = CaObjects(self.ref.name, Settings().cluster_resource_namespace, "")
-        chain = [
-            objects.bootstrap(),
-            objects.root(ca.generation, ca.root),
-            objects.root_issuer(ca.generation),
-            objects.intermediate(ca.wanted, ca.intermediate),
-            objects.cluster_issuer(ca.wanted),
-        ]
-        return [without_nulls(found) for found in chain]
+        root = (objects.bootstrap(), objects.root(ca.generation, ca.root), objects.root_issuer(ca.generation))
+        signer = (objects.intermediate(ca.wanted, ca.intermediate), objects.cluster_issuer(ca.wanted))
+        return [without_nulls(found) for found in (*root, *signer)]
 
 
 def _label_for(key: str) -> str:

@@ -7,9 +7,17 @@ from certshift.certs.material import fingerprint
 from certshift.kube.objects import dig
 from certshift.pki.authority import Loaded, read_authority
 from certshift.pki.ca_model import CaRecord, Generation, Phase
-from certshift.pki.ca_setup import Ca, make_certificate, make_generation, make_issuer, obstacle, publish, root_is_intact
+from certshift.pki.ca_setup import (
+    Ca,
+    make_certificate,
+    make_generation,
+    make_issuer,
+    obstacle,
+    publish,
+    remove_leftovers,
+    root_is_intact,
+)
 from certshift.pki.consumers import ask_consumers
-from certshift.pki.removal import remove_leftovers
 from certshift.planning import Decision, Done, Hold, Pending, Wait
 
 _PHASES: tuple[Phase, ...] = ("widen", "move", "narrow")
@@ -26,7 +34,11 @@ def decide(ca: Ca) -> Decision:
         return Decision(entry, hold)
     record = ca.record
     if record is None:
-        return Decision(entry, _set_up(ca), preview=_set_up_preview(ca))
+        preview = (
+            f"Wait until cert-manager answers, make a root and an intermediate in namespace {ca.objects.namespace}, "
+            f"publish the root in ConfigMap {ca.objects.trust_name}, and make {ca.intent.ref}."
+        )
+        return Decision(entry, _set_up(ca), preview=preview)
     turned = _turn_round(ca, record)
     step, probed = (turned, False) if turned else _advance(ca, record)
     decision = Decision(entry, step, probed, _details(ca, record), _warnings(ca, record))
@@ -148,13 +160,6 @@ def _warnings(ca: Ca, record: CaRecord) -> list[str]:
     if record.old is None or ca.spec.wanted in (record.new, record.old if record.phase != "narrow" else None):
         return []
     return [f"The rotation to {record.new} is at phase {record.phase}, and must end before {ca.spec.wanted} counts."]
-
-
-def _set_up_preview(ca: Ca) -> str:
-    return (
-        f"Wait until cert-manager answers, make a root and an intermediate in namespace {ca.objects.namespace}, "
-        f"publish the root in ConfigMap {ca.objects.trust_name}, and make {ca.intent.ref}."
-    )
 
 
 def _preview(ca: Ca, record: CaRecord) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.kube.kinds import CONFIG_MAP, SECRET
 from certshift.kube.objects import dig
-from certshift.pki import removal, rotation
+from certshift.pki import ca_setup, rotation
 from certshift.pki.ca_setup import Ca
 from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import find_issuer, issuer_kind, issuer_needs, issuer_not_ready
@@ -73,7 +73,7 @@ def converge(world: World) -> Iterator[Decision]:
 def remove(world: World) -> Iterator[Decision]:
     for intent in world.dropped(IssuerIntent):
         if intent.spec.private_ca:
-            yield Decision(intent.entry, removal.remove(Ca(intent, world)))
+            yield Decision(intent.entry, ca_setup.remove(Ca(intent, world)))
 
 
 SUBJECT = Subject((IssuerIntent,), needs, inventory, converge, remove=remove)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
-from certshift.kube.objects import Obj, describe, dig, labels_of, selects
+from certshift.kube.objects import Obj, describe, dig, is_deleting, labels_of, selects
 from certshift.planning.steps import Hold, Wait
 
 
@@ -15,6 +15,12 @@ def mounted_secrets(pod: Obj | None) -> set[str]:
 
 def pods_of(deployment: Obj, pods: Iterable[Obj]) -> list[Obj]:
     return [pod for pod in pods if selects(dig(deployment, "spec", "selector"), labels_of(pod))]
+
+
+def is_ready(pod: Obj) -> bool:
+    conditions = dig(pod, "status", "conditions") or []
+    ready = any((found["type"], found["status"]) == ("Ready", "True") for found in conditions)
+    return ready and not is_deleting(pod)
 
 
 def is_finished(pod: Obj) -> bool:

@@ -91,10 +91,9 @@ class GrpcClient:
 
     def close(self) -> None:
         with self._lock:
-            self.closed = True
-            addresses = list(self._channels)
-        for address in addresses:
-            self.release(address)
+            self.closed, channels, self._channels = True, self._channels, {}
+        for channel in channels.values():
+            channel.close()
 
     def _open(self, address: str) -> "grpc.Channel":
         import grpc

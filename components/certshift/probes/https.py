@@ -8,10 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from certshift.kube.client import Client
 
 _TIMEOUT_SECONDS = 10
 _USER_AGENT = "certshift-probe"
@@ -41,7 +37,7 @@ class HttpsProbe:
     occasion: str = ""
     """Tells apart requests that are otherwise the same, such as the ones before and after a change."""
 
-    def run(self, client: "Client | None" = None) -> Answer:
+    def run(self, client: object = None) -> Answer:
         try:
             try:
                 return self._request(_context(self.roots, verify=True), "")

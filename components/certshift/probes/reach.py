@@ -11,7 +11,7 @@ from pydantic import model_validator
 
 from certshift.errors import ClusterError
 from certshift.kube.kinds import POD
-from certshift.kube.objects import Obj, dig, is_deleting
+from certshift.kube.objects import dig
 from certshift.values import Address, Model, split_address
 
 if TYPE_CHECKING:
@@ -84,12 +84,6 @@ def reach(client: "Client", endpoint: Endpoint) -> Iterator[Reached | Unreachabl
         except ClusterError as error:
             place = Unreachable(str(error))
         yield place
-
-
-def is_ready(pod: Obj) -> bool:
-    conditions = dig(pod, "status", "conditions") or []
-    ready = any((found["type"], found["status"]) == ("Ready", "True") for found in conditions)
-    return ready and not is_deleting(pod)
 
 
 def _reach(client: "Client", endpoint: Endpoint, stack: ExitStack) -> Reached | Unreachable:

@@ -21,7 +21,12 @@ class ValkeyProbe(TlsProbe):
 
 
 def ping(place: Reached, server_name: str, credentials: Credentials) -> TlsResult:
-    context = _context(credentials)
+    if not credentials.roots:
+        raise ValueError("there is no CA certificate to verify the server against")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=to_pem(credentials.roots).decode())
+    if credentials.identity:
+        present(context, credentials.chain, credentials.key)
     try:
         with (
             socket.create_connection((place.host, place.port), CONNECT_SECONDS) as plain,
@@ -40,13 +45,3 @@ def ping(place: Reached, server_name: str, credentials: Credentials) -> TlsResul
     except OSError:
         pass
     return refused(place, served_chain(place, server_name), server_name, credentials)
-
-
-def _context(credentials: Credentials) -> ssl.SSLContext:
-    if not credentials.roots:
-        raise ValueError("there is no CA certificate to verify the server against")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.load_verify_locations(cadata=to_pem(credentials.roots).decode())
-    if credentials.identity:
-        present(context, credentials.chain, credentials.key)
-    return context

@@ -17,16 +17,6 @@ class Verdict:
     results: tuple[TlsResult, ...] = ()
 
 
-def expect_answer(probe: TlsProbe, world: World) -> Verdict | Wait:
-    """Wait until the server answers. Where no way gets through, give up and say why."""
-    return _expect(probe, world, refusal=False)
-
-
-def expect_refusal(probe: TlsProbe, world: World) -> Verdict | Wait:
-    """Wait until the server, with a good certificate of its own, turns this client away."""
-    return _expect(probe, world, refusal=True)
-
-
 def all_of(verdicts: Iterable[Verdict | Wait]) -> Verdict | Wait:
     """The probes of all that still wait run together. Probed only if each one was."""
     found = list(verdicts)
@@ -41,7 +31,13 @@ def is_out_of_reach(results: Sequence[TlsResult]) -> bool:
     return len(results) >= _TRIES_TO_REACH and all(result.outcome == "unreachable" for result in results)
 
 
-def _expect(probe: TlsProbe, world: World, *, refusal: bool) -> Verdict | Wait:
+def expect_refusal(probe: TlsProbe, world: World) -> Verdict | Wait:
+    """Wait until the server, with a good certificate of its own, turns this client away."""
+    return expect_answer(probe, world, refusal=True)
+
+
+def expect_answer(probe: TlsProbe, world: World, *, refusal: bool = False) -> Verdict | Wait:
+    """Wait until the server answers. Where no way gets through, give up and say why."""
     if probe.endpoint.settings.status_only:
         return Verdict(False, "probe.statusOnly is set")
     results = world.results(probe)

@@ -3,9 +3,9 @@
 from certshift.certs.material import to_pem
 from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, labels_of, name_of
 from certshift.planning import Hold, Wait
-from certshift.planning.workloads import mounted_secrets, not_rolled
+from certshift.planning.workloads import is_ready, mounted_secrets, not_rolled
 from certshift.probes.grpc_call import HEALTH_CHECK, GrpcProbe
-from certshift.probes.reach import Endpoint, is_ready
+from certshift.probes.reach import Endpoint
 from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
 from certshift.temporal.kinds import TEMPORAL_DEPLOYMENT, TEMPORAL_POD
 from certshift.temporal.record import RESTART_ANNOTATION

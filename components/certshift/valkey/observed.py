@@ -7,7 +7,7 @@ from functools import cached_property
 from certshift.kube.kinds import DEPLOYMENT, POD, SECRET, STATEFUL_SET
 from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of, owners_of, selects
 from certshift.planning import Hold, World
-from certshift.probes.reach import is_ready
+from certshift.planning.workloads import is_ready
 from certshift.valkey.fields import Layout, installed_layout
 from certshift.valkey.kinds import CLUSTER_LABEL, INSTANCE_LABEL, NODE_POD, OPERATOR, TLS_VOLUME, VALKEY_NODE
 from certshift.valkey.model import ValkeyIntent

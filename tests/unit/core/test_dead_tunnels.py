@@ -6,8 +6,7 @@ import threading
 import pytest
 
 from certshift.certs.material import read_certificates
-from certshift.probes.etcd import EtcdHealth
-from certshift.probes.etcd_signing import ClientPair
+from certshift.probes.etcd import ClientPair, EtcdHealth
 from certshift.probes.grpc_channel import Credentials
 from certshift.probes.reach import Reached
 from certshift.probes.valkey import ping

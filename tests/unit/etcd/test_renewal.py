@@ -11,8 +11,7 @@ from certshift.etcd.planner import converge
 from certshift.etcd.rules import unreadable_ca
 from certshift.kube.objects import encode_data, secret_value
 from certshift.planning import READ, Done, Hold
-from certshift.probes.etcd import Answer
-from certshift.probes.etcd_signing import NewClientPair
+from certshift.probes.etcd import Answer, NewClientPair
 from certshift.stack.load import build_stack
 from certshift_lab.stand_ins.etcd_pki import SERVER, issue, make_ca
 from tests.support.etcd import CA, CLIENT, START, FakeCluster, client_data
