@@ -84,6 +84,12 @@ def fingerprint(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
 
 
+def summary(certificate: x509.Certificate) -> dict[str, object]:
+    """For an entry's output."""
+    serial, expiry = f"{certificate.serial_number:x}", f"{certificate.not_valid_after_utc:%Y-%m-%dT%H:%M:%SZ}"
+    return {"serial": serial, "fingerprint": fingerprint(certificate), "notAfter": expiry}
+
+
 def common_names(name: x509.Name) -> list[str]:
     return [str(each.value) for each in name.get_attributes_for_oid(x509.NameOID.COMMON_NAME)]
 

@@ -1,19 +1,37 @@
 """The KubeadmControlPlane in both API versions: pausing it, releasing it and rolling it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from certshift.etcd.kinds import CONTROL_PLANES, PAUSED, SKIP_PAUSE
-from certshift.etcd.record import EtcdRecord, Pause
 from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, name_of, namespace_of
 from certshift.kube.writes import Patch
+from certshift.planning.records import Record, Stored
 
 _PAUSE_PREFIX = "certshift:"
 
 
-def _pause_value(stack: str) -> str:
-    return _PAUSE_PREFIX + stack
+class Pause(Stored):
+    stack: str
+    added_skip: bool = False
+    """The skip annotation is certshift's to remove. The pause annotation says whose it is in its own value."""
+
+
+class EtcdRecord(Record):
+    """On the KubeadmControlPlane, where one write changes the note and the pause together."""
+
+    annotation = "certshift.io/etcd"
+
+    rollout: str = ""
+    """The mark of the last etcd rollout that the certificate answers for. Empty while one is unanswered."""
+    serial: str = ""
+    since: datetime | None = None
+    """A machine made before this time has an older certificate."""
+    renewed: bool = False
+    """The certificate was seen to replace another."""
+    roll_asked: bool = False
+    roll_finished: bool = False
+    pause: Pause | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +62,7 @@ class ControlPlane:
     def own_annotations(self) -> list[str]:
         """What is left of certshift's pause."""
         present, pause = annotations_of(self.obj), self.pause
-        paused = pause and present.get(PAUSED) == _pause_value(pause.stack)
+        paused = pause and present.get(PAUSED) == _PAUSE_PREFIX + pause.stack
         skipped = pause and pause.added_skip and SKIP_PAUSE in present
         return [key for key, ours in ((PAUSED, paused), (SKIP_PAUSE, skipped)) if ours]
 
@@ -78,7 +96,7 @@ class ControlPlane:
         added_skip = SKIP_PAUSE not in present or SKIP_PAUSE in self.own_annotations
         held = record.model_copy(update={"pause": Pause(stack=stack, added_skip=added_skip)})
         missing = {
-            key: value for key, value in ((PAUSED, _pause_value(stack)), (SKIP_PAUSE, "true")) if key not in present
+            key: value for key, value in ((PAUSED, _PAUSE_PREFIX + stack), (SKIP_PAUSE, "true")) if key not in present
         }
         return self._patch(missing | held.annotations(self.obj))
 
@@ -99,7 +117,3 @@ class ControlPlane:
     def _patch(self, annotations: Obj, more: Obj | None = None) -> Patch:
         kind = next(kind for kind in CONTROL_PLANES if kind.api_version == self.obj["apiVersion"])
         return Patch(kind, self.obj, {"metadata": {"annotations": annotations}} | (more or {}))
-
-
-def made_before(machines: Sequence[Obj], time: datetime) -> list[str]:
-    return [name_of(each) for each in machines if datetime.fromisoformat(each["metadata"]["creationTimestamp"]) < time]

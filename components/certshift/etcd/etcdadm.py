@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from certshift.etcd.authority import Authority
-from certshift.etcd.client import Stored
+from certshift.etcd.certificates import Authority, Stored
+from certshift.etcd.control_plane import EtcdRecord
 from certshift.etcd.kinds import UPGRADING
-from certshift.etcd.record import EtcdRecord
 from certshift.kube.objects import Obj, annotations_of, describe, dig
 from certshift.values import short_hash
 
@@ -113,20 +112,9 @@ class Etcdadm:
         issued = (stored.written if watched else None) or stored.issued(authority)
         return issued + (_RECONCILE_TIME if stored.rewritten else timedelta()) < self.ended
 
-    def differs_from(self, wanted: Obj) -> bool:
-        return not _has(self.obj.get("spec"), wanted)
-
 
 def _without_empty(value: Any) -> Any:
     """Webhooks drop `false`, `""` and empty collections when they write an object back."""
     if isinstance(value, dict):
         return {key: kept for key, item in value.items() if (kept := _without_empty(item))} or None
     return ([_without_empty(item) for item in value] if isinstance(value, list) else value) or None
-
-
-def _has(live: Any, wanted: Any) -> bool:
-    if isinstance(wanted, dict):
-        return all(_has(dig(live, key), value) for key, value in wanted.items())
-    if isinstance(wanted, list) and wanted:
-        return isinstance(live, list) and len(live) == len(wanted) and all(map(_has, live, wanted))
-    return bool((live or None) == (wanted or None))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.kinds import (
     CLUSTER_NAME_LABEL,
     CLUSTERS,
@@ -17,6 +18,7 @@ from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, owners_of
 from certshift.planning import Hold, World
 
+_EXTERNAL_ETCD = ("spec", "kubeadmConfigSpec", "clusterConfiguration", "etcd", "external")
 _EKS_ANYWHERE_DOMAIN = "anywhere.eks.amazonaws.com"
 
 
@@ -24,7 +26,7 @@ _EKS_ANYWHERE_DOMAIN = "anywhere.eks.amazonaws.com"
 class Found:
     intent: EtcdIntent
     cluster: Obj | None
-    control_plane: Obj | None
+    plane: ControlPlane | None
     etcdadm: Obj | None
     machines: Sequence[Obj]
     """The control plane's. Empty if they cannot be listed."""
@@ -40,9 +42,7 @@ class Found:
 
     @property
     def external_etcd(self) -> Obj | None:
-        found: Obj | None = dig(
-            self.control_plane, "spec", "kubeadmConfigSpec", "clusterConfiguration", "etcd", "external"
-        )
+        found: Obj | None = dig(self.plane and self.plane.obj, *_EXTERNAL_ETCD)
         return found
 
     @property
@@ -53,7 +53,9 @@ class Found:
 
     @property
     def eks_anywhere(self) -> bool:
-        return is_eks_anywhere(self.intent.spec.namespace, self.cluster, self.control_plane, self.etcdadm)
+        return is_eks_anywhere(
+            self.intent.spec.namespace, self.cluster, self.plane.obj if self.plane else None, self.etcdadm
+        )
 
     def paused(self, obj: Obj) -> Obj | None:
         """The object whose pause keeps the controller of `obj` from working."""
@@ -94,7 +96,7 @@ def find(intent: EtcdIntent, world: World) -> Found | Hold:
     return Found(
         intent,
         cluster,
-        next(iter(planes), None),
+        next(map(ControlPlane, planes), None),
         next(iter(etcds), None),
         _machines(intent, world),
         objects.get(SECRET, namespace, intent.client_secret),

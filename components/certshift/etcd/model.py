@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from certshift.certs.kinds import CA_SECRET_SUFFIX
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
 from certshift.kube.objects import Obj, without_nulls
+from certshift.pki.certificates import certificate_manifest
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
 from certshift.planning import Intent
 from certshift.values import DnsLabel, Duration, Model, ObjectName, split_address
@@ -148,8 +149,6 @@ class EtcdIntent(Intent):
         return [without_nulls(self.certificate_manifest({}))] if self.issuer else []
 
     def certificate_manifest(self, labels: dict[str, str], current_name: str | None = None) -> Obj:
-        from certshift.pki.certificates import certificate_manifest
-
         assert self.issuer and self.spec.certificate and self.spec.certificate.cert_manager
         duration, renew_before = self.spec.lifetimes
         found = certificate_manifest(

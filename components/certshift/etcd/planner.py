@@ -1,22 +1,24 @@
 """Decisions for the `etcd` section: pause, wait for the new members, renew once, release, roll."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 
-from certshift.etcd import issued, reports, signing
-from certshift.etcd.authority import cannot_sign, read_authority, unreadable_for_etcdadm
+from certshift.certs.kinds import CERTIFICATE
+from certshift.etcd import reports
+from certshift.etcd.certificates import Authority, cannot_sign, read_authority, unreadable_for_etcdadm
 from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found, control_planes, find
 from certshift.etcd.kinds import ETCDADM_CLUSTER, UPGRADING
-from certshift.etcd.misfits import misfit
 from certshift.etcd.model import EtcdIntent
-from certshift.etcd.proof import prove
-from certshift.etcd.situation import Situation
+from certshift.etcd.preconditions import precondition
+from certshift.etcd.renewal import prove, renew
+from certshift.etcd.view import EtcdView
 from certshift.kube.objects import describe
-from certshift.kube.writes import Patch
-from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
+from certshift.kube.writes import Delete, Patch
+from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Step, Wait, World
+from certshift.planning.records import is_ours
 
 _UNPAUSE_SECONDS = 30
 """AWS's Cluster controller lifts its own pause soon after certshift's is gone."""
@@ -26,10 +28,10 @@ def converge(world: World) -> Iterator[Decision]:
     for intent in world.wanted(EtcdIntent):
         found = find(intent, world)
         if isinstance(found, Hold):
-            decision, planes = Decision(intent.entry, found), control_planes(intent, None, world)
+            decision, planes = Decision(intent.entry, found), [*map(ControlPlane, control_planes(intent, None, world))]
         else:
-            decision, planes = _decide(found, world), [found.control_plane] if found.control_plane else []
-        paused = next((plane for plane in map(ControlPlane, planes) if plane.own_annotations), None)
+            decision, planes = _decide(found, world), [found.plane] if found.plane else []
+        paused = next((plane for plane in planes if plane.own_annotations), None)
         yield _while_paused(decision, paused, world) if paused else decision
 
 
@@ -48,10 +50,10 @@ def _while_paused(decision: Decision, plane: ControlPlane, world: World) -> Deci
 
 def _decide(found: Found, world: World) -> Decision:
     entry = found.intent.entry
-    authority = misfit(found, world) or read_authority(found, world.now)
+    authority = precondition(found, world) or read_authority(found, world.now)
     if isinstance(authority, Wait | Hold):
         return Decision(entry, authority, details=reports.identity(found))
-    now = Situation(found, authority, world)
+    now = EtcdView(found, authority, world)
     base = Decision(entry, reports.done(now, False), details=reports.details(now), warnings=reports.warnings(now))
 
     def pending(step: Pending, *, finishing: bool = False) -> Decision:
@@ -64,10 +66,10 @@ def _decide(found: Found, world: World) -> Decision:
             return pending(reports.only_observed(now.due))
     elif step := (None if now.by_cert_manager else cannot_sign(authority, found)) or _follow_rollout(now):
         return pending(step)
-    elif step := _renew(now):
+    elif step := renew(now):
         return pending(step, finishing=not now.under_way)
     assert now.stored
-    probed = prove(now.stored.pair, f"the certificate in {found.secret_name}", found, authority, world)
+    probed = prove(now.stored.pair, f"the certificate in {found.secret_name}", now)
     if not isinstance(probed, bool):
         return pending(probed, finishing=True)
     if not found.eks_anywhere and (step := _release(now) or _start_later(now) or _follow_roll(now)):
@@ -75,7 +77,7 @@ def _decide(found: Found, world: World) -> Decision:
     return replace(base, step=reports.done(now, probed), probed=probed)
 
 
-def _follow_rollout(now: Situation) -> Pending | None:
+def _follow_rollout(now: EtcdView) -> Pending | None:
     """Keeps the control plane paused from before a rollout starts until its members are healthy."""
     etcdadm, plane, due = now.etcdadm, now.plane, now.due
     if etcdadm is None:
@@ -103,23 +105,12 @@ def _follow_rollout(now: Situation) -> Pending | None:
     return _controller_paused(now, etcdadm) or Wait("EtcdRollingOut", reports.awaiting_members(now, etcdadm))
 
 
-def _controller_paused(now: Situation, etcdadm: Etcdadm) -> Hold | None:
+def _controller_paused(now: EtcdView, etcdadm: Etcdadm) -> Hold | None:
     paused = now.found.paused(etcdadm.obj)
     return Hold("EtcdPaused", f"{describe(paused)} is paused, so etcd cannot roll", "unpause it") if paused else None
 
 
-def _renew(now: Situation) -> Pending | None:
-    step: Pending | None = None
-    if now.by_cert_manager:
-        step = issued.renew(now.due, now.found, now.authority, now.stored, now.world)
-    elif now.due:
-        step = signing.renew(now.due, now.found, now.authority, now.stored, now.world)
-    if isinstance(step, Act) and now.plane and now.record is None:
-        return replace(step, writes=[now.plane.note(now.before_renewal), *step.writes])
-    return step
-
-
-def _release(now: Situation) -> Pending | None:
+def _release(now: EtcdView) -> Pending | None:
     plane, record, world = now.plane, now.current, now.world
     if plane is None:
         return None
@@ -139,14 +130,14 @@ def _release(now: Situation) -> Pending | None:
     return Act("Recording", f"note the certificate's serial on {plane}", [plane.release(record)])
 
 
-def _start_later(now: Situation) -> Pending | None:
+def _start_later(now: EtcdView) -> Pending | None:
     if not now.wants_rollout or now.etcdadm is None:
         return None
     why = now.etcdadm.unhealthy or "the members of the last rollout are still there"
     return now.world.stop(now.found.intent.entry) or Wait("EtcdNotReady", f"{now.etcdadm} is not fit to roll: {why}")
 
 
-def _follow_roll(now: Situation) -> Pending | None:
+def _follow_roll(now: EtcdView) -> Pending | None:
     plane, record, entry = now.plane, now.current, now.found.intent.entry
     if not (plane and now.found.intent.spec.roll_control_plane and record.roll_asked) or record.roll_finished:
         return None
@@ -164,3 +155,43 @@ def _follow_roll(now: Situation) -> Pending | None:
             )
         return Wait(Reason.CONTROL_PLANE_PAUSED, cause)
     return Wait("ControlPlaneRolling", f"{plane} is rolling: {left}")
+
+
+def put_back(world: World) -> Iterator[Decision]:
+    return _each_dropped(world, _let_go)
+
+
+def remove(world: World) -> Iterator[Decision]:
+    """The Secrets always stay."""
+    return _each_dropped(world, _remove)
+
+
+def _each_dropped(world: World, plan: Callable[[Found, World], Step]) -> Iterator[Decision]:
+    for intent in world.dropped(EtcdIntent):
+        found = find(intent, world)
+        yield Decision(intent.entry, found if isinstance(found, Hold) else plan(found, world))
+
+
+def _let_go(found: Found, world: World) -> Step:
+    plane = found.plane
+    if plane is None or not (plane.record or plane.pause) or (plane.pause and plane.pause.stack != world.stack):
+        return Done("Released", "certshift has nothing on the control plane.")
+    if plane.own_annotations and not _is_safe_to_release(found, world):
+        cause = "The etcd rollout or its renewal is unfinished, and new machines would get the old certificate"
+        return reports.left_paused(Hold("PauseLeftBehind", cause, "put the entry back in the stack"), plane)
+    return Act("Releasing", f"take certshift's annotations off {plane}", [plane.release(None)])
+
+
+def _is_safe_to_release(found: Found, world: World) -> bool:
+    authority = read_authority(found, world.now)
+    now = EtcdView(found, authority, world) if isinstance(authority, Authority) else None
+    return now is not None and not now.under_way and not now.due
+
+
+def _remove(found: Found, world: World) -> Step:
+    certificate = found.certificate
+    if certificate is None or not is_ours(certificate, world.stack):
+        return Done("Removed", f"{found.secret_name} stays as it is.")
+    what = f"{describe(certificate)}, without which {found.secret_name} expires"
+    in_use = world.deletion_hold(found.intent.entry, what) if found.cluster or found.plane else None
+    return in_use or Act("Deleting", f"delete {describe(certificate)}", [Delete(CERTIFICATE, certificate)])

@@ -3,29 +3,26 @@
 from dataclasses import replace
 from typing import Any
 
-from certshift.etcd.authority import unreadable_for_etcdadm
-from certshift.etcd.client import Due, read_stored
+from certshift.certs.material import summary
+from certshift.etcd.certificates import Due, read_stored, unreadable_for_etcdadm
 from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found
-from certshift.etcd.situation import Situation
+from certshift.etcd.view import EtcdView
 from certshift.kube.objects import describe
 from certshift.planning import Done, Hold
 
 
 def identity(found: Found) -> dict[str, Any]:
     stored = read_stored(found)
-    if stored is None:
-        return {}
-    expiry = f"{stored.leaf.not_valid_after_utc:%Y-%m-%dT%H:%M:%SZ}"
-    return {"serial": stored.serial, "fingerprint": stored.material.fingerprint, "notAfter": expiry}
+    return summary(stored.leaf) if stored else {}
 
 
-def details(now: Situation) -> dict[str, Any]:
+def details(now: EtcdView) -> dict[str, Any]:
     return identity(now.found) | {"needsRestart": _restarts(now)}
 
 
-def _restarts(now: Situation) -> list[str]:
+def _restarts(now: EtcdView) -> list[str]:
     machines = [f"Machine {name}" for name in now.old_machines]
     if now.needs_restart and not machines:
         machines = [f"the machines of {now.plane}"]
@@ -34,7 +31,7 @@ def _restarts(now: Situation) -> list[str]:
     return machines + (["the etcdadm controller, unless it has restarted since the renewal"] if cached else [])
 
 
-def done(now: Situation, probed: bool) -> Done:
+def done(now: EtcdView, probed: bool) -> Done:
     ends = f" until {now.stored.leaf.not_valid_after_utc:%F}" if now.stored else ""
     if probed:
         proof = "etcd accepts it"
@@ -50,7 +47,7 @@ def done(now: Situation, probed: bool) -> Done:
     return Done("Current", message)
 
 
-def warnings(now: Situation) -> list[str]:
+def warnings(now: EtcdView) -> list[str]:
     found, authority, spec, said = now.found, now.authority, now.found.intent.spec, []
     if authority.expires - now.world.now <= spec.lifetimes[1]:
         said.append(
@@ -72,7 +69,7 @@ def warnings(now: Situation) -> list[str]:
     return said
 
 
-def preview(now: Situation) -> str:
+def preview(now: EtcdView) -> str:
     """Empty when the next step says it all."""
     plane, steps = now.plane, []
     rolling = now.under_way or now.wants_rollout
@@ -88,7 +85,7 @@ def preview(now: Situation) -> str:
     return f"will {', then '.join(steps)}" if steps else ""
 
 
-def awaiting_members(now: Situation, etcdadm: Etcdadm) -> str:
+def awaiting_members(now: EtcdView, etcdadm: Etcdadm) -> str:
     message = f"{etcdadm} is rolling: {etcdadm.unhealthy}"
     if now.due and not now.due.usable:
         message += (

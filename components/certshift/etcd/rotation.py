@@ -1,6 +1,6 @@
 """An `etcd` entry's part in a private CA's rotation."""
 
-from certshift.etcd.authority import read_authority
+from certshift.etcd.certificates import read_authority
 from certshift.etcd.find import find
 from certshift.etcd.model import EtcdIntent
 from certshift.pki import authority as private_ca

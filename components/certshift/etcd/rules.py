@@ -3,12 +3,13 @@
 import base64
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from certshift.certs.kinds import CA_SECRET_SUFFIX
 from certshift.kube.objects import dig
+from certshift.planning.steps import Fault
 
+_REASON = "CAUnreadable"
 _FIRST_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----")
 _KEY_FORMS = {
     b"PRIVATE KEY": "a PKCS#8 key",
@@ -18,14 +19,7 @@ _KEY_FORMS = {
 }
 
 
-@dataclass(frozen=True)
-class UnreadableCA:
-    field: str
-    cause: str
-    fix: str
-
-
-def unreadable_ca(manifest: Mapping[str, Any]) -> list[UnreadableCA]:
+def unreadable_ca(manifest: Mapping[str, Any]) -> list[Fault]:
     """Judge a Secret named `<cluster>-managed-etcd`, or a Certificate that fills one. Other objects pass.
 
     The manifest is made of plain dictionaries. A value of an unexpected type, such as an unknown one, is not judged.
@@ -52,7 +46,7 @@ def _names_ca(name: object) -> bool:
     return isinstance(name, str) and name.endswith(CA_SECRET_SUFFIX)
 
 
-def _secret_faults(secret: dict[str, Any]) -> list[UnreadableCA]:
+def _secret_faults(secret: dict[str, Any]) -> list[Fault]:
     if not all(isinstance(secret.get(part), dict | None) for part in ("data", "stringData")):
         return []
     faults = []
@@ -60,15 +54,11 @@ def _secret_faults(secret: dict[str, Any]) -> list[UnreadableCA]:
         part = "stringData" if dig(secret, "stringData", key) is not None else "data"
         value = dig(secret, part, key)
         if value is None:
-            faults.append(UnreadableCA(f"{part}.{key}", f"the etcd CA has no {key}", f"store the CA's {key} in it"))
+            faults.append(Fault(_REASON, f"the etcd CA has no {key}", f"store the CA's {key} in it", (part, key)))
         elif key == "tls.key" and isinstance(value, str) and (form := unreadable_key(_decoded(part, value))):
-            faults.append(
-                UnreadableCA(
-                    f"{part}.{key}",
-                    f"the etcd CA holds {form}, and etcdadm reads only PKCS#1 RSA",
-                    "use an RSA key, and convert it with `openssl rsa -traditional`",
-                )
-            )
+            cause = f"the etcd CA holds {form}, and etcdadm reads only PKCS#1 RSA"
+            fix = "use an RSA key, and convert it with `openssl rsa -traditional`"
+            faults.append(Fault(_REASON, cause, fix, (part, key)))
     return faults
 
 
@@ -79,15 +69,14 @@ def _decoded(part: str, value: str) -> bytes:
         return b""
 
 
-def _certificate_faults(spec: dict[str, Any]) -> list[UnreadableCA]:
+def _certificate_faults(spec: dict[str, Any]) -> list[Fault]:
     faults = []
     for name, wanted in (("algorithm", "RSA"), ("encoding", "PKCS1")):
         value = dig(spec, "privateKey", name)
         if isinstance(value, str) and value.upper() not in ("", wanted):
             cause = f"the etcd CA's key would be {value}, and etcdadm reads only PKCS#1 RSA"
-            faults.append(UnreadableCA(f"spec.privateKey.{name}", cause, f"set it to {wanted}"))
+            faults.append(Fault(_REASON, cause, f"set it to {wanted}", ("spec", "privateKey", name)))
     if spec.get("isCA") in (None, False):
-        faults.append(
-            UnreadableCA("spec.isCA", "etcdadm signs with this certificate, which is no CA", "set it to true")
-        )
+        cause = "etcdadm signs with this certificate, which is no CA"
+        faults.append(Fault(_REASON, cause, "set it to true", ("spec", "isCA")))
     return faults

@@ -3,7 +3,17 @@
 from datetime import datetime, timedelta
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.kube.objects import Obj, annotations_of, condition, controller_of, describe, dig, name_of, namespace_of
+from certshift.kube.objects import (
+    Obj,
+    annotations_of,
+    condition,
+    contains,
+    controller_of,
+    describe,
+    dig,
+    name_of,
+    namespace_of,
+)
 from certshift.multigres import kinds
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.view import View, has_internal_tls
@@ -27,12 +37,8 @@ def refusal(view: View) -> Hold | None:
     if spec.internal_tls and (hold := _public_collision(view)):
         return hold
     if live and switching and not spec.allow_disruption:
-        return Hold(
-            Reason.DISRUPTION_NOT_ALLOWED,
-            f"This would turn {'on' if spec.internal_tls else 'off'} internal mTLS on the running {view}. It has no "
-            "mixed mode, so queries fail while old and new pods disagree",
-            f"set allowDisruption: true on {view.intent.entry}",
-        )
+        change = f"turn {'on' if spec.internal_tls else 'off'} internal mTLS"
+        return view.switch_hold(change, "queries fail while old and new pods disagree")
     return None
 
 
@@ -105,12 +111,10 @@ def _known_too_old(view: View) -> Hold | None:
 
 
 def _certificate_in_the_way(view: View) -> Hold | None:
+    own = {"kind": kinds.MULTIGRES_CLUSTER.name, "name": view.intent.name}
     for name in view.secrets:
         found = view.certificate(name)
-        if found and (dig(controller_of(found), "kind"), dig(controller_of(found), "name")) != (
-            kinds.MULTIGRES_CLUSTER.name,
-            view.intent.name,
-        ):
+        if found and not contains(controller_of(found), own):
             cause = f"{describe(found)} is not the cluster's own, and the operator takes it over or stops at it"
             return Hold("CertificateInTheWay", cause, "delete it; the operator makes its own")
     return None

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
-from certshift.kube.objects import dig
-from certshift.multigres import calls, checks, issuer, kinds, rollout
-from certshift.multigres.certificates import certificates_step
+from certshift.certs.kinds import CLUSTER_ISSUER
+from certshift.kube.objects import dig, is_deleting
+from certshift.kube.writes import Delete
+from certshift.multigres import checks, issuer, kinds, rollout
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.restarts import restart_step
 from certshift.multigres.view import View, has_internal_tls
+from certshift.pki.consumers import certificates_of
 from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
+from certshift.planning.records import is_ours
 
 
 def converge(world: World) -> Iterator[Decision]:
@@ -29,22 +32,19 @@ def decide(view: View) -> Decision:
         issuer.issuer_step(view)
         or _unwell_before_switch(view)
         or _switch(view)
-        or certificates_step(view)
+        or issuer.certificates_step(view)
         or rollout.mounts_pending(view)
         or restart_step(view)
         or rollout.rollout_pending(view)
-        or calls.verify(view)
+        or rollout.verify(view)
     )
     if isinstance(verdict, Act | Wait | Hold):
         return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view))
     seen = (
         f"{'The pooler' if view.intent.spec.probe.address else 'Each pooler'} answered a Status call as "
         f"{view.identity(kinds.POOLER)}, and refused a caller with no certificate."
-        if verdict.probed
-        else f"Checked by status alone: {verdict.why_not.rstrip('.')}."
     )
-    done = Done("MtlsOn", f"{view} has internal mTLS. {seen}")
-    return Decision(entry, done, verdict.probed, _details(view), _warnings(view))
+    return Decision(entry, view.mtls_on("internal", verdict, seen), verdict.probed, _details(view), _warnings(view))
 
 
 def _switch(view: View) -> Pending | None:
@@ -92,3 +92,25 @@ def _preview(step: Pending, view: View) -> str:
     alias = f", make {kinds.DEFAULT_ISSUER} an alias of it" if view.intent.needs_alias(view.world) else ""
     change = "turn on internalTLS (queries fail while the pods roll)" if view.live else f"make {view}"
     return f"Wait until {view.intent.issuer} is Ready{alias}, {change}, wait for the operator's certificates, {rest}"
+
+
+def remove(world: World) -> Iterator[Decision]:
+    """mTLS stays on: only `internalTLS: false` turns it off."""
+    for intent in world.dropped(MultigresIntent):
+        view = View(intent, world)
+        yield Decision(intent.entry, _next_deletion(view) or view.removed)
+
+
+def _next_deletion(view: View) -> Pending | None:
+    world, live, alias = view.world, view.live, issuer.find_alias(view.world)
+    if live and is_ours(live, world.stack) and not is_deleting(live):
+        deletion = Act("DeletingCluster", f"Deleting {view}", [Delete(kinds.MULTIGRES_CLUSTER, live)])
+        return world.deletion_hold(view.intent.entry, f"{view} and its databases") or deletion
+    wanted = any(each.needs_alias(world) for each in world.wanted(MultigresIntent))
+    if alias is None or has_internal_tls(live) or wanted:
+        return None
+    going = set() if live else {(view.namespace, name) for name in view.secrets}
+    users = certificates_of(kinds.DEFAULT_ISSUER, world)
+    if any((user["metadata"]["namespace"], user["metadata"]["name"]) not in going for user in users):
+        return None
+    return Act("DeletingAlias", f"Deleting ClusterIssuer {kinds.DEFAULT_ISSUER}", [Delete(CLUSTER_ISSUER, alias)])

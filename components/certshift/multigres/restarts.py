@@ -5,8 +5,8 @@ from certshift.kube.kinds import DEPLOYMENT, POD
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
 from certshift.kube.writes import Delete, Patch, Write
 from certshift.multigres import kinds
-from certshift.multigres.calls import pod_probe
 from certshift.multigres.issuer import window_hold
+from certshift.multigres.rollout import pod_probe
 from certshift.multigres.view import View
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.workloads import is_ready, mounted_secrets, pods_of, started_at

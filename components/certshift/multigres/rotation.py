@@ -1,6 +1,6 @@
 """A Multigres cluster's part in a private CA's rotation. Its pods trust one root each, so trust cannot be widened."""
 
-from certshift.multigres import calls, issuer
+from certshift.multigres import issuer, rollout
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.planner import decide
 from certshift.multigres.view import View, has_internal_tls
@@ -29,5 +29,5 @@ def rotation_step(intent: MultigresIntent, authority: Authority, world: World) -
         return Wait(Reason.CERTIFICATE_PENDING, f"the certificates of {view} are not under the new signer yet")
     if authority.phase != "narrow" or authority.old_witness is None:
         return Loaded(decision.probed, certificates)
-    verdict = calls.verify(view, authority.old_witness)
+    verdict = rollout.verify(view, authority.old_witness)
     return verdict if isinstance(verdict, Wait) else Loaded(verdict.probed, certificates)

@@ -17,8 +17,7 @@ from certshift.pki.ca_objects import CA_LABEL, CaObjects
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.model import IssuerIntent
 from certshift.planning import Act, Done, Hold, Pending, Reason, Wait, World
-from certshift.planning.deletion import delete_first, made_for
-from certshift.planning.records import name_taken
+from certshift.planning.records import delete_first, made_for, name_taken
 from certshift.probes.cert_manager import CertManagerAnswers
 
 _CA_SECRET = SECRET.labelled(CA_LABEL)

@@ -1,15 +1,19 @@
 """The marks that certshift leaves on cluster objects: whose they are, and versioned records of progress."""
 
 import re
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self, cast
 
 from pydantic import ConfigDict, ValidationError
 
 from certshift.errors import ClusterError
-from certshift.kube.objects import Obj, annotations_of, describe, labels_of
+from certshift.kube.kinds import Kind
+from certshift.kube.objects import Obj, annotations_of, describe, is_deleting, labels_of
+from certshift.kube.writes import Delete
 from certshift.planning.reasons import Reason
-from certshift.planning.steps import Hold
+from certshift.planning.steps import Act, Hold
+from certshift.planning.world import World
 from certshift.values import Model, fit_name, short_hash
 
 STACK_LABEL = "certshift.io/stack"
@@ -63,7 +67,7 @@ class Record(Stored):
         if obj is None or text is None:
             return None
         try:
-            record = _parse(cls, text)
+            record = cast(Self, _parse(cls, text))
         except ValidationError:
             record = None
         if record is None or record.version > cls.model_fields["version"].default:
@@ -82,15 +86,23 @@ class Record(Stored):
         return {self.annotation: record.model_dump_json(exclude_none=True)}
 
 
-RecordT = TypeVar("RecordT", bound=Record)
-
-
-def _parse(type_: type[RecordT], text: str) -> RecordT:
-    record = _parse_cached(type_, text)
-    assert isinstance(record, type_)
-    return record
-
-
 @lru_cache(maxsize=8192)
-def _parse_cached(type_: type[Record], text: str) -> Record:
+def _parse(type_: type[Record], text: str) -> Record:
     return type_.model_validate_json(text)
+
+
+def made_for(label: str, value: str, kind: Kind, namespace: str, world: World) -> list[Obj]:
+    """This stack's objects that carry an entry's label, and are not being deleted already."""
+    return [
+        obj
+        for obj in world.cluster.list(kind, namespace if kind.namespaced else None)
+        if labels_of(obj).get(label) == value and is_ours(obj, world.stack) and not is_deleting(obj)
+    ]
+
+
+def delete_first(reason: str, kinds: Iterable[Kind], find: Callable[[Kind], list[Obj]], why: str = "") -> Act | None:
+    """One kind at a time, in this order: cert-manager makes a Secret again while its Certificate exists."""
+    for kind in kinds:
+        if found := find(kind):
+            return Act(reason, f"Deleting {', '.join(map(describe, found))}{why}", [Delete(kind, obj) for obj in found])
+    return None

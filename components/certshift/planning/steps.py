@@ -62,6 +62,17 @@ class Hold:
 
 
 @dataclass(frozen=True)
+class Fault(Hold):
+    """What is wrong at one field of a manifest."""
+
+    path: tuple[str, ...]
+
+    @property
+    def field(self) -> str:
+        return ".".join(self.path)
+
+
+@dataclass(frozen=True)
 class Done:
     """Nothing is left to do. The same cluster must give the same words, or every preview shows a change."""
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 from pydantic import TypeAdapter, ValidationError
 
 from certshift.kube.kinds import CRD, Kind
-from certshift.kube.objects import Obj, contains, controller_of, describe, is_deleting, merge_patch, without_nulls
+from certshift.kube.objects import Obj, controller_of, describe, dig, is_deleting, merge_patch, without_nulls
 from certshift.kube.schema import schema_of, unknown_fields
 from certshift.kube.writes import Create, Patch, manifest
-from certshift.planning.intent import Intent
+from certshift.planning.intent import READ, WRITE, Intent, Need
 from certshift.planning.reasons import Reason
 from certshift.planning.records import Record, name_taken, owned_labels
 from certshift.planning.steps import Act, Entry, Hold, Wait
@@ -39,6 +39,10 @@ class Target:
     def __str__(self) -> str:
         return f"{self.kind.name} {self.namespace}/{self.name}"
 
+    @property
+    def needs(self) -> list[Need]:
+        return [Need(CRD, READ), Need(self.kind, (*READ, "patch") if self.spec is None else WRITE, self.namespace)]
+
     def live(self, world: World) -> Obj | None:
         return world.cluster.get(self.kind, self.namespace, self.name)
 
@@ -66,7 +70,7 @@ class Target:
 
     def has(self, tls: Obj, world: World) -> bool:
         """Whether the object's spec has these TLS fields already."""
-        return _holds((self.live(world) or {}).get("spec"), tls)
+        return has_fields((self.live(world) or {}).get("spec"), tls)
 
     def spec_after(self, tls: Obj, world: World) -> Obj:
         """The object's spec once `write` is done."""
@@ -83,12 +87,12 @@ class Target:
             made = manifest(self.kind, self.namespace, self.name, metadata, spec=self.spec_after(tls, world))
             return Act("CreateCluster", f"create {self}", [Create(self.kind, made)])
         changes = self._spec_changes(live)
-        if not changes and _holds(live.get("spec"), tls):
+        if not changes and has_fields(live.get("spec"), tls):
             return None
         if world.waited(self.entry, reason) > _READ_BACK_SECONDS or world.waited(self.entry, Reason.WRITE_NOT_KEPT):
             cause = f"{describe(live)} does not read back with the TLS fields that were written"
             return Hold(Reason.WRITE_NOT_KEPT, cause, "find the webhook or the sync tool that resets them")
-        if _holds(live.get("spec"), tls):
+        if has_fields(live.get("spec"), tls):
             reason, message = Reason.UPDATE_CLUSTER, f"update the spec of {self}"
         patch = {"spec": overlay(changes, tls), "metadata": record if changes else {}}
         act, last = Act(reason, message, [Patch(self.kind, live, patch)]), world.last_decision(self.entry)
@@ -140,8 +144,10 @@ def overlay(base: Obj, more: Obj) -> Obj:
     return base | more | {key: overlay(base[key], more[key]) for key in nested}
 
 
-def _holds(live: Any, wanted: Any) -> bool:
+def has_fields(live: Any, wanted: Any) -> bool:
     """Like `contains`, but Go leaves out false and empty values."""
     if isinstance(wanted, dict):
-        return all(_holds(live.get(key) if isinstance(live, dict) else None, item) for key, item in wanted.items())
-    return contains(live, wanted) or (live is None and not wanted)
+        return all(has_fields(dig(live, key), item) for key, item in wanted.items())
+    if isinstance(wanted, list) and wanted:
+        return isinstance(live, list) and len(live) == len(wanted) and all(map(has_fields, live, wanted))
+    return bool((live or None) == (wanted or None))

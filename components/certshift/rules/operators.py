@@ -10,14 +10,14 @@ from certshift.etcd.rules import unreadable_ca
 from certshift.files.mistakes import KeyPath
 from certshift.kube.kinds import SECRET
 from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
+from certshift.planning import steps
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, text, texts
 from certshift.rules.rule import Fault, Options, matches, rule
 from certshift.rules.secrets import certificates_for
 from certshift.temporal import rules as temporal
-from certshift.temporal.kinds import TEMPORAL_CLUSTER
+from certshift.temporal.hierarchy import TEMPORAL_CLUSTER
 from certshift.valkey import rules as valkey
-from certshift.valkey.fields import LAYOUTS, NEWEST
-from certshift.valkey.kinds import VALKEY_CLUSTER, VALKEY_NODE
+from certshift.valkey.kinds import LAYOUTS, NEWEST, VALKEY_CLUSTER, VALKEY_NODE
 
 _VALKEY = (VALKEY_CLUSTER, VALKEY_NODE)
 _SERVER, _CLIENT = "server auth", "client auth"
@@ -143,8 +143,8 @@ def _known(block: Any, *keys: str) -> dict[str, Any]:
     return {key: get(block, key) for key in keys if get(block, key) is not UNKNOWN}
 
 
-def _temporal_faults(cluster: Manifest, faults: list[temporal.Fault]) -> Iterator[Fault]:
-    return (Fault(cluster, ("spec", "mTLS", *each.field.split(".")), each.cause, each.fix) for each in faults)
+def _temporal_faults(cluster: Manifest, faults: list[steps.Fault]) -> Iterator[Fault]:
+    return (Fault(cluster, ("spec", "mTLS", *each.path), each.cause, each.fix) for each in faults)
 
 
 @rule("valkey-old-field", *_VALKEY)
@@ -169,7 +169,7 @@ def valkey_operator_owned_key(manifest: Manifest, options: Options) -> Iterator[
     return _valkey(manifest, valkey.operator_owned_config(manifest.obj))
 
 
-def _valkey(manifest: Manifest, faults: list[valkey.Fault]) -> Iterator[Fault]:
+def _valkey(manifest: Manifest, faults: list[steps.Fault]) -> Iterator[Fault]:
     return (Fault(manifest, fault.path, f"it {fault.cause}", fault.fix) for fault in faults)
 
 
@@ -198,7 +198,6 @@ def etcd_ca_unreadable(manifest: Manifest, options: Options) -> Iterator[Fault]:
     if isinstance(obj.get("spec"), dict) and (is_ca := flag(obj, "spec", "isCA")) is not None:
         obj = obj | {"spec": obj["spec"] | {"isCA": is_ca}}
     for fault in unreadable_ca(obj):
-        path = tuple(fault.field.split(".", 1 if manifest.type[1] == SECRET.name else -1))
-        written = get(obj, *path)
+        written = get(obj, *fault.path)
         if written is not UNKNOWN and (written is not None or not manifest.partial):
-            yield Fault(manifest, path, fault.cause, fault.fix)
+            yield Fault(manifest, fault.path, fault.cause, fault.fix)

@@ -5,8 +5,7 @@ from certshift.kube.objects import Obj, describe, dig, is_deleting, name_of, nam
 from certshift.kube.writes import Create, Delete
 from certshift.planning import Act, Hold, Wait
 from certshift.planning.records import is_ours, owned_labels
-from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES
-from certshift.temporal.kinds import TEMPORAL_CLIENT
+from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES, TEMPORAL_CLIENT
 from certshift.temporal.view import View
 
 

@@ -1,10 +1,17 @@
-"""The certificates that temporal-operator gives a cluster: their names, subjects and signers."""
+"""temporal-operator's kinds, and the certificates that it gives a cluster: their names, subjects and signers."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from certshift.kube.kinds import DEPLOYMENT, POD, Kind
 from certshift.kube.objects import Obj, dig
 from certshift.temporal import rules
+
+TEMPORAL_CLUSTER = Kind("temporal.io/v1beta1", "TemporalCluster", "temporalclusters")
+TEMPORAL_CLIENT = Kind("temporal.io/v1beta1", "TemporalClusterClient", "temporalclusterclients")
+TEMPORAL_POD = POD.labelled("app.kubernetes.io/part-of=temporal")
+TEMPORAL_DEPLOYMENT = replace(DEPLOYMENT, by_name=True)
 
 BUILT_IN_CLIENTS = ("worker", "ui", "admintools")
 CORE_CERTIFICATES = (
@@ -67,10 +74,11 @@ class Hierarchy:
     @property
     def members(self) -> list[Member]:
         """Those that pods mount or depend on, parents first."""
-        if not self.features:
-            return []
-        clients = [self.client(name) for name in BUILT_IN_CLIENTS if self.has("frontend") and self._runs(name)]
-        return [self.root, *map(self.intermediate, self.features), *map(self.server, self.features), *clients]
+        clients = [name for name in BUILT_IN_CLIENTS if self.has("frontend") and self._runs(name)]
+        return self.members_for(self.features, clients) if self.features else []
+
+    def members_for(self, features: Sequence[str], clients: Sequence[str]) -> list[Member]:
+        return [self.root, *map(self.intermediate, features), *map(self.server, features), *map(self.client, clients)]
 
     @property
     def root(self) -> Member:

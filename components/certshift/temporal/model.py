@@ -10,8 +10,7 @@ from certshift.kube.writes import manifest
 from certshift.planning.targets import Target, TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.temporal import rules
-from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES
-from certshift.temporal.kinds import TEMPORAL_CLIENT, TEMPORAL_CLUSTER
+from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES, TEMPORAL_CLIENT, TEMPORAL_CLUSTER
 from certshift.values import DnsLabel, Duration, Hostname, Model
 
 _LONGEST_CLIENT_NAME = 64 - len(" client certificate")

@@ -1,11 +1,16 @@
-"""Decisions for the `temporal` section."""
+"""Decisions for the `temporal` section. mTLS outlasts its entry: only `internode: false` turns it off."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from certshift.kube.objects import condition, dig
+from certshift.certs.kinds import CERTIFICATE
+from certshift.kube.kinds import SECRET
+from certshift.kube.objects import condition, dig, is_deleting
+from certshift.kube.writes import Delete
 from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
+from certshift.planning.records import delete_first, is_ours
 from certshift.temporal import clients, rollout, rotation, rules, seeding
+from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, TEMPORAL_CLUSTER
 from certshift.temporal.model import TemporalIntent
 from certshift.temporal.view import View
 
@@ -21,12 +26,13 @@ def decide(view: View) -> Decision:
     entry = view.intent.entry
     if hold := _refusal(view):
         return Decision(entry, hold)
+    switching = f"Writing spec.mTLS of {view}" + (f", to {change}" if (change := _change(view)) else "")
     step = (
         rotation.begin(view)
         or _unwell_before_switch(view)
         or seeding.seed(view)
         or seeding.remove_staging(view)
-        or view.intent.target.write(view.tls, Reason.SWITCHING, _switch_message(view), view.world)
+        or view.intent.target.write(view.tls, Reason.SWITCHING, switching, view.world)
         or _tend_clients(view)
         or (rotation.reissue_and_restart(view) if view.wanted.features else None)
         or rollout.rollout_pending(view)
@@ -36,15 +42,10 @@ def decide(view: View) -> Decision:
         return Decision(entry, Done("MtlsOff", f"{view} runs without mTLS, as the stack file says; by status alone."))
     verdict = step or rollout.verify(view)
     if isinstance(verdict, Act | Wait | Hold):
-        record = rotation.read_record(view)
-        begun = record.changes_root and not isinstance(verdict, Hold)
+        begun = view.record.changes_root and not isinstance(verdict, Hold)
         return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view), finishing=begun)
-    seen = (
-        "The servers answered, and refused a caller with no certificate."
-        if verdict.probed
-        else f"Checked by status alone: {verdict.why_not.rstrip('.')}."
-    )
-    done = Done("MtlsOn", f"{view} has {' and '.join(view.wanted.features)} mTLS. {seen}")
+    seen = "The servers answered, and refused a caller with no certificate."
+    done = view.mtls_on(" and ".join(view.wanted.features), verdict, seen)
     return Decision(entry, done, verdict.probed, _details(view), _warnings(view))
 
 
@@ -61,12 +62,8 @@ def _refusal(view: View) -> Hold | None:
     for fault in (*unreadable, *rules.mtls_faults(view.wanted.mtls)):
         return Hold(fault.reason, f"With what {view} already has in spec.mTLS: {fault.cause}", fault.fix)
     if view.live and view.present.features != view.wanted.features and not view.intent.spec.allow_disruption:
-        return Hold(
-            Reason.DISRUPTION_NOT_ALLOWED,
-            f"This would {_change(view)} on the running {view}. It has no mixed mode, so calls fail while old and new "
-            "pods disagree" + (", and until each caller has switched too" if _frontend_changes(view) else ""),
-            f"set allowDisruption: true on {view.intent.entry}",
-        )
+        callers = ", and until each caller has switched too" if _frontend_changes(view) else ""
+        return view.switch_hold(_change(view), f"calls fail while old and new pods disagree{callers}")
     return clients.client_clash(view)
 
 
@@ -91,10 +88,6 @@ def _change(view: View) -> str:
     before, after = view.present.features, view.wanted.features
     on, off = [each for each in after if each not in before], [each for each in before if each not in after]
     return " and ".join(f"turn {way} {' and '.join(each)} mTLS" for way, each in (("on", on), ("off", off)) if each)
-
-
-def _switch_message(view: View) -> str:
-    return f"Writing spec.mTLS of {view}" + (f", to {change}" if (change := _change(view)) else "")
 
 
 def _root_renewal(view: View) -> datetime | None:
@@ -127,7 +120,7 @@ def _details(view: View) -> dict[str, object]:
 
 
 def _preview(step: Pending, view: View) -> str:
-    steps, record = [], rotation.read_record(view)
+    steps, record = [], view.record
     if new := seeding.unseeded(view):
         steps.append(f"issue and verify {len(new)} Secrets under the operator's names, so that no pod waits for one")
     if view.live is None:
@@ -144,3 +137,33 @@ def _preview(step: Pending, view: View) -> str:
     steps.append("wait for every Deployment" + (", and call the servers over mTLS" if view.wanted.features else ""))
     text = "; then ".join(steps)
     return f"{text[0].upper()}{text[1:]}."
+
+
+def remove(world: World) -> Iterator[Decision]:
+    for intent in world.dropped(TemporalIntent):
+        view = View(intent, world)
+        yield Decision(intent.entry, _next_deletion(view) or view.removed)
+
+
+def _next_deletion(view: View) -> Pending | None:
+    world, live = view.world, view.live
+    made = live is not None and is_ours(live, world.stack) and not is_deleting(live)
+    hold = world.deletion_hold(view.intent.entry, f"{view} and its CA")
+    if made and hold:
+        return hold
+    if step := clients.delete_clients(clients.own_clients(view), view) or seeding.remove_staging(view):
+        return step
+    if live and made:
+        return Act("DeletingCluster", f"Deleting {view}", [Delete(TEMPORAL_CLUSTER, live)])
+    return None if hold else _delete_unused_secrets(view)
+
+
+def _delete_unused_secrets(view: View) -> Pending | None:
+    hierarchy, features = view.present, ("internode", "frontend")
+    idle = (member for member in hierarchy.members_for(features, BUILT_IN_CLIENTS) if member not in hierarchy.members)
+    unused = [member for member in idle if (secret := view.secret(member.secret)) and is_ours(secret, view.world.stack)]
+    found = {
+        CERTIFICATE: [view.certificate(member.certificate) for member in unused],
+        SECRET: [view.secret(member.secret) for member in unused],
+    }
+    return delete_first("DeletingSecrets", found, lambda kind: list(filter(None, found[kind])), ", which nothing uses")

@@ -7,9 +7,8 @@ from certshift.planning.workloads import is_ready, mounted_secrets, not_rolled
 from certshift.probes.grpc_call import HEALTH_CHECK, GrpcProbe
 from certshift.probes.reach import Endpoint
 from certshift.probes.verdict import Verdict, all_of, expect_answer, expect_refusal
-from certshift.temporal.kinds import TEMPORAL_DEPLOYMENT, TEMPORAL_POD
-from certshift.temporal.record import RESTART_ANNOTATION
-from certshift.temporal.view import View
+from certshift.temporal.hierarchy import TEMPORAL_DEPLOYMENT, TEMPORAL_POD
+from certshift.temporal.view import RESTART_ANNOTATION, View
 
 SYSTEM_INFO = "/temporal.api.workflowservice.v1.WorkflowService/GetSystemInfo"
 _SERVERS = ("frontend", "history", "matching", "worker", "internal-frontend")

@@ -6,22 +6,15 @@ change of root breaks calls until the restart ends, and is held until the stack 
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material, chain_fault, fingerprint
-from certshift.kube.kinds import SECRET
 from certshift.kube.objects import annotations_of, dig, name_of
-from certshift.kube.writes import Patch, annotate
+from certshift.kube.writes import Patch
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.steps import together
 from certshift.temporal import rules
-from certshift.temporal.hierarchy import Member
-from certshift.temporal.kinds import TEMPORAL_CLUSTER
-from certshift.temporal.record import RESTART_ANNOTATION, CaRecord
-from certshift.temporal.view import View
+from certshift.temporal.hierarchy import TEMPORAL_CLUSTER, Member
+from certshift.temporal.view import RESTART_ANNOTATION, CaRecord, View
 from certshift.values import parse_duration
-
-
-def read_record(view: View) -> CaRecord:
-    return CaRecord.read(view.secret(view.wanted.root.secret)) or CaRecord()
 
 
 def begin(view: View) -> Pending | None:
@@ -29,7 +22,7 @@ def begin(view: View) -> Pending | None:
     root = view.material(view.present.root) if view.present.features and view.wanted.features else None
     if root is None:
         return None
-    spec, record = view.intent.spec, read_record(view)
+    spec, record = view.intent.spec, view.record
     if spec.generation < record.generation or spec.intermediate_generation < record.intermediate_generation:
         return Hold(
             "GenerationLowered",
@@ -61,13 +54,13 @@ def begin(view: View) -> Pending | None:
     if wanted == record:
         return None
     if wanted.changes_root:
-        return _write(wanted, Reason.ROOT_CHANGE_BEGUN, f"Beginning to move {view} to a new root", view)
-    return _write(wanted, Reason.ROTATION_BEGUN, "Beginning to replace certificates under the same root", view)
+        return view.note(wanted, Reason.ROOT_CHANGE_BEGUN, f"Beginning to move {view} to a new root")
+    return view.note(wanted, Reason.ROTATION_BEGUN, "Beginning to replace certificates under the same root")
 
 
 def reissue_and_restart(view: View) -> Pending | None:
     """Also the plain wait for the operator's Certificates, when there is nothing to replace."""
-    record, everyone = read_record(view), members(view)
+    record, everyone = view.record, members(view)
     for tiers in ((rules.ROOT,), (rules.INTERMEDIATES,), (rules.INTERNODE, rules.FRONTEND, rules.CLIENTS)):
         if step := together(_renew(member, record, view) for member in everyone if member.tier in tiers):
             return step
@@ -77,7 +70,7 @@ def reissue_and_restart(view: View) -> Pending | None:
         changes = {"metadata": {"annotations": {RESTART_ANNOTATION: record.restart_token}}}
         return Act("Restarting", f"Restarting the pods of {view}", [Patch(TEMPORAL_CLUSTER, view.live, changes)])
     closed = record.model_copy(update={"retired": (), "changes_root": False})
-    return _write(closed, "Reissued", "Every certificate is replaced", view)
+    return view.note(closed, "Reissued", "Every certificate is replaced")
 
 
 def members(view: View) -> list[Member]:
@@ -151,9 +144,3 @@ def _is_current(spec: dict[str, object], member: Member) -> bool:
     names = spec.get("dnsNames")
     same_names = isinstance(names, list) and set(member.dns_names) <= set(names)
     return same_names and ("duration" not in spec or parse_duration(str(spec["duration"])) == member.life)
-
-
-def _write(record: CaRecord, reason: str, message: str, view: View) -> Act:
-    secret = view.secret(view.present.root.secret)
-    assert secret is not None
-    return Act(reason, message, [annotate(SECRET, secret, record.annotations(secret))])

@@ -1,16 +1,17 @@
 """What a TemporalCluster's `spec.mTLS` must satisfy. The operator admits all of these faults.
 
-The component, the policy pack and `certshift check` all judge with these functions.
+The component, the policy pack and `certshift check` all judge with these functions. A fault's path is
+below `spec.mTLS`.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeGuard
 
 from certshift.kube.objects import dig
 from certshift.pki.lifetimes import SHORTEST_DURATION, SHORTEST_RENEW_BEFORE
 from certshift.planning import Reason
+from certshift.planning.steps import Fault
 from certshift.values import format_duration, parse_duration
 
 ROOT = "rootCACertificate"
@@ -26,22 +27,10 @@ DEFAULT_DURATIONS = {
     CLIENTS: timedelta(hours=8766),
 }
 DEFAULT_REFRESH_INTERVAL = timedelta(hours=1)
+_DURATIONS = "certificatesDuration"
 _FEATURE_OF_LEAF = {INTERNODE: "internode", FRONTEND: "frontend", CLIENTS: "frontend"}
 
 Mtls = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Fault:
-    reason: str
-    field: str
-    """The path below `spec.mTLS`."""
-    cause: str
-    fix: str
-
-    @property
-    def message(self) -> str:
-        return f"{self.cause}. Fix: {self.fix}."
 
 
 def mtls_faults(mtls: Mtls | None) -> list[Fault]:
@@ -53,7 +42,7 @@ def frontend_faults(mtls: Mtls | None) -> list[Fault]:
     if not uses_cert_manager(mtls) or not is_enabled(mtls, "frontend") or is_enabled(mtls, "internode"):
         return []
     cause = "Frontend mTLS is on without internode mTLS, so the servers' config names a CA file that is not mounted"
-    return [Fault("FrontendNeedsInternode", "internode.enabled", cause, "turn internode mTLS on too")]
+    return [Fault("FrontendNeedsInternode", cause, "turn internode mTLS on too", ("internode", "enabled"))]
 
 
 def duration_faults(mtls: Mtls | None) -> list[Fault]:
@@ -82,7 +71,7 @@ def overlap_faults(mtls: Mtls | None) -> list[Fault]:
                 f"{parent} is renewed {_short(left)} before it expires, but {child} stays in use for {_short(used)}, "
                 "so it can still be served with an expired CA certificate"
             )
-            faults.append(Fault("RenewalOverlap", "renewBefore", cause, _overlap_fix(mtls, parent, child)))
+            faults.append(Fault("RenewalOverlap", cause, _overlap_fix(mtls, parent, child), ("renewBefore",)))
     return faults
 
 
@@ -90,13 +79,14 @@ def refresh_warnings(mtls: Mtls | None) -> list[Fault]:
     """Advice only: the block is valid, but the servers may read a renewed certificate too late."""
     if not uses_cert_manager(mtls) or duration_faults(mtls):
         return []
-    interval, lead = _read(mtls, "refreshInterval") or DEFAULT_REFRESH_INTERVAL, shortest_lead_time(mtls)
+    interval = _read(mtls, "refreshInterval") or DEFAULT_REFRESH_INTERVAL
+    lead = lead_time(mtls, min(lifetimes(mtls).values()))
     if interval < lead:
         return []
     cause = (
         f"Servers re-read certificates every {_short(interval)}, but one is renewed {_short(lead)} before it expires"
     )
-    return [Fault("RefreshTooSlow", "refreshInterval", cause, f"set refreshInterval well below {_short(lead)}")]
+    return [Fault("RefreshTooSlow", cause, f"set refreshInterval well below {_short(lead)}", ("refreshInterval",))]
 
 
 def uses_cert_manager(mtls: Mtls | None) -> TypeGuard[Mtls]:
@@ -112,7 +102,7 @@ def lifetimes(mtls: Mtls) -> dict[str, timedelta]:
     """The duration of each tier that is in use or written down. Raises ValueError if one cannot be read."""
     found = {}
     for tier, default in DEFAULT_DURATIONS.items():
-        written = _read(mtls, "certificatesDuration", tier)
+        written = _read(mtls, _DURATIONS, tier)
         if written is not None or tier not in _FEATURE_OF_LEAF or is_enabled(mtls, _FEATURE_OF_LEAF[tier]):
             found[tier] = default if written is None else written
     return found
@@ -123,17 +113,13 @@ def lead_time(mtls: Mtls, life: timedelta) -> timedelta:
     return _read(mtls, "renewBefore") or life / 3
 
 
-def shortest_lead_time(mtls: Mtls) -> timedelta:
-    return lead_time(mtls, min(lifetimes(mtls).values()))
-
-
 def _unreadable(mtls: Mtls) -> Iterator[Fault]:
-    paths = [("certificatesDuration", tier) for tier in DEFAULT_DURATIONS] + [("renewBefore",), ("refreshInterval",)]
+    paths = [(_DURATIONS, tier) for tier in DEFAULT_DURATIONS] + [("renewBefore",), ("refreshInterval",)]
     for path in paths:
         try:
             _read(mtls, *path)
         except ValueError as error:
-            yield Fault(Reason.DURATION_INVALID, ".".join(path), f"{path[-1]}: {error}", "write it like 2160h or 1h30m")
+            yield Fault(Reason.DURATION_INVALID, f"{path[-1]}: {error}", "write it like 2160h or 1h30m", path)
 
 
 def _out_of_range(mtls: Mtls) -> Iterator[Fault]:
@@ -141,21 +127,21 @@ def _out_of_range(mtls: Mtls) -> Iterator[Fault]:
     for tier, life in lives.items():
         if life < SHORTEST_DURATION:
             cause = f"{tier} is {_short(life)}, and cert-manager issues nothing shorter than 1h"
-            yield Fault(Reason.DURATION_TOO_SHORT, f"certificatesDuration.{tier}", cause, "make it at least 1h")
+            yield Fault(Reason.DURATION_TOO_SHORT, cause, "make it at least 1h", (_DURATIONS, tier))
     for parent, child in _generations(lives):
         if lives[child] >= lives[parent]:
             cause = f"{child} ({_short(lives[child])}) outlives {parent} ({_short(lives[parent])}), which signs it"
-            yield Fault("ChildOutlivesParent", f"certificatesDuration.{child}", cause, f"make it shorter than {parent}")
+            yield Fault("ChildOutlivesParent", cause, f"make it shorter than {parent}", (_DURATIONS, child))
     renew_before, shortest = _read(mtls, "renewBefore"), min(lives, key=lives.__getitem__)
     if renew_before is not None and renew_before < SHORTEST_RENEW_BEFORE:
         cause = f"renewBefore is {_short(renew_before)}, and the operator takes nothing shorter than 5m"
-        yield Fault("RenewBeforeTooShort", "renewBefore", cause, "raise it, or leave it out")
+        yield Fault("RenewBeforeTooShort", cause, "raise it, or leave it out", ("renewBefore",))
     elif renew_before is not None and renew_before >= lives[shortest]:
         cause = (
             f"renewBefore ({_short(renew_before)}) applies to every tier and is not below {shortest} "
             f"({_short(lives[shortest])}), so cert-manager refuses that Certificate after the pods have changed"
         )
-        yield Fault("RenewBeforeTooLong", "renewBefore", cause, "lower it, or leave it out")
+        yield Fault("RenewBeforeTooLong", cause, "lower it, or leave it out", ("renewBefore",))
 
 
 def _generations(lives: Mapping[str, timedelta]) -> list[tuple[str, str]]:

@@ -10,16 +10,14 @@ from certshift.certs.kinds import CERTIFICATE, ISSUER
 from certshift.certs.material import chain_fault, common_names, key_type, read_material, signed_by
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
-from certshift.kube.writes import Create, Delete, annotate, ensure, manifest
+from certshift.kube.writes import Create, Delete, ensure, manifest
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Reason, Wait
-from certshift.planning.deletion import delete_first, made_for
-from certshift.planning.records import is_ours, name_taken, owned_labels
+from certshift.planning.records import delete_first, is_ours, made_for, name_taken, owned_labels
 from certshift.planning.steps import together
 from certshift.temporal import rules
 from certshift.temporal.hierarchy import Member
-from certshift.temporal.record import CaRecord
-from certshift.temporal.view import View
+from certshift.temporal.view import CaRecord, View
 from certshift.values import format_duration
 
 STAGING_LABEL = "certshift.io/temporal-staging"
@@ -39,7 +37,7 @@ def unseeded(view: View) -> list[Member]:
 
 def seed(view: View) -> Pending | None:
     new = unseeded(view)
-    if hold := next(filter(None, (_obstacle(member, view) for member in new)), None):
+    if hold := next(filter(None, (_precondition(member, view) for member in new)), None):
         return hold
     lacking: list[Member] = []
     for member in new:
@@ -85,7 +83,7 @@ def remove_staging(view: View) -> Act | None:
     )
 
 
-def _obstacle(member: Member, view: View) -> Hold | None:
+def _precondition(member: Member, view: View) -> Hold | None:
     world, staged = view.world, _staged(member.certificate)
     for rival in world.cluster.list(CERTIFICATE, view.namespace):
         if dig(rival, "spec", "secretName") == member.secret and name_of(rival) != member.certificate:
@@ -147,10 +145,9 @@ def _note_generation(view: View) -> Act | None:
     """A root that nothing uses yet is of whichever generation the entry names."""
     spec, secret = view.intent.spec, view.secret(view.wanted.root.secret)
     record = CaRecord(generation=spec.generation, intermediate_generation=spec.intermediate_generation)
-    if secret is None or (CaRecord.read(secret) or CaRecord()) == record:
+    if secret is None or view.record == record:
         return None
-    write = annotate(SECRET, secret, record.annotations(secret))
-    return Act("SeedingSecrets", f"Noting the generation on {describe(secret)}", [write])
+    return view.note(record, "SeedingSecrets", f"Noting the generation on {describe(secret)}")
 
 
 def _staging_certificate(member: Member, view: View) -> Obj:

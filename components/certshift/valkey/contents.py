@@ -17,7 +17,37 @@ from certshift.certs.material import (
 )
 from certshift.kube.objects import Obj, describe, encode_data, name_of, namespace_of
 from certshift.planning import Hold
-from certshift.valkey.record import Loadout
+from certshift.planning.records import Record, Stored
+
+
+class Loadout(Stored):
+    """The public half of what servers load at start-up, as PEM."""
+
+    chains: tuple[str, ...]
+    """The server's first."""
+    roots: str
+
+    @classmethod
+    def of(cls, chains: Iterable[Iterable[x509.Certificate]], roots: Iterable[x509.Certificate]) -> "Loadout":
+        return cls(chains=tuple(to_pem(chain).decode() for chain in chains), roots=to_pem(roots).decode())
+
+
+class TlsRecord(Record):
+    """An annotation outlives a change of CRD, and the TLS field does not."""
+
+    annotation = "certshift.io/valkey-tls"
+    stack: str
+    generation: int
+    """Of the fields in which `secrets` were last seen."""
+    secrets: dict[str, str]
+    """By slot. Empty once TLS was turned off on purpose."""
+    owns_reload: bool = False
+    """Whether the reload key in `spec.config` is certshift's."""
+    loaded: Loadout | None = None
+    """Kept for servers that do not reload, since their Secret forgets what they started with."""
+    written_at: datetime | None = None
+    """When certshift last changed the spec."""
+
 
 Certificates = tuple[x509.Certificate, ...]
 _USAGES = {"server auth": ExtendedKeyUsageOID.SERVER_AUTH, "client auth": ExtendedKeyUsageOID.CLIENT_AUTH}

@@ -1,7 +1,7 @@
 """What real connections to the pods show."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from certshift.certs.material import dns_names, fingerprint, to_pem
 from certshift.kube.kinds import SECRET
@@ -11,10 +11,10 @@ from certshift.planning import Hold, Reason, Wait
 from certshift.probes.reach import Endpoint
 from certshift.probes.tls import CLIENT_REFUSED, TlsResult
 from certshift.probes.valkey import ValkeyProbe
-from certshift.probes.verdict import is_out_of_reach
+from certshift.probes.verdict import Verdict, all_of, is_out_of_reach
 from certshift.valkey.contents import Slots, peer_of, trust_of
 from certshift.valkey.kinds import PORT
-from certshift.valkey.observed import Observed
+from certshift.valkey.view import ValkeyView
 
 
 @dataclass(frozen=True)
@@ -24,23 +24,25 @@ class Answers:
     results: Sequence[tuple[ValkeyProbe, TlsResult]]
     why_not: str = ""
     """Why some server was not reached."""
+    wait: Wait | None = None
+    """Set while some server has yet to answer as it must."""
 
-    def wait_unless(self, good: Callable[[TlsResult], bool], reason: str, words: str) -> Wait | None:
+    def expect(self, good: Callable[[TlsResult], bool], reason: str, words: str) -> "Answers":
         behind = [(probe, result) for probe, result in self.results if not good(result)]
-        if not behind:
-            return None
+        if self.wait or not behind:
+            return self
         probe, result = behind[0]
         message = f"{probe.endpoint} {words}" + (f": {result.detail}" if result.detail else "")
-        return Wait(reason, message, [probe for probe, _ in behind])
+        return replace(self, wait=Wait(reason, message, [probe for probe, _ in behind]))
 
 
-def probes_each_pod(seen: Observed) -> bool:
+def probes_each_pod(seen: ValkeyView) -> bool:
     return not (seen.intent.spec.probe.status_only or seen.intent.spec.probe.address)
 
 
-def handshakes(seen: Observed, slots: Slots, client: tuple[str, str] | None = None, epoch: str = "") -> Answers | Wait:
+def handshakes(seen: ValkeyView, slots: Slots, client: tuple[str, str] | None = None, epoch: str = "") -> Answers:
     """Connect to each ready pod as a node with these Secrets would, or with another client certificate."""
-    settings, namespace = seen.intent.spec.probe, seen.intent.namespace
+    settings, namespace = seen.intent.spec.probe, seen.namespace
     if settings.status_only:
         return Answers((), "probe.statusOnly is set")
     places = [(Endpoint(settings, namespace, PORT, name_of(pod)), pod["metadata"]["uid"]) for pod in seen.ready_pods]
@@ -58,7 +60,7 @@ def handshakes(seen: Observed, slots: Slots, client: tuple[str, str] | None = No
     return _gather(seen, probes)
 
 
-def _gather(seen: Observed, probes: Sequence[ValkeyProbe]) -> Answers | Wait:
+def _gather(seen: ValkeyView, probes: Sequence[ValkeyProbe]) -> Answers:
     results, waiting, why_not = [], [], ""
     for probe in probes:
         history = seen.world.results(probe)
@@ -72,52 +74,43 @@ def _gather(seen: Observed, probes: Sequence[ValkeyProbe]) -> Answers | Wait:
         return Answers(results, why_not)
     history = seen.world.results(waiting[0])
     cause = f": {history[-1].detail}" if history else ""
-    return Wait(Reason.PROBING, f"connecting to {waiting[0].endpoint}{cause}", waiting)
+    return Answers((), wait=Wait(Reason.PROBING, f"connecting to {waiting[0].endpoint}{cause}", waiting))
 
 
-def serving(seen: Observed, slots: Slots) -> Answers | Wait:
+def serving(seen: ValkeyView, slots: Slots) -> Answers:
     """Wait until every server that can be reached presents the Secret's certificate, and answers."""
     answers, leaf = handshakes(seen, slots), slots["server"].chain[0]
-    if isinstance(answers, Wait):
-        return answers
-    return (
-        answers.wait_unless(lambda result: result.served[0] == leaf, "ReloadPending", "serves an earlier certificate")
-        or answers.wait_unless(lambda result: result.answered, "ProbeRefused", "does not answer over TLS")
-        or answers
-    )
+    answers = answers.expect(lambda result: result.served[0] == leaf, "ReloadPending", "serves an earlier certificate")
+    return answers.expect(lambda result: result.answered, "ProbeRefused", "does not answer over TLS")
 
 
-def accepted(seen: Observed, slots: Slots, client: tuple[str, str] | None = None, epoch: str = "") -> Answers | Wait:
-    answers = handshakes(seen, slots, client, epoch)
-    if isinstance(answers, Wait):
-        return answers
-    return answers.wait_unless(lambda result: result.answered, "TrustPending", "has not loaded both roots") or answers
+def accepted(answers: Answers) -> Answers:
+    return answers.expect(lambda result: result.answered, "TrustPending", "has not loaded both roots")
 
 
-def trust_loaded(seen: Observed, slots: Slots, authority: Authority) -> Answers | Wait:
+def _turned_away(answers: Answers) -> Answers:
+    return answers.expect(lambda result: result.reason in CLIENT_REFUSED, "TrustPending", "trusts the old root")
+
+
+def trust_loaded(seen: ValkeyView, slots: Slots, authority: Authority) -> Verdict | Wait:
     """During a change of root, wait until every server lets in just the clients that the phase says."""
-    found = []
-    for witness, welcome in ((authority.new_witness, True), (authority.old_witness, authority.phase != "narrow")):
-        if witness is None or seen.world.cluster.get(SECRET, *witness) is None:
-            continue
-        found.append((accepted if welcome else _turned_away)(seen, slots, (witness[0], witness[1]), authority.epoch))
+    old = _turned_away if authority.phase == "narrow" else accepted
     # Both witnesses are tried at once, since a preview runs only a few rounds of probes.
-    if waits := [each for each in found if isinstance(each, Wait)]:
-        return Wait(waits[0].reason, waits[0].message, [probe for wait in waits for probe in wait.probes])
-    return Answers((), next((each.why_not for each in found if isinstance(each, Answers) and each.why_not), ""))
+    found = [
+        judge(handshakes(seen, slots, witness, authority.epoch))
+        for witness, judge in ((authority.new_witness, accepted), (authority.old_witness, old))
+        if witness and seen.world.cluster.get(SECRET, *witness)
+    ]
+    return all_of(each.wait or Verdict(not each.why_not, each.why_not) for each in found) if found else Verdict(True)
 
 
-def probe_needed(seen: Observed, why_not: str) -> Hold:
+def all_reached(seen: ValkeyView, answers: Answers) -> Wait | Hold | None:
+    return answers.wait or (probe_needed(seen, answers.why_not) if answers.why_not else None)
+
+
+def probe_needed(seen: ValkeyView, why_not: str) -> Hold:
     return Hold(
         "ProbeNeeded",
         f"Only a connection can show which roots the pods of {seen} have reloaded, and none gets through: {why_not}",
         "let the probe reach the pods, or set `probe: {statusOnly: true}` to rotate by restarting them",
     )
-
-
-def _turned_away(seen: Observed, slots: Slots, client: tuple[str, str], epoch: str) -> Answers | Wait:
-    answers = handshakes(seen, slots, client, epoch)
-    if isinstance(answers, Wait):
-        return answers
-    refused = answers.wait_unless(lambda result: result.reason in CLIENT_REFUSED, "TrustPending", "trusts the old root")
-    return refused or answers

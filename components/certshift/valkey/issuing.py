@@ -1,6 +1,5 @@
 """From each slot's source to the contents that it must have now."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from certshift.certs.kinds import CERTIFICATE
@@ -14,10 +13,10 @@ from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.records import STACK_LABEL, name_taken
 from certshift.valkey.contents import Contents, leads_to, read_contents
-from certshift.valkey.evidence import handshakes, probe_needed, probes_each_pod
+from certshift.valkey.evidence import all_reached, handshakes, probes_each_pod
 from certshift.valkey.kinds import MADE_FOR_LABEL
-from certshift.valkey.observed import Observed
 from certshift.valkey.reloading import reloads_now
+from certshift.valkey.view import ValkeyView
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,11 @@ def overlapping(authority: Authority | None) -> bool:
     return authority is not None and authority.root_changes and authority.phase in ("widen", "move")
 
 
-def feed_for(seen: Observed, slot: str) -> Feed | Pending:
+def feed_for(seen: ValkeyView, slot: str) -> Feed | Pending:
     source = seen.intent.sources[slot]
     if source.secret_name is None:
         return _issue(seen, slot)
-    namespace = source.namespace or seen.intent.namespace
+    namespace = source.namespace or seen.namespace
     secret = seen.world.cluster.get(SECRET, namespace, source.secret_name)
     if secret is None:
         cause = f"Secret {namespace}/{source.secret_name}, named by certificates.{slot}, does not exist"
@@ -45,13 +44,13 @@ def feed_for(seen: Observed, slot: str) -> Feed | Pending:
     return contents if isinstance(contents, Hold) else Feed(contents)
 
 
-def _issue(seen: Observed, slot: str) -> Feed | Pending:
+def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
     intent, world, issuer = seen.intent, seen.world, seen.intent.issuers[slot]
     authority = read_authority(issuer, world)
     name = _certificate_name(seen, slot, authority)
     if isinstance(name, Wait):
         return name
-    live = world.cluster.get(CERTIFICATE, intent.namespace, name)
+    live = seen.certificate(name)
     # cert-manager writes one root into ca.crt, so while two are needed it issues into a Secret that nothing mounts.
     in_place = overlapping(authority) and _rotates_in_place(seen, name)
     staged = in_place or (overlapping(authority) and dig(live, "spec", "secretName") == f"{name}-next")
@@ -60,7 +59,7 @@ def _issue(seen: Observed, slot: str) -> Feed | Pending:
     wanted["spec"]["secretName"] = secret_name
     if slot == "operator" and seen.live:
         wanted["metadata"]["ownerReferences"] = [owner_reference(seen.live)]
-    secret = world.cluster.get(SECRET, intent.namespace, secret_name)
+    secret = seen.secret(secret_name)
     if writes := ensure(CERTIFICATE, live, wanted):
         return (
             _taken(seen, live)
@@ -84,7 +83,7 @@ def _issue(seen: Observed, slot: str) -> Feed | Pending:
     return Feed(contents, name, name if in_place else None)
 
 
-def _follow(seen: Observed, certificate: Obj, secret: Obj, authority: Authority) -> Pending | None:
+def _follow(seen: ValkeyView, certificate: Obj, secret: Obj, authority: Authority) -> Pending | None:
     if overlapping(authority) and certificate["spec"]["secretName"] in seen.in_use:
         return None  # A reissue would swap the root under the nodes. They move to a copy first.
     if step := follow_signer(certificate, authority, seen.intent.entry, seen.world):
@@ -94,53 +93,46 @@ def _follow(seen: Observed, certificate: Obj, secret: Obj, authority: Authority)
     return None
 
 
-def _rotates_in_place(seen: Observed, name: str) -> bool:
+def _rotates_in_place(seen: ValkeyView, name: str) -> bool:
     alone = seen.names == {"server": name} and len(seen.intent.sources) == 1
     return alone and reloads_now(seen) and probes_each_pod(seen)
 
 
-def _unreachable(seen: Observed, name: str) -> Wait | Hold | None:
+def _unreachable(seen: ValkeyView, name: str) -> Wait | Hold | None:
     """Asked before cert-manager lets go of the mounted Secret, so that this hold stops no renewal."""
-    secret = seen.world.cluster.get(SECRET, seen.intent.namespace, name)
+    secret = seen.secret(name)
     contents = secret and _read(seen, "server", secret)
     if not isinstance(contents, Contents) or seen.unsettled:
         return None
-    answers = handshakes(seen, {"server": contents})
-    if isinstance(answers, Wait):
-        return answers
-    return probe_needed(seen, answers.why_not) if answers.why_not else None
+    return all_reached(seen, handshakes(seen, {"server": contents}))
 
 
-def _certificate_name(seen: Observed, slot: str, authority: Authority | None) -> str | Wait:
+def _certificate_name(seen: ValkeyView, slot: str, authority: Authority | None) -> str | Wait:
     """One of two names, so that what another CA issues can be judged before any node loads it."""
-    cluster, namespace, issuer = seen.world.cluster, seen.intent.namespace, seen.intent.issuers[slot]
+    namespace, issuer = seen.namespace, seen.intent.issuers[slot]
     first = seen.intent.certificate_name(slot)
     roots = authority.roots if authority else signers_of(issuer, namespace, seen.world)
 
     def is_current(name: str) -> bool:
-        chain = stored_certificates(cluster.get(SECRET, namespace, name), "tls.crt")
-        reference = dig(cluster.get(CERTIFICATE, namespace, name), "spec", "issuerRef")
+        chain = stored_certificates(seen.secret(name), "tls.crt")
+        reference = dig(seen.certificate(name), "spec", "issuerRef")
         same_root = leads_to(chain, roots) if roots and chain else True
         # Without a Certificate only the root can show that the Secret is this issuer's.
         return same_root and (contains(reference, issuer.as_reference()) if reference else bool(roots and chain))
 
     names = sorted((first, f"{first}-b"), key=lambda name: (name not in seen.names.values(), name not in seen.in_use))
-    found = _first(name for name in names if is_current(name)) or _first(n for n in names if n not in seen.in_use)
-    return found or Wait(Reason.ROLLING_OUT, f"{seen} is still changing from one certificate to another")
+    fit = [*filter(is_current, names), *(name for name in names if name not in seen.in_use)]
+    return fit[0] if fit else Wait(Reason.ROLLING_OUT, f"{seen} is still changing from one certificate to another")
 
 
-def _first(names: Iterable[str]) -> str | None:
-    return next(iter(names), None)
-
-
-def _taken(seen: Observed, obj: Obj | None) -> Hold | None:
+def _taken(seen: ValkeyView, obj: Obj | None) -> Hold | None:
     """What an entry left in use when it went from a stack has no stack's label, and may be taken up again."""
     labels = labels_of(obj) if obj else {}
     left = labels.get(MADE_FOR_LABEL) == seen.intent.prefix and STACK_LABEL not in labels
     return None if left else name_taken(obj, seen.world.stack)
 
 
-def _read(seen: Observed, slot: str, secret: Obj) -> Contents | Hold:
+def _read(seen: ValkeyView, slot: str, secret: Obj) -> Contents | Hold:
     names = [seen.intent.server_name(seen.spec)] if slot == "server" and seen.intent.is_cluster else []
     contents = read_contents(slot, secret, names, seen.world.now)
     if isinstance(contents, Hold) and contents.reason == Reason.SECRET_WRONG_HOST:

@@ -11,13 +11,11 @@ from certshift.kube.objects import Obj, dig, without_nulls
 from certshift.kube.writes import manifest
 from certshift.pki.certificates import certificate_manifest
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
-from certshift.planning import Intent
 from certshift.planning.records import owned_labels
-from certshift.planning.targets import Target, merged, name_from_key
+from certshift.planning.targets import Target, TargetIntent, merged, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.valkey import rules
-from certshift.valkey.fields import LAYOUTS, layout_for
-from certshift.valkey.kinds import KINDS, MADE_FOR_LABEL, VALKEY_CLUSTER
+from certshift.valkey.kinds import KINDS, LAYOUTS, MADE_FOR_LABEL, SLOTS, VALKEY_CLUSTER, layout_for
 from certshift.values import DnsLabel, Duration, Hostname, Model, ObjectName, fit_name
 
 _USAGES = ("digital signature", "key encipherment", "client auth")
@@ -36,13 +34,8 @@ class ValkeyCertificates(Model):
     """What the operator presents to the nodes."""
 
     def by_slot(self) -> dict[str, CertificateSource]:
-        slots = {
-            "server": self.server,
-            "serverCA": self.server_ca,
-            "outbound": self.outbound,
-            "operator": self.operator,
-        }
-        return {slot: source for slot, source in slots.items() if source}
+        sources = (self.server, self.server_ca, self.outbound, self.operator)
+        return {slot: source for slot, source in zip(SLOTS, sources, strict=True) if source}
 
 
 class ValkeySpec(Model):
@@ -92,7 +85,7 @@ class ValkeySpec(Model):
 
     def _spec_problems(self) -> list[str]:
         given = manifest(KINDS[self.kind], self.namespace, "", spec=self.spec or {})
-        problems = [str(fault).rstrip(".") for fault in rules.operator_owned_config(given)]
+        problems = [f"{fault.field} {fault.message}".rstrip(".") for fault in rules.operator_owned_config(given)]
         paths = [(*layout.block, layout.holder) for layout in LAYOUTS[self.kind]]
         return problems + [
             f"{'.'.join(path)} is for certshift to write; name the Secret under certificates"
@@ -101,7 +94,7 @@ class ValkeySpec(Model):
         ]
 
 
-class ValkeyIntent(Intent):
+class ValkeyIntent(TargetIntent):
     section = "valkey"
     name: str
     spec: ValkeySpec

@@ -11,8 +11,8 @@ from certshift.kube.writes import Create, Patch, Write, manifest
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.records import name_taken
 from certshift.valkey.contents import Contents, Slots, distrust, loadout_of, read_contents
-from certshift.valkey.evidence import accepted, handshakes, probe_needed
-from certshift.valkey.observed import Observed
+from certshift.valkey.evidence import accepted, all_reached, handshakes
+from certshift.valkey.view import ValkeyView
 from certshift.values import short_hash
 
 
@@ -22,14 +22,14 @@ class Mounts:
     copies: Sequence[Write]
 
 
-def plan_mounts(seen: Observed, slots: Slots, *, reloading: bool) -> Mounts | Wait | Hold:
+def plan_mounts(seen: ValkeyView, slots: Slots, *, reloading: bool) -> Mounts | Wait | Hold:
     digest = short_hash("".join(to_pem((*each.chain, *each.roots)).decode() for each in slots.values()))
     names: dict[str, str] = {}
     copies: list[Write] = []
     for slot, contents in slots.items():
         copy = f"{seen.intent.certificate_name(slot)}-{digest}"
         namespace, own = contents.place
-        copied = contents.composed or namespace != seen.intent.namespace
+        copied = contents.composed or namespace != seen.namespace
         if not copied and not reloading:
             stale = slot == "server" and own in seen.in_use and _is_stale(seen, slots, own)
             if isinstance(stale, Wait):
@@ -37,7 +37,7 @@ def plan_mounts(seen: Observed, slots: Slots, *, reloading: bool) -> Mounts | Wa
             copied = stale or seen.names.get(slot) == copy
         names[slot] = copy if copied else own
         if copied:
-            live = seen.world.cluster.get(SECRET, seen.intent.namespace, copy)
+            live = seen.secret(copy)
             if live is None:
                 copies.append(Create(SECRET, _copy(seen, copy, contents)))
             elif seen.names.get(slot) != copy and (taken := name_taken(live, seen.world.stack)):
@@ -45,13 +45,13 @@ def plan_mounts(seen: Observed, slots: Slots, *, reloading: bool) -> Mounts | Wa
     return Mounts(names, copies)
 
 
-def _copy(seen: Observed, name: str, contents: Contents) -> Obj:
+def _copy(seen: ValkeyView, name: str, contents: Contents) -> Obj:
     metadata = {"labels": seen.intent.labels(seen.world.stack)}
     type_ = "kubernetes.io/tls" if contents.chain else "Opaque"
-    return manifest(SECRET, seen.intent.namespace, name, metadata, type=type_, immutable=True, data=contents.data())
+    return manifest(SECRET, seen.namespace, name, metadata, type=type_, immutable=True, data=contents.data())
 
 
-def _is_stale(seen: Observed, slots: Slots, own: str) -> bool | Wait:
+def _is_stale(seen: ValkeyView, slots: Slots, own: str) -> bool | Wait:
     """Whether some node started from this Secret before its contents changed."""
     if seen.names.get("server") != own:
         return True
@@ -61,8 +61,8 @@ def _is_stale(seen: Observed, slots: Slots, own: str) -> bool | Wait:
     if recorded and recorded.roots != now.roots:
         return True
     answers, leaf = handshakes(seen, slots), slots["server"].chain[0]
-    if isinstance(answers, Wait):
-        return answers
+    if answers.wait:
+        return answers.wait
     if any(result.served[0] != leaf for _, result in answers.results):
         return True
     if not answers.why_not and not seen.intent.spec.probe.address:
@@ -70,17 +70,17 @@ def _is_stale(seen: Observed, slots: Slots, own: str) -> bool | Wait:
     return recorded != now if recorded else started_before(seen, leaf.not_valid_before_utc)
 
 
-def started_before(seen: Observed, moment: datetime) -> bool:
+def started_before(seen: ValkeyView, moment: datetime) -> bool:
     states = (each for pod in seen.pods for each in dig(pod, "status", "containerStatuses") or [])
     starts = (dig(each, "state", "running", "startedAt") for each in states if each["name"] == "server")
     return any(start and datetime.fromisoformat(start) < moment for start in starts)
 
 
-def on_a_bridge(seen: Observed) -> bool:
+def on_a_bridge(seen: ValkeyView) -> bool:
     return len(stored_certificates(seen.server_secret, "ca.crt")) > 1
 
 
-def bridged(seen: Observed, slots: Slots) -> Slots:
+def bridged(seen: ValkeyView, slots: Slots) -> Slots:
     """The next stop on the way to another root: the old leaf with both roots, and then the new one with both."""
     secret = seen.server_secret
     present = secret and read_contents("server", secret, (), seen.world.now)
@@ -93,11 +93,12 @@ def bridged(seen: Observed, slots: Slots) -> Slots:
     return next((stop for stop in stops if not distrust(running, loadout_of(stop), seen.world.now)), slots)
 
 
-def fill_in_place(seen: Observed, name: str, goal: Contents) -> Pending | None:
+def fill_in_place(seen: ValkeyView, name: str, goal: Contents) -> Pending | None:
     """The next write to the Secret that the nodes mount and reload. A leaf goes in only once all of them accept it."""
-    secret = seen.world.cluster.get(SECRET, seen.intent.namespace, name)
+    secret = seen.secret(name)
     if secret is None:
-        return Act("RestoringSecret", f"Writing Secret {name} again", [Create(SECRET, _restored(seen, name, goal))])
+        restored = _copy(seen, name, goal) | {"immutable": False}
+        return Act("RestoringSecret", f"Writing Secret {name} again", [Create(SECRET, restored)])
     chain = stored_certificates(secret, "tls.crt")
     same_signer = bool(chain) and len(goal.chain) > 1 and signed_by(chain[0], goal.chain[1])
     if stored_certificates(secret, "ca.crt") != goal.roots:
@@ -110,14 +111,7 @@ def fill_in_place(seen: Observed, name: str, goal: Contents) -> Pending | None:
     if not same_signer:
         if seen.unsettled:
             return Wait(Reason.ROLLING_OUT, f"{seen} is not settled: {seen.unsettled}")
-        answers = accepted(seen, {"server": goal})
-        if isinstance(answers, Wait):
-            return answers
-        if answers.why_not:
-            return probe_needed(seen, answers.why_not)
+        if step := all_reached(seen, accepted(handshakes(seen, {"server": goal}))):
+            return step
     write = Patch(SECRET, secret, {"data": goal.data()})
     return Act("MovingLeaf", f"Putting the new certificate in {describe(secret)}", [write])
-
-
-def _restored(seen: Observed, name: str, goal: Contents) -> Obj:
-    return _copy(seen, name, goal) | {"immutable": False}

@@ -1,34 +1,27 @@
 """Decisions for the `valkey` section: certificates first, then one guarded write, then the rollout and the proof."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
+from certshift.certs.material import summary
 from certshift.kube.objects import condition, dig
 from certshift.pki.authority import read_authority
 from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
 from certshift.valkey import reports, rules, upgrade
 from certshift.valkey.contents import Slots, loadout_of, unusable
 from certshift.valkey.evidence import probe_needed, probes_each_pod, serving, trust_loaded
-from certshift.valkey.fields import installed_slots
 from certshift.valkey.issuing import Feed, feed_for
-from certshift.valkey.leftovers import delete_unused
+from certshift.valkey.kinds import installed_slots
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts
-from certshift.valkey.observed import Observed, observe
 from certshift.valkey.reloading import Reloading, configured, plan_reloading, reloads_now
+from certshift.valkey.removal import delete_unused
 from certshift.valkey.safety import roll_hold, switch_hold
+from certshift.valkey.view import ValkeyView, observe
 from certshift.valkey.writing import not_kept, spec_is_due, write_tls
 
 _FAILED_SECONDS = 30
 _SILENT_SECONDS = 120
-
-
-@dataclass(frozen=True)
-class _Finished:
-    done: Done
-    probed: bool = False
-    details: Mapping[str, object] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
 
 
 def converge(world: World) -> Iterator[Decision]:
@@ -42,15 +35,14 @@ def decide(intent: ValkeyIntent, world: World) -> Decision:
         return Decision(intent.entry, seen, details=reports.tls_condition(seen))
     outcome = _refusal(seen) or (_with_tls(seen) if intent.spec.tls else _without_tls(seen))
     details: dict[str, object] = {"field": str(seen.layout), "secrets": seen.names or None}
-    if isinstance(outcome, _Finished):
-        details |= reports.tls_condition(outcome.done) | dict(outcome.details)
-        warnings = (*outcome.warnings, *upgrade.advice(seen))
-        return Decision(intent.entry, outcome.done, outcome.probed, details, warnings)
+    if isinstance(outcome, Decision):
+        details |= reports.tls_condition(outcome.step) | dict(outcome.details)
+        return replace(outcome, details=details, warnings=(*outcome.warnings, *upgrade.advice(seen)))
     preview = "" if isinstance(outcome, Hold) else reports.preview(seen, outcome)
     return Decision(intent.entry, outcome, details=details | reports.tls_condition(outcome), preview=preview)
 
 
-def _refusal(seen: Observed) -> Pending | None:
+def _refusal(seen: ValkeyView) -> Pending | None:
     """A lost field is written again before all else that may be wrong, since the data depends on it."""
     intent, world = seen.intent, seen.world
     if hold := intent.target.refusal({}, world):
@@ -74,7 +66,7 @@ def _refusal(seen: Observed) -> Pending | None:
     return None
 
 
-def _without_tls(seen: Observed) -> Pending | _Finished:
+def _without_tls(seen: ValkeyView) -> Pending | Decision:
     turning = seen.has_tls_block or bool(seen.record and seen.record.secrets)
     if seen.live is None or turning or spec_is_due(seen):
         ours = seen.record and seen.record.owns_reload
@@ -83,10 +75,10 @@ def _without_tls(seen: Observed) -> Pending | _Finished:
         hold = switch_hold(seen, "off") if seen.has_tls_block or any(seen.mounts) else None
         return hold or Act("TurningTlsOff" if turning else "WritingSpec", message, [write])
     done = Done(Reason.TLS_OFF, f"{seen} has no TLS, as the stack file asks. This is by its status alone.")
-    return _rollout(seen) or delete_unused(seen, ()) or _Finished(done)
+    return _rollout(seen) or delete_unused(seen, ()) or Decision(seen.intent.entry, done)
 
 
-def _with_tls(seen: Observed) -> Pending | _Finished:
+def _with_tls(seen: ValkeyView) -> Pending | Decision:
     if "server" not in seen.names and (hold := switch_hold(seen, "on")):
         return hold
     record = seen.record
@@ -110,7 +102,7 @@ def _with_tls(seen: Observed) -> Pending | _Finished:
     return _mount(seen, goal, feeds)
 
 
-def _feeds(seen: Observed) -> dict[str, Feed] | Pending:
+def _feeds(seen: ValkeyView) -> dict[str, Feed] | Pending:
     """Every slot is resolved before the object is written. A slot that is held stops the others' writes too."""
     found = {slot: feed_for(seen, slot) for slot in seen.intent.sources}
     for type_ in (Hold, Act, Wait):
@@ -120,7 +112,7 @@ def _feeds(seen: Observed) -> dict[str, Feed] | Pending:
     return {slot: feed for slot, feed in found.items() if isinstance(feed, Feed)}
 
 
-def _mount(seen: Observed, goal: Slots, feeds: Mapping[str, Feed]) -> Pending | _Finished:
+def _mount(seen: ValkeyView, goal: Slots, feeds: Mapping[str, Feed]) -> Pending | Decision:
     reloading = plan_reloading(seen, restarting=False)
     if isinstance(reloading, Hold):
         return reloading
@@ -132,7 +124,7 @@ def _mount(seen: Observed, goal: Slots, feeds: Mapping[str, Feed]) -> Pending | 
         assert not isinstance(reloading, Hold)
     restarts = mounts.names != seen.names or reloading.value != configured(seen.spec)
     if restarts or spec_is_due(seen):
-        if step := _unfit_to_change(seen) or (roll_hold(seen, goal) if restarts and seen.names else None):
+        if seen.names and (step := _operator_unfit(seen) or (roll_hold(seen, goal) if restarts else None)):
             return step
         loaded = loadout_of(goal) if restarts or seen.record is None else seen.record.loaded
         write = write_tls(seen, mounts.names, reloading, None if reloading.on else loaded)
@@ -142,30 +134,30 @@ def _mount(seen: Observed, goal: Slots, feeds: Mapping[str, Feed]) -> Pending | 
     return _rollout(seen) or _prove(seen, goal, feeds, reloading)
 
 
-def _unfit_to_change(seen: Observed) -> Wait | Hold | None:
-    return upgrade.operator_stopped(seen) or upgrade.wrong_operator(seen) if seen.names else None
+def _operator_unfit(seen: ValkeyView) -> Wait | Hold | None:
+    return upgrade.operator_stopped(seen) or upgrade.wrong_operator(seen)
 
 
-def _rollout(seen: Observed) -> Wait | Hold | None:
+def _rollout(seen: ValkeyView) -> Wait | Hold | None:
     if seen.unsettled is None:
         return upgrade.wrong_operator(seen)
-    if step := upgrade.operator_stopped(seen) or upgrade.wrong_operator(seen):
+    if step := _operator_unfit(seen):
         return step
-    reason, patience = Reason.ROLLING_OUT, None
+    reason, timeout = Reason.ROLLING_OUT, None
     if not seen.judged:
-        reason, patience = Reason.OPERATOR_SILENT, _SILENT_SECONDS
+        reason, timeout = Reason.OPERATOR_SILENT, _SILENT_SECONDS
     elif seen.live and dig(seen.live, "status", "state") == "Failed" and condition(seen.live, "Ready"):
-        reason, patience = Reason.OPERATOR_FAILED, _FAILED_SECONDS
+        reason, timeout = Reason.OPERATOR_FAILED, _FAILED_SECONDS
     message = f"{seen} is not settled: {seen.unsettled}"
-    if patience and seen.world.waited(seen.intent.entry, reason) > patience:
+    if timeout and seen.world.waited(seen.intent.entry, reason) > timeout:
         return Hold(reason, message, "check that the operator runs and read its log, then run `pulumi up` again")
     return Wait(reason, message)
 
 
-def _prove(seen: Observed, goal: Slots, feeds: Mapping[str, Feed], reloading: Reloading) -> Pending | _Finished:
+def _prove(seen: ValkeyView, goal: Slots, feeds: Mapping[str, Feed], reloading: Reloading) -> Pending | Decision:
     answers = serving(seen, goal)
-    if isinstance(answers, Wait):
-        return answers
+    if answers.wait:
+        return answers.wait
     why_not = answers.why_not
     trusted = seen.intent.issuers.get("serverCA" if "serverCA" in goal else "server")
     authority = read_authority(trusted, seen.world) if trusted else None
@@ -181,5 +173,6 @@ def _prove(seen: Observed, goal: Slots, feeds: Mapping[str, Feed], reloading: Re
         write = write_tls(seen, seen.names, reloading, loaded)
         return Act(Reason.RECORDING_SECRET, f"Recording what the pods of {seen} have loaded", [write])
     kept = [name for feed in feeds.values() for name in (feed.certificate, feed.contents.place[1]) if name]
-    finished = _Finished(reports.done(seen, reloading, why_not), not why_not, reports.details(goal, reloading))
-    return delete_unused(seen, kept) or replace(finished, warnings=reports.warnings(seen, goal, feeds))
+    done, warnings = reports.done(seen, reloading, why_not), reports.warnings(seen, goal, feeds)
+    details = {"reloads": reloading.on} | summary(goal["server"].chain[0])
+    return delete_unused(seen, kept) or Decision(seen.intent.entry, done, not why_not, details, warnings)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from certshift.kube.objects import Obj, dig
 from certshift.planning import Hold
-from certshift.valkey.observed import Observed
+from certshift.valkey.view import ValkeyView
 
 RELOAD_KEY = "tls-auto-reload-interval"
 _DEFAULT_IMAGE = "valkey/valkey:9.0.0"
@@ -44,11 +44,11 @@ def configured(spec: Obj | None) -> str | None:
     return value
 
 
-def reloads_now(seen: Observed) -> bool:
+def reloads_now(seen: ValkeyView) -> bool:
     return seen.intent.is_cluster and _is_on(configured(dig(seen.live, "spec")))
 
 
-def plan_reloading(seen: Observed, *, restarting: bool) -> Reloading | Hold:
+def plan_reloading(seen: ValkeyView, *, restarting: bool) -> Reloading | Hold:
     """Setting the key restarts the pods. `restarting` says that they are about to restart anyway."""
     asked, image = seen.intent.spec.reload, server_image(seen.spec)
     present, able = configured(seen.spec), image_reloads(image)
@@ -68,7 +68,7 @@ def plan_reloading(seen: Observed, *, restarting: bool) -> Reloading | Hold:
     return Reloading(str(int(seen.intent.spec.reload_interval.total_seconds())), True)
 
 
-def _why_not(seen: Observed, image: str, *, turning_on: bool, restarting: bool) -> str:
+def _why_not(seen: ValkeyView, image: str, *, turning_on: bool, restarting: bool) -> str:
     asked, able = seen.intent.spec.reload, image_reloads(image)
     if asked is False:
         return "reload is false"

@@ -1,19 +1,17 @@
 """An entry that leaves the stack. TLS stays on, and a database goes only if this stack made it and may delete it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.kube.kinds import SECRET
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, describe, dig, is_deleting, labels_of, name_of
 from certshift.kube.writes import Delete, Patch, Write, annotate
 from certshift.planning import Act, Decision, Done, Hold, Reason, Step, Wait, World
-from certshift.planning.records import STACK_LABEL, is_ours
-from certshift.valkey.contents import Contents, read_contents, unusable
-from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET
-from certshift.valkey.leftovers import delete_unused, made
+from certshift.planning.records import STACK_LABEL, delete_first, is_ours, made_for
+from certshift.valkey.contents import Contents, TlsRecord, read_contents, unusable
+from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET, NODE_POD
 from certshift.valkey.model import ValkeyIntent
-from certshift.valkey.observed import Observed, observe
-from certshift.valkey.record import TlsRecord
+from certshift.valkey.view import ValkeyView, mounted_secret, observe
 from certshift.valkey.writing import write_tls
 
 _NO_STACK = {"labels": {STACK_LABEL: None}}
@@ -22,7 +20,7 @@ _NO_STACK = {"labels": {STACK_LABEL: None}}
 def put_back(world: World) -> Iterator[Decision]:
     for intent in world.dropped(ValkeyIntent):
         seen = observe(intent, world)
-        step = _leave_copy(seen) if isinstance(seen, Observed) else None
+        step = _leave_copy(seen) if isinstance(seen, ValkeyView) else None
         yield Decision(intent.entry, step or Done("PutBack", f"{intent.identity} has no more to put back."))
 
 
@@ -35,7 +33,7 @@ def remove(world: World) -> Iterator[Decision]:
             yield Decision(intent.entry, seen if isinstance(seen, Hold) else _remove(seen))
 
 
-def _remove(seen: Observed) -> Step:
+def _remove(seen: ValkeyView) -> Step:
     live = seen.live
     if live is None:
         return delete_unused(seen, ()) or Done("Removed", f"{seen} and its certificates are gone.")
@@ -50,16 +48,16 @@ def _remove(seen: Observed) -> Step:
     return _let_go(seen, live) or Done("Released", kept)
 
 
-def _is_made_here(seen: Observed) -> bool:
+def _is_made_here(seen: ValkeyView) -> bool:
     return seen.live is not None and seen.intent.spec.spec is not None and is_ours(seen.live, seen.world.stack)
 
 
-def _mounted_copy(seen: Observed) -> Obj | None:
+def _mounted_copy(seen: ValkeyView) -> Obj | None:
     secret = seen.server_secret
     return secret if secret and secret.get("immutable") and MADE_FOR_LABEL in labels_of(secret) else None
 
 
-def _leave_copy(seen: Observed) -> Act | Wait | None:
+def _leave_copy(seen: ValkeyView) -> Act | Wait | None:
     """Only `up` renews a copy, so the nodes go back to the Secret that it was made from, if that keeps the data."""
     record = seen.record
     if record is None or record.stack != seen.world.stack or _is_made_here(seen):
@@ -76,15 +74,15 @@ def _leave_copy(seen: Observed) -> Act | Wait | None:
     return None
 
 
-def _sources(seen: Observed) -> list[str]:
+def _sources(seen: ValkeyView) -> list[str]:
     source = seen.intent.sources.get("server")
     if source and source.secret_name:
-        return [source.secret_name] if source.namespace in (None, seen.intent.namespace) else []
+        return [source.secret_name] if source.namespace in (None, seen.namespace) else []
     return [name_of(each) for each in made(seen, CERTIFICATE) if dig(each, "spec", "secretName") == name_of(each)]
 
 
-def _can_replace(copy: Obj, name: str, seen: Observed) -> bool:
-    secret, now = seen.world.cluster.get(SECRET, seen.intent.namespace, name), seen.world.now
+def _can_replace(copy: Obj, name: str, seen: ValkeyView) -> bool:
+    secret, now = seen.secret(name), seen.world.now
     hosts = [seen.intent.server_name(seen.spec)] if seen.intent.is_cluster else []
     running, coming = (each and read_contents("server", each, hosts, now) for each in (copy, secret))
     if not (isinstance(running, Contents) and isinstance(coming, Contents)):
@@ -92,7 +90,7 @@ def _can_replace(copy: Obj, name: str, seen: Observed) -> bool:
     return set(running.roots) == set(coming.roots) and not unusable({"server": coming}, now)
 
 
-def _let_go(seen: Observed, live: Obj) -> Step | None:
+def _let_go(seen: ValkeyView, live: Obj) -> Step | None:
     record = seen.record if seen.record and seen.record.stack == seen.world.stack else None
     if record and record.secrets and not seen.names:
         cause = f"{seen} has lost its TLS field, and only certshift's record still says what it was"
@@ -113,3 +111,21 @@ def _let_go(seen: Observed, live: Obj) -> Step | None:
         writes = [annotate(seen.intent.kind, live, {TlsRecord.annotation: None})]
     message = f"Letting go of {', '.join(describe(write.obj) for write in writes)}"
     return Act("Releasing", message, writes) if writes else None
+
+
+def made(seen: ValkeyView, kind: Kind) -> list[Obj]:
+    world, intent = seen.world, seen.intent
+    readable = world.cluster.can_list(kind, intent.namespace)
+    return made_for(MADE_FOR_LABEL, intent.prefix, kind, intent.namespace, world) if readable else []
+
+
+def delete_unused(seen: ValkeyView, kept: Collection[str]) -> Act | None:
+    pods = seen.world.cluster.list(NODE_POD, seen.namespace)
+    # The pods of an object that is gone will follow it. Another object's pods will not.
+    others = (pod for pod in pods if not name_of(pod).startswith(f"valkey-{seen.intent.name}-") or seen.live)
+    used = {*kept, *seen.in_use, *map(mounted_secret, others)}
+
+    def unused(kind: Kind) -> list[Obj]:
+        return [obj for obj in made(seen, kind) if not {name_of(obj), dig(obj, "spec", "secretName") or ""} & used]
+
+    return delete_first("DeletingUnused", (CERTIFICATE, MADE_SECRET), unused, ", which nothing uses")

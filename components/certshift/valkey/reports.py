@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 
-from certshift.certs.material import covers, dns_names, fingerprint, signed_by, stored_certificates
+from certshift.certs.material import covers, dns_names, signed_by, stored_certificates
 from certshift.kube.objects import describe, dig
 from certshift.pki.issuers import find_issuer, signers_of
 from certshift.planning import Act, Done, Reason, Step, Wait
 from certshift.valkey.contents import Slots
 from certshift.valkey.issuing import Feed
-from certshift.valkey.observed import Observed
 from certshift.valkey.reloading import Reloading, configured
+from certshift.valkey.view import ValkeyView
 
+_ISSUING = (Reason.ISSUER_PENDING, Reason.ISSUING_CERTIFICATE, Reason.CERTIFICATE_PENDING, Reason.REISSUING)
 _ROLL = "the operator restarts the pods one at a time"
 
 
@@ -20,7 +21,7 @@ def tls_condition(step: Step) -> dict[str, object]:
     return {"TLSConfigured": {"status": str(on), "reason": str(step.reason)}}
 
 
-def change(seen: Observed, names: Mapping[str, str], reloading: Reloading) -> tuple[str, str]:
+def change(seen: ValkeyView, names: Mapping[str, str], reloading: Reloading) -> tuple[str, str]:
     secret = f"Secret {names['server']}" + (", with certificate reloading" if reloading.on else "")
     if seen.live is None:
         return "Creating", f"Creating {seen} with {secret}"
@@ -34,15 +35,9 @@ def change(seen: Observed, names: Mapping[str, str], reloading: Reloading) -> tu
     return "WritingSpec", f"Writing the spec of {seen}"
 
 
-def preview(seen: Observed, step: Act | Wait) -> str:
+def preview(seen: ValkeyView, step: Act | Wait) -> str:
     steps = [step.message.rstrip(".")]
-    if step.reason in (
-        Reason.ISSUER_PENDING,
-        Reason.ISSUING_CERTIFICATE,
-        Reason.CERTIFICATE_PENDING,
-        Reason.REISSUING,
-        Reason.RECORDING_SECRET,
-    ):
+    if step.reason in (*_ISSUING, Reason.RECORDING_SECRET):
         steps.append("check the certificates' names, usages and chains")
         if seen.live is None:
             steps.append(f"create {seen} with TLS at {seen.layout}")
@@ -60,18 +55,18 @@ def preview(seen: Observed, step: Act | Wait) -> str:
     return "; then ".join(steps) + "."
 
 
-def _leaves_root(seen: Observed) -> bool:
+def _leaves_root(seen: ValkeyView) -> bool:
     """Whether it is known already that the nodes will not trust what the issuer signs."""
     issuer, roots = seen.intent.issuers.get("server"), stored_certificates(seen.server_secret, "ca.crt")
     if issuer is None or not roots or "serverCA" in seen.names:
         return False
-    signers = signers_of(issuer, seen.intent.namespace, seen.world)
+    signers = signers_of(issuer, seen.namespace, seen.world)
     if not signers:
-        return issuer.made_by is not None and find_issuer(issuer, seen.intent.namespace, seen.world) is None
+        return issuer.made_by is not None and find_issuer(issuer, seen.namespace, seen.world) is None
     return not any(each in roots or signed_by(each, root) for each in signers for root in roots)
 
 
-def done(seen: Observed, reloading: Reloading, why_not: str) -> Done:
+def done(seen: ValkeyView, reloading: Reloading, why_not: str) -> Done:
     secret, address = f"Secret {seen.names['server']}", seen.intent.spec.probe.address
     renewals = (
         f"Renewals are reloaded within {reloading.value} s of reaching a pod."
@@ -83,17 +78,7 @@ def done(seen: Observed, reloading: Reloading, why_not: str) -> Done:
     return Done("Serving", f"{address or 'Each pod'} of {seen} answered with the certificate in {secret}. {renewals}")
 
 
-def details(goal: Slots, reloading: Reloading) -> dict[str, object]:
-    leaf = goal["server"].chain[0]
-    return {
-        "reloads": reloading.on,
-        "serial": f"{leaf.serial_number:x}",
-        "fingerprint": fingerprint(leaf),
-        "notAfter": f"{leaf.not_valid_after_utc:%Y-%m-%dT%H:%M:%SZ}",
-    }
-
-
-def warnings(seen: Observed, goal: Slots, feeds: Mapping[str, Feed]) -> tuple[str, ...]:
+def warnings(seen: ValkeyView, goal: Slots, feeds: Mapping[str, Feed]) -> tuple[str, ...]:
     found, server = [], goal["server"]
     if dig(seen.spec, "exporter", "enabled") and not covers(dns_names(server.chain[0]), "localhost"):
         found.append(f"The certificate in {describe(server.secret)} is not for localhost, which the exporter may dial.")

@@ -3,8 +3,8 @@
 from certshift.pki.authority import Authority, Loaded
 from certshift.planning import Act, Done, Hold, Reason, Wait, World
 from certshift.valkey.model import ValkeyIntent
-from certshift.valkey.observed import Observed, observe
 from certshift.valkey.planner import decide
+from certshift.valkey.view import ValkeyView, observe
 
 
 def rotation_step(intent: ValkeyIntent, authority: Authority, world: World) -> Loaded | Wait | Hold:
@@ -18,6 +18,6 @@ def rotation_step(intent: ValkeyIntent, authority: Authority, world: World) -> L
     seen = observe(intent, world)
     # An object that is absent, or held in plaintext, has nothing to load.
     without_tls = (
-        step.reason in (Reason.CLUSTER_NOT_FOUND, Reason.DATA_LOSS) and isinstance(seen, Observed) and not seen.in_use
+        step.reason in (Reason.CLUSTER_NOT_FOUND, Reason.DATA_LOSS) and isinstance(seen, ValkeyView) and not seen.in_use
     )
     return Loaded(False) if without_tls else step

@@ -3,11 +3,9 @@
 Each takes any manifest, and finds nothing in one of another kind or in a value of an unexpected type.
 """
 
-from dataclasses import dataclass
-
 from certshift.kube.objects import Obj, dig
-from certshift.valkey.fields import LAYOUTS, NEWEST, SLOTS, Layout, Path, layout_for
-from certshift.valkey.kinds import GROUP
+from certshift.planning.steps import Fault
+from certshift.valkey.kinds import GROUP, LAYOUTS, NEWEST, SLOTS, Layout, Path, layout_for
 
 OPERATOR_OWNED = {
     "port": "0",
@@ -20,21 +18,6 @@ OPERATOR_OWNED = {
     "tls-auth-clients": "optional",
 }
 """The config keys that the operator sets when TLS is on, with its values."""
-
-
-@dataclass(frozen=True)
-class Fault:
-    reason: str
-    path: Path
-    cause: str
-    fix: str
-
-    @property
-    def field(self) -> str:
-        return ".".join(self.path)
-
-    def __str__(self) -> str:
-        return f"{self.field} {self.cause}. Fix: {self.fix}."
 
 
 def old_field_paths(manifest: Obj, generation: int = NEWEST) -> list[Fault]:
@@ -50,7 +33,6 @@ def old_field_paths(manifest: Obj, generation: int = NEWEST) -> list[Fault]:
     return [
         Fault(
             "OldFieldPath" if layout.generation < right.generation else "FieldNotInstalled",
-            path,
             f"is not in the generation {generation} CRD, "
             + (
                 "so the manifest is refused"
@@ -58,6 +40,7 @@ def old_field_paths(manifest: Obj, generation: int = NEWEST) -> list[Fault]:
                 else "so the API server may drop it, and the servers then start empty and in plaintext"
             ),
             f"write the Secret's name at {right}",
+            path,
         )
         for path, layout in paths.items()
     ]
@@ -78,14 +61,9 @@ def empty_secret_names(manifest: Obj) -> list[Fault]:
             path = layout.slot(slot)
             if (slot == "server" or dig(manifest, *path[:-1]) is not None) and _is_blank(manifest, path):
                 empty[path if used else layout.block] = path
+    cause = "is empty, so TLS is on with no certificate and the operator cannot update the servers"
     return [
-        Fault(
-            "EmptySecretName",
-            path,
-            "is empty, so TLS is on with no certificate and the operator cannot update the servers",
-            "name a Secret with ca.crt, tls.crt and tls.key",
-        )
-        for path in empty.values()
+        Fault("EmptySecretName", cause, "name a Secret with ca.crt, tls.crt and tls.key", at) for at in empty.values()
     ]
 
 
@@ -95,9 +73,9 @@ def operator_owned_config(manifest: Obj) -> list[Fault]:
     return [
         Fault(
             "OperatorOwnedConfig",
-            ("spec", "config", key),
             f"is set by the operator, to {OPERATOR_OWNED[key.strip().lower()]} when TLS is on, whatever it says here",
             "remove the key",
+            ("spec", "config", key),
         )
         for key in (config if isinstance(config, dict) else ())
         if isinstance(key, str) and key.strip().lower() in OPERATOR_OWNED

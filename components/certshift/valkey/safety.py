@@ -1,19 +1,17 @@
 """Whether a roll keeps the data. The operator fails over only nodes that it can reach, and restarts the rest empty."""
 
 from certshift.certs.material import stored_certificates
-from certshift.kube.kinds import SECRET
 from certshift.planning import Hold, Reason, Wait
-from certshift.valkey.contents import Slots, distrust, loadout_of
+from certshift.valkey.contents import Loadout, Slots, distrust, loadout_of
 from certshift.valkey.evidence import handshakes, probes_each_pod
 from certshift.valkey.mounting import started_before
-from certshift.valkey.observed import Observed
-from certshift.valkey.record import Loadout
 from certshift.valkey.reloading import reloads_now
+from certshift.valkey.view import ValkeyView
 
 ACCEPT = "back up the data and set `allowDataLoss: true`"
 
 
-def switch_hold(seen: Observed, way: str) -> Hold | None:
+def switch_hold(seen: ValkeyView, way: str) -> Hold | None:
     """For turning TLS `on` or `off`."""
     if seen.live is None or seen.intent.spec.allow_data_loss:
         return None
@@ -24,7 +22,7 @@ def switch_hold(seen: Observed, way: str) -> Hold | None:
     )
 
 
-def roll_hold(seen: Observed, slots: Slots) -> Hold | Wait | None:
+def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
     """For a roll from one TLS setup to another."""
     if seen.live is None or seen.intent.spec.allow_data_loss:
         return None
@@ -32,8 +30,8 @@ def roll_hold(seen: Observed, slots: Slots) -> Hold | Wait | None:
         cause = f"The change restarts the pods of {seen}, which has no replica and no persistence to keep its data"
         return Hold(Reason.DATA_LOSS, cause, f"add a replica, or {ACCEPT}" if seen.intent.is_cluster else ACCEPT)
     answers = handshakes(seen, slots)
-    if isinstance(answers, Wait):
-        return answers
+    if answers.wait:
+        return answers.wait
     refused = next(((probe, result) for probe, result in answers.results if result.outcome == "refused"), None)
     fault = f"a node with the new Secret fails against {refused[0].endpoint}: {refused[1].detail}" if refused else None
     if not fault and (answers.why_not or not probes_each_pod(seen) or seen.rolling):
@@ -56,7 +54,7 @@ def roll_hold(seen: Observed, slots: Slots) -> Hold | Wait | None:
     return Hold("RootChange", cause, f"{fix}; or {ACCEPT}")
 
 
-def _running(seen: Observed) -> list[Loadout] | None:
+def _running(seen: ValkeyView) -> list[Loadout] | None:
     """All that some node may have loaded, by the Secrets and the record."""
     recorded = seen.record.loaded if seen.record and seen.record.secrets == seen.names else None
     found = [recorded] if recorded else []
@@ -66,7 +64,7 @@ def _running(seen: Observed) -> list[Loadout] | None:
         if recorded and name == seen.names["server"]:
             continue
         names = seen.names | {"server": name}
-        secrets = {slot: seen.world.cluster.get(SECRET, seen.intent.namespace, each) for slot, each in names.items()}
+        secrets = {slot: seen.secret(each) for slot, each in names.items()}
         chains = [stored_certificates(secrets[slot], "tls.crt") for slot in ("server", "outbound") if slot in secrets]
         roots = stored_certificates(secrets.get("serverCA", secrets["server"]), "ca.crt")
         if not (all(chains) and roots):

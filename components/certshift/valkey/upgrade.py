@@ -3,21 +3,25 @@
 import json
 
 from certshift.certs.material import stored_certificates
-from certshift.kube.kinds import CONFIG_MAP, CRD, SECRET
+from certshift.kube.kinds import CONFIG_MAP, CRD
 from certshift.kube.objects import annotations_of, describe, dig
 from certshift.kube.schema import schema_of
 from certshift.planning import Act, Hold, Reason, Wait
-from certshift.valkey.fields import LAYOUTS, NEWEST, Layout, installed_layout, layout_for, once_written
-from certshift.valkey.kinds import VALKEY_NODE
-from certshift.valkey.observed import Observed
+from certshift.valkey.kinds import LAYOUTS, NEWEST, VALKEY_NODE, Layout, installed_layout, layout_for, once_written
 from certshift.valkey.safety import ACCEPT
+from certshift.valkey.view import ValkeyView
 from certshift.valkey.writing import write_tls
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CONFIG_LAG_SECONDS = 10
 
 
-def recover(seen: Observed) -> Act | Hold | None:
+def recover(seen: ValkeyView) -> Act | Hold | None:
+    step = _recovery(seen)
+    return None if isinstance(step, Hold) and seen.intent.spec.allow_data_loss else step
+
+
+def _recovery(seen: ValkeyView) -> Act | Hold | None:
     """For an object that names no Secret, yet had TLS: name it again while that can still save the data."""
     if seen.live is None or "server" in seen.names:
         return None
@@ -26,34 +30,28 @@ def recover(seen: Observed) -> Act | Hold | None:
         return None
     lost = f"its Secret was named at {old}, which the installed CRD no longer has" if old else f"{seen.layout} is empty"
     if _serves_plaintext(seen, old):
-        if seen.intent.spec.allow_data_loss:
-            return None
         cause = f"{seen} has lost TLS and serves plaintext: {lost}. The restart has probably emptied it already"
         return Hold("SilentlyPlaintext", cause, f"turning TLS on empties it again, so {ACCEPT}")
     if not names:
-        if seen.intent.spec.allow_data_loss:
-            return None
         cause = f"{seen} had TLS, but {lost}, and no workload or record still has the name"
         return Hold("SecretNameLost", cause, f"write the name at {seen.layout}, or {ACCEPT}")
     state = "is frozen" if seen.has_tls_block else "is about to restart empty and in plaintext"
     trust = names.get("serverCA", names["server"])
-    if not stored_certificates(seen.world.cluster.get(SECRET, seen.intent.namespace, trust), "ca.crt"):
-        if seen.intent.spec.allow_data_loss:
-            return None
+    if not stored_certificates(seen.secret(trust), "ca.crt"):
         cause = f"{seen} {state}: {lost}. Its Secret {trust} is gone or has no ca.crt"
         return Hold("SecretNotFound", cause, "keep the operator stopped, restore the Secret, and run `pulumi up` again")
     message = f"{seen} {state}: {lost}. Writing {names['server']} at {seen.layout}"
     return Act("MigratingField" if old else "RestoringField", message, [write_tls(seen, names, only_tls=True)])
 
 
-def _serves_plaintext(seen: Observed, old: Layout | None) -> bool:
+def _serves_plaintext(seen: ValkeyView, old: Layout | None) -> bool:
     if seen.mounts:
         return not any(seen.mounts)
     # Unlike a new CRD, an edit raises the generation, so a status that is current says that the roll is over.
     return old is None and not seen.has_tls_block and seen.unsettled is None
 
 
-def _former_names(seen: Observed) -> dict[str, str]:
+def _former_names(seen: ValkeyView) -> dict[str, str]:
     """What the nodes mount comes first, since the record may be behind it."""
     recorded = dict(seen.record.secrets) if seen.record else {}
     if seen.layout.holder == "certificate":
@@ -66,7 +64,7 @@ def _former_names(seen: Observed) -> dict[str, str]:
     return next(({"server": name} for _, name in _last_applied(seen)), {})
 
 
-def _former_layout(seen: Observed) -> Layout | None:
+def _former_layout(seen: ValkeyView) -> Layout | None:
     if seen.record:
         found = [layout_for(seen.intent.spec.kind, seen.record.generation)] if seen.record.secrets else []
     else:
@@ -74,7 +72,7 @@ def _former_layout(seen: Observed) -> Layout | None:
     return next((layout for layout in found if layout != seen.layout), None)
 
 
-def _last_applied(seen: Observed) -> list[tuple[Layout, str]]:
+def _last_applied(seen: ValkeyView) -> list[tuple[Layout, str]]:
     try:
         applied = json.loads(annotations_of(seen.live).get(_LAST_APPLIED, "{}")) if seen.live else {}
     except ValueError:
@@ -82,7 +80,7 @@ def _last_applied(seen: Observed) -> list[tuple[Layout, str]]:
     return [(layout, name) for layout in LAYOUTS[seen.intent.spec.kind] if (name := layout.secret_name(applied))]
 
 
-def half_upgraded(seen: Observed) -> Hold | None:
+def half_upgraded(seen: ValkeyView) -> Hold | None:
     schema = schema_of(seen.world.cluster.get(CRD, None, VALKEY_NODE.resource), VALKEY_NODE)
     nodes = installed_layout(VALKEY_NODE.name, schema)
     if not seen.intent.is_cluster or nodes in (None, layout_for(VALKEY_NODE.name, seen.layout.generation)):
@@ -91,7 +89,7 @@ def half_upgraded(seen: Observed) -> Hold | None:
     return Hold("CRDMismatch", cause, "with the operator stopped, apply both CRDs of one release")
 
 
-def operator_stopped(seen: Observed) -> Hold | None:
+def operator_stopped(seen: ValkeyView) -> Hold | None:
     if seen.stopped_operator is None:
         return None
     cause = f"{describe(seen.stopped_operator)} is scaled to zero, so nothing acts on {seen}"
@@ -101,9 +99,9 @@ def operator_stopped(seen: Observed) -> Hold | None:
     return Hold("OperatorStopped", cause, fix)
 
 
-def wrong_operator(seen: Observed) -> Hold | Wait | None:
+def wrong_operator(seen: ValkeyView) -> Hold | Wait | None:
     """An operator that reads other fields than the CRD has sees no TLS, and writes the servers' config without it."""
-    cluster, place = seen.world.cluster, (seen.intent.namespace, f"valkey-{seen.intent.name}")
+    cluster, place = seen.world.cluster, (seen.namespace, f"valkey-{seen.intent.name}")
     if "server" not in seen.names or not seen.judged or not cluster.can_list(CONFIG_MAP, *place):
         return None
     config = dig(cluster.get(CONFIG_MAP, *place), "data", "valkey.conf")
@@ -119,7 +117,7 @@ def wrong_operator(seen: Observed) -> Hold | Wait | None:
     return Hold(Reason.OPERATOR_MISMATCH, cause, fix)
 
 
-def advice(seen: Observed) -> list[str]:
+def advice(seen: ValkeyView) -> list[str]:
     """What to do when, for an object whose field a later release moves."""
     newest = layout_for(seen.intent.spec.kind, NEWEST)
     if seen.layout == newest or not (seen.record and seen.record.secrets):

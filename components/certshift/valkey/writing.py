@@ -2,43 +2,41 @@
 
 from collections.abc import Mapping
 
-from certshift.kube.objects import Obj, dig, merge_patch, nest
+from certshift.kube.objects import dig, merge_patch, nest
 from certshift.kube.writes import Create, Patch, Write, manifest
 from certshift.planning import Hold, Reason
 from certshift.planning.records import owned_labels
 from certshift.planning.targets import AppliedSpec, merged
-from certshift.valkey.observed import Observed
-from certshift.valkey.record import Loadout, TlsRecord
+from certshift.valkey.contents import Loadout, TlsRecord
 from certshift.valkey.reloading import RELOAD_KEY, Reloading, configured
+from certshift.valkey.view import ValkeyView
 
 
-def wanted_spec(seen: Observed, base: Obj, names: Mapping[str, str], reloading: Reloading | None) -> Obj:
-    """With no names, TLS is off. Without `reloading`, that key stays as it is."""
-    emptied: dict[str, str | None] = dict.fromkeys(seen.names)
-    fields = seen.layout.patch(emptied | dict(names)) if names else nest(seen.layout.block, None)
-    spec: Obj = merged(base, fields["spec"]) if names or seen.has_tls_block else base
-    if reloading and reloading.value != configured(spec):
-        spec = merged(spec, {"config": {RELOAD_KEY: reloading.value}})
-    return spec
-
-
-def spec_is_due(seen: Observed) -> bool:
+def spec_is_due(seen: ValkeyView) -> bool:
     """Whether the entry's own `spec` has changed since it was applied."""
     applied, given = AppliedSpec.read(seen.live), seen.intent.spec.spec
     return given is not None and (applied is None or applied.spec != given)
 
 
 def write_tls(
-    seen: Observed,
+    seen: ValkeyView,
     names: Mapping[str, str],
     reloading: Reloading | None = None,
     loaded: Loadout | None = None,
     *,
     only_tls: bool = False,
 ) -> Write:
-    """`only_tls` leaves the entry's own `spec` for later, and keeps the record of what is loaded."""
+    """With no names, TLS is off. Without `reloading`, that key stays as it is.
+
+    `only_tls` leaves the entry's own `spec` for later, and keeps the record of what is loaded.
+    """
     intent, live, before = seen.intent, seen.live, seen.record
-    spec = wanted_spec(seen, live["spec"] if live and only_tls else seen.spec, names, reloading)
+    spec = live["spec"] if live and only_tls else seen.spec
+    if names or seen.has_tls_block:
+        fields = seen.layout.patch(dict.fromkeys(seen.names) | dict(names)) if names else nest(seen.layout.block, None)
+        spec = merged(spec, fields["spec"])
+    if reloading and reloading.value != configured(spec):
+        spec = merged(spec, {"config": {RELOAD_KEY: reloading.value}})
     changes = merge_patch(live["spec"], spec) if live else spec
     kept = before.loaded if before and only_tls and before.secrets == names else None
     annotations = TlsRecord(
@@ -57,7 +55,7 @@ def write_tls(
     return Patch(intent.kind, live, {"metadata": {"annotations": annotations}, "spec": changes})
 
 
-def not_kept(seen: Observed) -> Hold | None:
+def not_kept(seen: ValkeyView) -> Hold | None:
     """The read-back. Writing again what something else undoes would roll the pods each time."""
     record = seen.record
     if not (record and record.written_at and record.written_at >= seen.world.memory.started):

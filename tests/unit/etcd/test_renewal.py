@@ -6,9 +6,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 
 from certshift.errors import InputError
-from certshift.etcd.needs import needs
 from certshift.etcd.planner import converge
 from certshift.etcd.rules import unreadable_ca
+from certshift.etcd.subject import needs
 from certshift.kube.objects import encode_data, secret_value
 from certshift.planning import READ, Done, Hold
 from certshift.probes.etcd import Answer, NewClientPair

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from certshift.etcd.planner import converge
-from certshift.etcd.record import EtcdRecord
-from certshift.etcd.removal import put_back
+from certshift.etcd.control_plane import EtcdRecord
+from certshift.etcd.planner import converge, put_back
 from certshift.planning import Done, Entry, Hold, Memory
 from certshift.probes.etcd import Answer
 from certshift_lab.stand_ins.etcd_pki import issue

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from certshift.valkey import rules
-from certshift.valkey.fields import LAYOUTS, NEWEST, layout_for
+from certshift.valkey.kinds import LAYOUTS, NEWEST, layout_for
 
 NAMED = {"secretName": "tls"}
 GEN1 = {"tls": {"certificate": NAMED}}

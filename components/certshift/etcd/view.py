@@ -1,21 +1,27 @@
 """One cluster as it stands, and what follows from that. The planner turns this into a step."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 
-from certshift.etcd.authority import Authority
-from certshift.etcd.client import Due, Renewal, Stored, expiring, read_stored, unusable
-from certshift.etcd.control_plane import ControlPlane, made_before
+from cryptography.x509.oid import NameOID
+
+from certshift.certs.material import fingerprint
+from certshift.etcd.certificates import Authority, Due, Renewal, Stored, expiring, read_stored, unusable
+from certshift.etcd.control_plane import ControlPlane, EtcdRecord
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found
-from certshift.etcd.record import EtcdRecord
-from certshift.etcd.signing import signed_in_this_run
+from certshift.etcd.model import KUBEADM_COMMON_NAME
+from certshift.kube.objects import name_of
 from certshift.planning import World
+from certshift.planning.targets import has_fields
+from certshift.probes.etcd import NewClientPair
+
+_LONGEST_COMMON_NAME = 64
 
 
 @dataclass(frozen=True)
-class Situation:
+class EtcdView:
     found: Found
     authority: Authority
     world: World
@@ -26,7 +32,7 @@ class Situation:
 
     @cached_property
     def plane(self) -> ControlPlane | None:
-        return ControlPlane(self.found.control_plane) if self.found.control_plane else None
+        return self.found.plane
 
     @cached_property
     def etcdadm(self) -> Etcdadm | None:
@@ -47,19 +53,38 @@ class Situation:
     @property
     def wants_rollout(self) -> bool:
         change = self.found.intent.spec.etcdadm
-        return bool(change and self.etcdadm and self.etcdadm.differs_from(change.as_spec()))
+        return bool(change and self.etcdadm and not has_fields(self.etcdadm.obj.get("spec"), change.as_spec()))
 
     @cached_property
     def passed_by(self) -> bool:
         etcdadm, stored = self.etcdadm, self.stored
         return bool(etcdadm and stored and etcdadm.passed_by(stored, self.authority, self.record, self.world.now))
 
+    @property
+    def signing_task(self) -> NewClientPair:
+        found, authority, stored = self.found, self.authority, self.stored
+        assert authority.signer
+        intent, name, organizations = found.intent, f"{found.intent.cluster}-{KUBEADM_COMMON_NAME}", ["system:masters"]
+        if not found.etcdadm:
+            # An etcd with its own users knows this client by name.
+            name = (stored and stored.common_name) or KUBEADM_COMMON_NAME
+            attributes = stored.leaf.subject.get_attributes_for_oid(NameOID.ORGANIZATION_NAME) if stored else []
+            organizations = [str(each.value) for each in attributes]
+        return NewClientPair(
+            intent.spec.namespace,
+            name_of(authority.secret),
+            fingerprint(authority.signer),
+            intent.spec.common_name or (name if len(name.encode()) <= _LONGEST_COMMON_NAME else KUBEADM_COMMON_NAME),
+            tuple(organizations),
+            intent.spec.duration,
+        )
+
     @cached_property
     def due(self) -> Due | None:
         found, stored, now = self.found, self.stored, self.world.now
         if (fault := unusable(found, self.authority, now)) or stored is None:
             return fault
-        if signed_in_this_run(found, self.authority, stored, self.world):
+        if self.authority.signer and stored.pair in self.world.results(self.signing_task):
             return None
         if self.passed_by:
             return Due(
@@ -96,7 +121,8 @@ class Situation:
     @property
     def old_machines(self) -> list[str]:
         since = self.current.since
-        return made_before(self.found.machines, since) if since else []
+        made = {name_of(each): each["metadata"]["creationTimestamp"] for each in self.found.machines}
+        return [name for name, time in made.items() if since and datetime.fromisoformat(time) < since]
 
     @property
     def needs_restart(self) -> bool:

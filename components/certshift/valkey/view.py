@@ -4,14 +4,23 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from certshift.kube.kinds import DEPLOYMENT, POD, SECRET, STATEFUL_SET
+from certshift.kube.kinds import DEPLOYMENT, POD, STATEFUL_SET
 from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of, owners_of, selects
+from certshift.pki.target_view import TargetView
 from certshift.planning import Hold, World
 from certshift.planning.workloads import is_ready
-from certshift.valkey.fields import Layout, installed_layout
-from certshift.valkey.kinds import CLUSTER_LABEL, INSTANCE_LABEL, NODE_POD, OPERATOR, TLS_VOLUME, VALKEY_NODE
+from certshift.valkey.contents import TlsRecord
+from certshift.valkey.kinds import (
+    CLUSTER_LABEL,
+    INSTANCE_LABEL,
+    NODE_POD,
+    OPERATOR,
+    TLS_VOLUME,
+    VALKEY_NODE,
+    Layout,
+    installed_layout,
+)
 from certshift.valkey.model import ValkeyIntent
-from certshift.valkey.record import TlsRecord
 
 
 def mounted_secret(holder: Obj) -> str | None:
@@ -25,18 +34,9 @@ def _owner_uids(obj: Obj) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Observed:
-    intent: ValkeyIntent
-    world: World
+class ValkeyView(TargetView[ValkeyIntent]):
     layout: Layout
     """Where the installed CRD has the TLS fields."""
-
-    def __str__(self) -> str:
-        return self.intent.identity
-
-    @cached_property
-    def live(self) -> Obj | None:
-        return self.intent.target.live(self.world)
 
     @cached_property
     def spec(self) -> Obj:
@@ -55,7 +55,7 @@ class Observed:
     @property
     def server_secret(self) -> Obj | None:
         name = self.names.get("server")
-        return self.world.cluster.get(SECRET, self.intent.namespace, name) if name else None
+        return self.secret(name) if name else None
 
     @property
     def has_tls_block(self) -> bool:
@@ -64,16 +64,16 @@ class Observed:
     @cached_property
     def workloads(self) -> list[Obj]:
         kind = DEPLOYMENT if self.spec.get("workloadType") == DEPLOYMENT.name else STATEFUL_SET
-        return self._of_this(self.world.cluster.list(kind, self.intent.namespace))
+        return self._of_this(self.world.cluster.list(kind, self.namespace))
 
     @cached_property
     def pods(self) -> list[Obj]:
         """By the operator's labels. They are no part of its API, so the workloads' selectors are asked next."""
-        labelled = self._of_this(self.world.cluster.list(NODE_POD, self.intent.namespace))
+        labelled = self._of_this(self.world.cluster.list(NODE_POD, self.namespace))
         if labelled or not self.workloads:
             return labelled
         selectors = [dig(each, "spec", "selector") for each in self.workloads]
-        pods = self.world.cluster.list(POD, self.intent.namespace)
+        pods = self.world.cluster.list(POD, self.namespace)
         return [pod for pod in pods if any(selects(selector, labels_of(pod)) for selector in selectors)]
 
     @cached_property
@@ -146,7 +146,7 @@ class Observed:
     @cached_property
     def _owners(self) -> set[str]:
         """The UIDs of the object and of its ValkeyNodes."""
-        cluster, namespace = self.world.cluster, self.intent.namespace
+        cluster, namespace = self.world.cluster, self.namespace
         own = {self.live["metadata"]["uid"]} if self.live else set()
         nodes = cluster.list(VALKEY_NODE, namespace) if cluster.can_list(VALKEY_NODE, namespace) else []
         return own | {node["metadata"]["uid"] for node in nodes if own & _owner_uids(node)}
@@ -168,9 +168,9 @@ class Observed:
         return [obj for obj in objects if belongs(obj)] if self.live else []
 
 
-def observe(intent: ValkeyIntent, world: World) -> Observed | Hold:
+def observe(intent: ValkeyIntent, world: World) -> ValkeyView | Hold:
     layout = installed_layout(intent.spec.kind, intent.target.schema(world))
     if layout is None:
         cause = f"The installed CRD {intent.kind.resource} has none of the TLS fields that certshift knows"
         return Hold("CRDUnknown", cause, "upgrade certshift")
-    return Observed(intent, world, layout)
+    return ValkeyView(intent, world, layout)

@@ -1,20 +1,19 @@
 """Clusters that an `etcd` entry does not fit, or does not fit yet."""
 
-from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
 from certshift.planning import Hold, Reason, Wait, World
 
 
-def misfit(found: Found, world: World) -> Wait | Hold | None:
+def precondition(found: Found, world: World) -> Wait | Hold | None:
     return _absent(found) or _contested(found, world) or _starting(found)
 
 
 def _absent(found: Found) -> Hold | None:
     intent, spec = found.intent, found.intent.spec
     link = f"name it in the Cluster's references, or label it {CLUSTER_NAME_LABEL}={intent.cluster}"
-    if not (found.cluster or found.control_plane or found.etcdadm):
+    if not (found.cluster or found.plane or found.etcdadm):
         # Cluster API wants an external etcd's Secrets before the Cluster exists.
         if intent.issuer and found.trusted_ca:
             return None
@@ -23,7 +22,7 @@ def _absent(found: Found) -> Hold | None:
         )
     if spec.etcdadm and not found.etcdadm:
         return Hold("EtcdadmNotFound", f"No EtcdadmCluster belongs to the Cluster {intent.identity}", link)
-    if (spec.etcdadm or spec.roll_control_plane) and not found.control_plane:
+    if (spec.etcdadm or spec.roll_control_plane) and not found.plane:
         return Hold("ControlPlaneNotFound", f"No KubeadmControlPlane belongs to the Cluster {intent.identity}", link)
     if not (found.etcdadm or found.external_etcd or found.client_secret or found.managed_ca or intent.issuer):
         return Hold(
@@ -41,7 +40,7 @@ def _contested(found: Found, world: World) -> Hold | None:
             f"{Etcdadm(found.etcdadm)} rewrites {found.secret_name}, so it and cert-manager would overwrite each other",
             "drop `certificate` from the entry, and delete any Certificate for that Secret",
         )
-    plane = ControlPlane(found.control_plane) if found.control_plane else None
+    plane = found.plane
     if plane and plane.pause and plane.pause.stack != world.stack and plane.own_annotations:
         return Hold(
             "PausedByOtherStack",
