@@ -13,7 +13,7 @@ from rich.console import Console
 
 import certshift
 from certshift.cli import app
-from certshift.stack.schema import model_schema
+from certshift.stack.model import StackFile
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 _NOTICE = "`make reference` writes this page from the code."
@@ -26,7 +26,7 @@ def pages() -> dict[str, str]:
 
 
 def _stack_file() -> Iterator[str]:
-    schema = model_schema()
+    schema = StackFile.model_json_schema()
     yield "# Stack file reference"
     yield f"{_NOTICE} [Files](../files.md) has the forms that values may take, and the limits."
     yield "## Top level"

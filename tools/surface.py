@@ -11,7 +11,7 @@ from pydantic import BaseModel
 import certshift
 from certshift.cli import app
 from certshift.rules import pack
-from certshift.stack.schema import model_schema
+from certshift.stack.model import StackFile
 from certshift.status.report import Status
 
 REQUIRED = " is required"
@@ -21,7 +21,7 @@ def facts() -> set[str]:
     gauges = Path("docs/status.md").read_text().partition("| Gauge |")[2]
     return {
         *(fact for name in vars(certshift)["__all__"] for fact in _python(name, getattr(certshift, name))),
-        *_keys("stack", schema := model_schema(), schema.get("$defs")),
+        *_keys("stack", schema := StackFile.model_json_schema(), schema.get("$defs")),
         *_keys("status", schema := Status.model_json_schema(mode="serialization"), schema.get("$defs"), given=False),
         *_commands("command certshift", app),
         *(fact for policy in pack.policies() for fact in _policy(policy)),

@@ -128,6 +128,7 @@ Duration = Annotated[
 ]
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_LABELS = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 
 
 def normalize_hostname(text: str) -> str:
@@ -150,16 +151,13 @@ def normalize_hostname(text: str) -> str:
     return wildcard + name
 
 
-def _dns_label(text: str) -> str:
-    if not re.fullmatch(_LABEL, text):
-        raise ValueError(f"{text!r} must be 1 to 63 lower-case letters, digits or inner hyphens")
-    return text
+def _name(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if len(text) > 253 or not re.fullmatch(pattern, text):
+            raise ValueError(f"{text!r} must be {rule}")
+        return text
 
-
-def _object_name(text: str) -> str:
-    if len(text) > 253 or not re.fullmatch(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*", text):
-        raise ValueError(f"{text!r} must be 1 to 253 lower-case letters, digits, inner hyphens or dots")
-    return text
+    return AfterValidator(check)
 
 
 def split_address(text: str, default_port: int | None = None) -> tuple[str, int | None]:
@@ -176,8 +174,8 @@ def _address(text: str) -> str:
 
 
 Hostname = Annotated[str, AfterValidator(normalize_hostname)]
-DnsLabel = Annotated[str, AfterValidator(_dns_label)]
-ObjectName = Annotated[str, AfterValidator(_object_name)]
+DnsLabel = Annotated[str, _name(_LABEL, "1 to 63 lower-case letters, digits or inner hyphens")]
+ObjectName = Annotated[str, _name(_LABELS, "1 to 253 lower-case letters, digits, inner hyphens or dots")]
 Address = Annotated[str, AfterValidator(_address)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 

@@ -20,7 +20,7 @@ class FaultyProxy:
     """Spoils a `rate` of the requests with one of `faults`, or the next with those in `script`. Lists are paged."""
 
     def __init__(self, upstream_kubeconfig, folder, *, faults=(), rate=0.0, seed=0, page_size=2):
-        self.upstream, _ = open_http(Target(str(upstream_kubeconfig)))
+        self.upstream = open_http(Target(str(upstream_kubeconfig)))
         self.faults, self.rate, self.page_size = faults, rate, page_size
         self.script = []
         self.injected = Counter()

@@ -30,7 +30,7 @@ class CountingClient(Client):
         """In the lab, a run that was given the administrator's kubeconfig has only the roles of its sections."""
         if self._admin and sections:
             self._target = Target(str(least_kubeconfig(self._admin, sections)))
-            self.http, _ = open_http(self._target)
+            self.http = open_http(self._target)
 
     def write(self, write):
         if self.die_after is not None and len(self.writes) >= self.die_after:

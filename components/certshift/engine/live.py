@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from certshift.engine.events import record_event
 from certshift.kube.cache import Cache
 from certshift.kube.client import RefusedError
-from certshift.kube.objects import Obj, name_of, namespace_of
+from certshift.kube.kinds import EVENT
+from certshift.kube.objects import Obj, name_of, namespace_of, owner_reference
 from certshift.kube.writes import Create, Write
 from certshift.planning import Act, Entry, Probe
 
@@ -69,7 +69,21 @@ class _Writer:
         return stored or obj
 
     def announce(self, entry: Entry, act: Act, obj: Obj) -> None:
-        self.recorders.submit(record_event, self.cache.client, entry, act, obj)
+        """A Kubernetes Event, so that `kubectl describe` tells what happened to an object."""
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        event = {
+            "metadata": {"generateName": f"{name_of(obj)[:40].rstrip('.-')}-"},
+            "involvedObject": owner_reference(obj) | {"namespace": namespace_of(obj)},
+            "type": "Normal",
+            "reason": act.reason,
+            "message": f"{entry}: {act.message}"[:1024],
+            "source": {"component": "certshift"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        # An Event only informs. Its loss must not stop a change that is under way, so nothing asks for the result.
+        self.recorders.submit(self.cache.client.request, "POST", EVENT.path(namespace_of(obj) or "default"), body=event)
 
 
 class _Prober:

@@ -17,24 +17,14 @@ _GRACE_SECONDS = 45
 _PREVIEW_PROBE_ROUNDS = 4
 
 
-class CancelledError(CertshiftError):
-    def __init__(self) -> None:
-        super().__init__("Stopped on request. Traffic is unharmed, and the next `pulumi up` carries on from here.")
-
-
 class Loop:
     """One phase of a run."""
 
     def __init__(
         self, planners: Sequence[Planner], world: World, cluster: Cluster, writer: Writer, prober: Prober, clock: Clock
     ) -> None:
-        self._planners, self._cluster, self._writer, self._prober, self._clock = (
-            planners,
-            cluster,
-            writer,
-            prober,
-            clock,
-        )
+        self._planners, self._cluster, self._clock = planners, cluster, clock
+        self._writer, self._prober = writer, prober
         self.memory = Memory(started=clock.now())
         self._world = replace(world, memory=self.memory)
 
@@ -60,7 +50,7 @@ class Loop:
                 continue
             if not any(decision.pending for decision in decisions):
                 return decisions
-        raise CancelledError
+        raise CertshiftError("Stopped on request. Traffic is unharmed, and the next `pulumi up` carries on from here.")
 
     def round(self, overdue: float, progress: Progress, cancelled: Callable[[], bool]) -> list[Decision]:
         """Decide once. Then probe, write and rest, unless every entry is done or held."""
@@ -94,16 +84,14 @@ class Loop:
                 return decision
             self.memory.stops[decision.entry] = _timed_out(decision, self._cluster.fault())
             return replace(decision, step=Wait(decision.step.reason, decision.step.message))
-        if (decision.rollback or decision.finishing) and overdue <= _GRACE_SECONDS and not self._refused(decision):
+        refused = (decision.entry, decision.step.reason) in self.memory.refused
+        if (decision.rollback or decision.finishing) and overdue <= _GRACE_SECONDS and not refused:
             return decision
         if decision.rollback:
             stop = replace(stop, cause=f"{stop.cause}. Going back is unfinished: {decision.step.message}")
         held = replace(decision, step=stop)
         self.memory.decisions[decision.entry] = held
         return held
-
-    def _refused(self, decision: Decision) -> bool:
-        return (decision.entry, decision.step.reason) in self.memory.refused
 
     def _act(self, decisions: Sequence[Decision], progress: Progress, cancelled: Callable[[], bool]) -> bool:
         """Make this round's writes. Returns whether any step landed."""

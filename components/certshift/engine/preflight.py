@@ -11,16 +11,12 @@ from certshift.kube.kinds import NAMESPACE, Kind
 from certshift.planning import Need, World
 
 
-def cluster_identity(client: Client) -> str:
+def require_cluster(client: Client, expected: str | None) -> str:
     """The UID of `kube-system`, which lasts as long as the cluster and does not depend on its address."""
     namespace = client.get(NAMESPACE, None, "kube-system")
     if namespace is None:
         raise ClusterError(f"{client.server} has no kube-system namespace, so it is not a Kubernetes API server.")
-    return str(namespace["metadata"]["uid"])
-
-
-def require_cluster(client: Client, expected: str | None) -> str:
-    found = cluster_identity(client)
+    found: str = namespace["metadata"]["uid"]
     if expected and found != expected:
         raise ClusterError(
             f"The kubeconfig leads to another cluster than this stack's: {client.server} has the kube-system UID "

@@ -6,14 +6,10 @@ from collections.abc import Callable, Sequence
 from certshift.planning import Act, Decision, Done, Entry, Hold, Wait
 
 
-def _print(line: str) -> None:
-    print(line, flush=True)
-
-
 class Progress:
     """Says each step, and each wait when it begins."""
 
-    def __init__(self, write: Callable[[str], None] = _print) -> None:
+    def __init__(self, write: Callable[[str], None] = lambda line: print(line, flush=True)) -> None:
         self._write = write
         self._lock = threading.Lock()
         self._last_line = ""

@@ -35,22 +35,12 @@ class Preview:
 
 class Run:
     def __init__(
-        self,
-        edges: Edges,
-        stack: str,
-        settings: Settings,
-        intents: Sequence[Intent],
-        dropped: Sequence[Intent] = (),
+        self, edges: Edges, stack: str, settings: Settings, intents: Sequence[Intent], dropped: Sequence[Intent] = ()
     ) -> None:
         self._edges = edges
+        steps = rotation_steps(intents)
         self._world = World(
-            edges.cluster.view(),
-            edges.clock.now(),
-            stack,
-            settings,
-            intents,
-            dropped,
-            rotation_steps=rotation_steps(intents),
+            edges.cluster.view(), edges.clock.now(), stack, settings, intents, dropped, rotation_steps=steps
         )
         self._converge = [subject.converge for subject in subjects_of(intents)]
         self._put_back = [subject.put_back for subject in subjects_of(dropped)]
@@ -69,13 +59,13 @@ class Run:
     def leaving(self) -> list[Decision]:
         return [*self._preview(self._put_back), *self._preview(self._remove)]
 
-    def execute(self, progress: Progress | None = None, cancelled: Callable[[], bool] = lambda: False) -> Reports:
+    def execute(self, progress: Progress, cancelled: Callable[[], bool] = lambda: False) -> Reports:
         clock = self._edges.clock
         deadline = clock.monotonic() + self._world.settings.timeout.total_seconds()
 
         def phase(planners: Sequence[Planner]) -> list[Decision]:
             with self._loop(planners, cancelled) as loop:
-                return loop.run(deadline, progress or Progress(), cancelled)
+                return loop.run(deadline, progress, cancelled)
 
         _fail_on_holds(self.leaving())
         _fail_on_holds(phase(self._put_back))

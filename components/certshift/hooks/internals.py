@@ -38,13 +38,11 @@ def listen_for_cancel() -> None:
 
 
 def cancelled() -> bool:
-    return _requested.is_set() or not threading.main_thread().is_alive() or _engine_is_gone()
-
-
-def _engine_is_gone() -> bool:
-    """A killed engine leaves its providers running, but closes their standard output."""
+    if _requested.is_set() or not threading.main_thread().is_alive():
+        return True
     if sys.platform == "win32":
         return False
+    # A killed engine leaves its providers running, but closes their standard output.
     poller = select.poll()
     poller.register(1, select.POLLERR)
     return any(events & select.POLLERR for _, events in poller.poll(0))

@@ -29,7 +29,7 @@ class LedgerProvider(dynamic.ResourceProvider):
     serialize_as_secret_always = False
 
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        return _checked(news, lambda: news | _session(news).open_ledger(olds, news))
+        return _checked(news, lambda: _session(news).open_ledger(olds, news))
 
     def diff(self, id_: str, olds: Props, news: Props) -> dynamic.DiffResult:
         # `dropped` shrinking is no change: the run that finished those entries must be followed by a clean preview.
@@ -50,11 +50,7 @@ class ShiftProvider(dynamic.ResourceProvider):
     serialize_as_secret_always = False
 
     def check(self, olds: Props, news: Props) -> dynamic.CheckResult:
-        def preview() -> Props:
-            _session(news).preview(olds, news)
-            return news
-
-        return _checked(news, preview)
+        return _checked(news, lambda: _session(news).preview(olds, news))
 
     def diff(self, id_: str, olds: Props, news: Props) -> dynamic.DiffResult:
         with _plain_errors():
@@ -90,10 +86,10 @@ def _known(props: Props) -> bool:
     return not any(map(is_unknown, props.values()))
 
 
-def _checked(news: Props, check: Callable[[], Props]) -> dynamic.CheckResult:
+def _checked(news: Props, check: Callable[[], Props | None]) -> dynamic.CheckResult:
     """An input that is unknown in preview is known, and checked, before the first write of the update."""
     try:
-        return dynamic.CheckResult(check() if _known(news) else news, [])
+        return dynamic.CheckResult(news | (check() or {}) if _known(news) else news, [])
     except CertshiftError as error:
         return dynamic.CheckResult(news, [dynamic.CheckFailure("", line) for line in str(error).splitlines()])
 

@@ -55,9 +55,8 @@ class Rollout(pulumi.ComponentResource):
         super().__init__("certshift:index:Rollout", name, None, opts)
         self._settings = settings or Settings()
         self._intents: list[pulumi.Input[Intent]] = []
-        self._depends_on: list[pulumi.Input[Sequence[pulumi.Input[pulumi.Resource]] | pulumi.Resource]] = []
+        self._after = opts or pulumi.ResourceOptions()
         self._sealed = False
-        self._after(opts)
         config = pulumi.Config("kubernetes")
         sealed: pulumi.Output[bool] = pulumi.Output.from_input(self._seal())
         gathered: pulumi.Output[list[Intent]] = sealed.apply(lambda _: _gather(self._intents))
@@ -83,7 +82,7 @@ class Rollout(pulumi.ComponentResource):
                 "cluster": None,
                 "dropped": None,
             },
-            pulumi.ResourceOptions(parent=self, depends_on=sealed.apply(lambda _: self._dependencies())),
+            pulumi.ResourceOptions(parent=self, depends_on=sealed.apply(lambda _: self._after.depends_on or [])),
         )
         past = {"stack": ledger.stack, "cluster": ledger.cluster, "dropped": ledger.dropped, "reports": None}
         shift = _Shift(ShiftProvider(), name, shared | past, pulumi.ResourceOptions(parent=self))
@@ -110,11 +109,7 @@ class Rollout(pulumi.ComponentResource):
                 "runs, not inside `apply` or after an `await`; their arguments may be Outputs."
             )
         self._intents.append(intent)
-        self._after(opts)
-
-    def _after(self, opts: pulumi.ResourceOptions | None) -> None:
-        if opts and opts.depends_on is not None:
-            self._depends_on.append(opts.depends_on)
+        self._after = pulumi.ResourceOptions.merge(self._after, opts)
 
     async def _seal(self) -> bool:
         # Pulumi runs no task until the program's own code has returned, so by now every component has been made.
@@ -125,11 +120,6 @@ class Rollout(pulumi.ComponentResource):
     async def _known(self) -> list[pulumi.Input[Intent]]:
         """An entry that is unknown in a preview must not hide the others from policies."""
         return [each for each in self._intents if not isinstance(each, pulumi.Output) or await each.is_known()]
-
-    def _dependencies(self) -> pulumi.Output[list[pulumi.Resource]]:
-        return pulumi.Output.all([], *self._depends_on).apply(
-            lambda groups: [each for group in groups for each in (group if isinstance(group, list) else [group])]
-        )
 
     def _announce(self, text: str) -> dict[str, dict[str, Report]]:
         reports: dict[str, dict[str, Report]] = json.loads(text)
@@ -186,7 +176,11 @@ class Component(pulumi.ComponentResource):
         self.report = pulumi.Output.all(self.rollout.reports, intent).apply(lambda both: both[0][both[1].section][name])
         self.state, self.reason = self.report["state"], self.report["reason"]
         self.message, self.probed = self.report["message"], self.report["probed"]
+        self._read_report()
         self.register_outputs({"report": self.report})
+
+    def _read_report(self) -> None:
+        """Set the outputs that only this kind of entry has."""
 
 
 def _gather(intents: list[pulumi.Input[Intent]]) -> pulumi.Input[list[Intent]]:

@@ -2,8 +2,8 @@
 
 import gc
 import json
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import closing
 from typing import Any
 
 from certshift.engine.live import Live
@@ -28,7 +28,9 @@ _claimed: set[tuple[str, str]] = set()
 class Session:
     def __init__(self, kubeconfig: str, context: str) -> None:
         listen_for_cancel()
-        _collect_garbage_seldom()
+        # The process is ours alone, and each round of planning makes many objects that live only briefly.
+        gc.freeze()
+        gc.set_threshold(50_000)
         self._client = Client(Target(kubeconfig, context))
         self._previews: dict[str, Preview] = {}
 
@@ -47,16 +49,17 @@ class Session:
         with self._cache() as cache:
             run = self._run(cache, olds, news)
             run.check(self._client)
-            preview = self._previews[_fingerprint(news)] = run.preview()
+            preview = self._previews[json.dumps(news, sort_keys=True)] = run.preview()
         if preview.pending or olds.get("entries") != news.get("entries"):
             Progress().preview([*preview.leaving, *preview.wanted])
 
     def has_drifted(self, olds: Props, news: Props) -> bool:
-        preview = self._previews.get(_fingerprint(news))
+        preview = self._previews.get(json.dumps(news, sort_keys=True))
         if preview is None:
             with self._cache() as cache:
                 preview = self._run(cache, olds, news).preview()
-        return preview.pending or _stored(reports_of(preview.wanted)) != json.loads(olds.get("reports", "{}"))
+        reports = json.loads(json.dumps(reports_of(preview.wanted)))
+        return preview.pending or reports != json.loads(olds.get("reports", "{}"))
 
     def execute(self, olds: Props, news: Props) -> Reports:
         require_cluster(self._client, news["cluster"])
@@ -69,11 +72,16 @@ class Session:
             return reports_of(_run(cache, props, props.get("entries", {}), {}).preview().wanted)
 
     def destroy(self, props: Props) -> None:
+        from certshift.hooks.config import allowed_deletes
+
+        settings = json.loads(props["settings"])
+        if props.get("stackName") and (allowed := allowed_deletes(props["stackName"])) is not None:
+            settings["allowDelete"] = allowed
         cluster = require_cluster(self._client, props["cluster"])
         claimed = {identity for where, identity in _claimed if where == cluster}
         with self._cache() as cache:
             leaving = self._unfinished(cache, props, props.get("dropped", {})) | props.get("entries", {})
-            run = _run(cache, props | {"settings": _settings_now(props)}, {}, _without(leaving, claimed))
+            run = _run(cache, props | {"settings": json.dumps(settings)}, {}, _without(leaving, claimed))
             run.check(self._client)
             run.execute(Progress(), cancelled)
 
@@ -96,19 +104,8 @@ class Session:
             return {}
         return dropped if any(not isinstance(decision.step, Done) for decision in decisions) else {}
 
-    @contextmanager
-    def _cache(self) -> Iterator[Cache]:
-        cache = Cache(self._client)
-        try:
-            yield cache
-        finally:
-            cache.close()
-
-
-def _collect_garbage_seldom() -> None:
-    """The provider's process is ours alone, and each round of planning makes many objects that live only briefly."""
-    gc.freeze()
-    gc.set_threshold(50_000)
+    def _cache(self) -> closing[Cache]:
+        return closing(Cache(self._client))
 
 
 def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
@@ -117,22 +114,5 @@ def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
     )
 
 
-def _settings_now(props: Props) -> str:
-    """The stored settings, with `allowDelete` as the stack file has it now."""
-    from certshift.hooks.destroying import allowed_deletes
-
-    allowed = allowed_deletes(props["stackName"]) if props.get("stackName") else None
-    settings = Settings.model_validate_json(props["settings"])
-    return settings.model_copy(update={} if allowed is None else {"allow_delete": allowed}).model_dump_json()
-
-
 def _without(entries: Entries, identities: Collection[str]) -> Entries:
     return {identity: text for identity, text in entries.items() if identity not in identities}
-
-
-def _fingerprint(props: Props) -> str:
-    return json.dumps(props, sort_keys=True)
-
-
-def _stored(reports: Reports) -> Any:
-    return json.loads(json.dumps(reports))

@@ -2,8 +2,8 @@
 
 import threading
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
-from operator import itemgetter
 
 from certshift.errors import ClusterError
 from certshift.kube.client import Client, RefusedError
@@ -34,7 +34,8 @@ class Cache:
         self.changed = threading.Event()
         self._feeds: dict[Scope, _Feed] = {}
         self._forbidden: dict[Scope, RefusedError] = {}
-        self._kinds: tuple[Kind, ...] | None = None
+        self.kinds = cache(client.kinds)
+        self.served = cache(lambda: {(kind.api_version, kind.plural) for kind in self.kinds()})
         self._lock = threading.Lock()
         self._closed = threading.Event()
 
@@ -43,11 +44,6 @@ class Cache:
 
     def view(self) -> "View":
         return View(self)
-
-    def kinds(self) -> tuple[Kind, ...]:
-        if self._kinds is None:
-            self._kinds = self.client.kinds()
-        return self._kinds
 
     def read(self, scope: Scope) -> dict[Place, Obj]:
         if scope in self._forbidden:
@@ -132,30 +128,25 @@ class View:
     """The cache as one round of planning sees it: nothing changes once it has been read."""
 
     def __init__(self, cache: Cache) -> None:
-        self._cache = cache
+        self._cache, self.kinds = cache, cache.kinds
         self._seen: dict[Scope, dict[Place, Obj]] = {}
-        self._lists: dict[tuple[Kind, str | None], list[Obj]] = {}
-        self._grouped: dict[int, dict[str, tuple[Place, ...]]] = {}
-        self._served: set[tuple[str, str]] | None = None
-
-    def kinds(self) -> tuple[Kind, ...]:
-        return self._cache.kinds()
+        self._lists: dict[int, dict[str | None, list[Obj]]] = {}
 
     def serves(self, kind: Kind) -> bool:
-        if self._served is None:
-            self._served = {(served.api_version, served.plural) for served in self.kinds()}
-        return (kind.api_version, kind.plural) in self._served
+        return (kind.api_version, kind.plural) in self._cache.served()
 
     def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
         namespace = namespace if kind.namespaced else None
         return self._widest(kind, namespace, name).get((namespace or "", name))
 
     def list(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
-        if (kind, namespace) not in self._lists:
-            objects = self._widest(kind, namespace, None)
-            places = sorted(objects) if namespace is None else self._by_namespace(objects).get(namespace, ())
-            self._lists[kind, namespace] = [objects[place] for place in places]
-        return self._lists[kind, namespace]
+        objects = self._widest(kind, namespace, None)
+        if id(objects) not in self._lists:
+            # Sorted once for all apps, each of which asks for its own namespace.
+            ordered = [objects[place] for place in sorted(objects)]
+            groups = groupby(ordered, namespace_of)
+            self._lists[id(objects)] = {None: ordered, **{key: list(group) for key, group in groups}}
+        return self._lists[id(objects)].get(namespace, [])
 
     def can_list(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
         try:
@@ -165,13 +156,6 @@ class View:
                 raise
             return False
         return True
-
-    def _by_namespace(self, objects: dict[Place, Obj]) -> dict[str, tuple[Place, ...]]:
-        """Sorted once for all apps, each of which asks for its own namespace."""
-        if id(objects) not in self._grouped:
-            groups = groupby(sorted(objects), key=itemgetter(0))
-            self._grouped[id(objects)] = {namespace: tuple(places) for namespace, places in groups}
-        return self._grouped[id(objects)]
 
     def _widest(self, kind: Kind, namespace: str | None, name: str | None) -> dict[Place, Obj]:
         """One list serves every app, but a user with rights in a few namespaces gets a list for each."""

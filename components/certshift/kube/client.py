@@ -4,7 +4,6 @@ import json
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import httpx2 as httpx
 from lightkube import ConfigError
@@ -42,15 +41,8 @@ class Client:
         self._patience = patience
         self._closed = threading.Event()
         self._maybe_starting_until = 0.0
-        self.http, self._server_name = open_http(self._target)
-
-    @property
-    def server(self) -> str:
-        return str(self.http.base_url)
-
-    @property
-    def extensions(self) -> dict[str, Any]:
-        return {"sni_hostname": self._server_name} if self._server_name else {}
+        self.http = open_http(self._target)
+        self.server = str(self.http.base_url)
 
     def close(self) -> None:
         """Only when no watch is open: its thread would go on reading whichever socket gets the same descriptor."""
@@ -92,9 +84,7 @@ class Client:
         }
         timeout = httpx.Timeout(_WATCH_SECONDS + 15, connect=5)
         try:
-            with self.http.stream(
-                "GET", kind.path(namespace), params=query, timeout=timeout, extensions=self.extensions
-            ) as response:
+            with self.http.stream("GET", kind.path(namespace), params=query, timeout=timeout) as response:
                 if response.is_error:
                     response.read()
                     raise RefusedError(response.status_code, _explain(response))
@@ -152,12 +142,12 @@ class Client:
                 ]
         return tuple(found)
 
-    def allows(self, verb: str, kind: Kind, namespace: str | None, subresource: str = "", name: str = "") -> bool:
+    def allows(self, verb: str, kind: Kind, namespace: str | None, subresource: str = "") -> bool:
         attributes = {"verb": verb, "group": kind.group, "resource": kind.plural, "subresource": subresource}
         review = self.request(
             "POST",
             "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-            body={"spec": {"resourceAttributes": attributes | {"namespace": namespace or "", "name": name}}},
+            body={"spec": {"resourceAttributes": attributes | {"namespace": namespace or ""}}},
         )
         return bool(review["status"]["allowed"])
 
@@ -173,9 +163,7 @@ class Client:
         give_up, pause, reloaded = time.monotonic() + self._patience, 0.05, False
         while True:
             try:
-                response = self.http.request(
-                    method, path, params=query, json=body, headers=headers, extensions=self.extensions
-                )
+                response = self.http.request(method, path, params=query, json=body, headers=headers)
                 if response.is_success:
                     answer: Obj = response.json()
                     return answer
@@ -191,7 +179,7 @@ class Client:
             else:
                 if response.status_code == 401 and not reloaded:
                     # The token or the certificate may have been renewed since. Open watches keep the old client.
-                    self.http, reloaded = open_http(self._target)[0], True
+                    self.http, reloaded = open_http(self._target), True
                     continue
                 if response.status_code == 401:
                     raise RefusedError(401, f"The cluster at {self.server} refused the kubeconfig's credentials.")
@@ -209,7 +197,7 @@ class Client:
 
     def _require_started(self) -> None:
         """An API server that has just started forbids all that RBAC allows, until it has read the roles."""
-        code = self.http.get("/readyz", extensions=self.extensions).status_code
+        code = self.http.get("/readyz").status_code
         if code == 403 or code >= 500:
             raise httpx.HTTPError("it is not ready yet")
         self._maybe_starting_until = 0

@@ -47,20 +47,21 @@ def is_inline(kubeconfig: str) -> bool:
     return "\n" in kubeconfig.strip() or kubeconfig.lstrip().startswith("{")
 
 
-def open_http(target: Target) -> tuple[httpx.Client, str]:
-    """An authenticated client, and the TLS server name if the kubeconfig overrides it."""
+def open_http(target: Target) -> httpx.Client:
     try:
         config, cluster, user = _select(target)
         authority = _pem(cluster, "certificate-authority")
         context = _tls_context(authority, config.cluster.insecure, user)
         plain = [("Accept-Encoding", "identity")] if cluster.get("disable-compression") else []
         headers = [("User-Agent", "certshift"), *plain, *_impersonation(user)]
-        http = httpx.Client(
+        named = {"sni_hostname": cluster["tls-server-name"]} if "tls-server-name" in cluster else {}
+        return httpx.Client(
             base_url=config.cluster.server,
             verify=context,
             auth=_auth(config.user or User(), user, _cluster_info(cluster, authority), context),
             proxy=cluster.get("proxy-url"),
             headers=httpx.Headers(headers, encoding="utf-8"),
+            event_hooks={"request": [lambda request: request.extensions.update(named)]},
             timeout=httpx.Timeout(30, connect=5),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
         )
@@ -68,7 +69,6 @@ def open_http(target: Target) -> tuple[httpx.Client, str]:
         raise ClusterError(f"The kubeconfig cannot be used: {error}") from None
     except (KeyError, TypeError, AttributeError) as error:
         raise ClusterError(f"The kubeconfig is malformed or lacks an entry: {error}") from None
-    return http, cluster.get("tls-server-name", "")
 
 
 def _pem(entry: Obj, key: str) -> bytes:

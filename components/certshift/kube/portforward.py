@@ -58,9 +58,7 @@ class PortForward:
         }
         path = f"{POD.path(self._namespace, self._pod)}/portforward"
         try:
-            request = http.build_request(
-                "GET", path, params={"ports": self._port}, headers=headers, extensions=self._client.extensions
-            )
+            request = http.build_request("GET", path, params={"ports": self._port}, headers=headers)
             response = http.send(request, stream=True)
             if response.status_code == 101:
                 return response
@@ -89,6 +87,8 @@ class PortForward:
                 self._relay(local, response)
             except ClusterError as error:
                 self.fault = str(error)
+            except (httpcore2.NetworkError, httpcore2.TimeoutException) as error:
+                self.fault = f"the port forward broke: {error}"
             except (OSError, ProtocolError, httpx.HTTPError):
                 return  # Either end hung up, which the other sees as its connection closing.
 
@@ -96,9 +96,9 @@ class PortForward:
         """One thread serves both directions, because a TLS socket cannot be read and written at once."""
         stream = response.extensions["network_stream"]
         remote: socket.socket = stream.get_extra_info("socket")
-        websocket, channels = Connection(ConnectionType.CLIENT), _Channels()
+        websocket, message, started = Connection(ConnectionType.CLIENT), b"", set[int]()
         # The kubelet speaks first, and those bytes may have been read together with the response's headers.
-        received = _read_buffered(stream)
+        received = stream.read(_CHUNK, timeout=30)
         remote.settimeout(30)
         local.settimeout(30)
         with selectors.DefaultSelector() as selector:
@@ -112,7 +112,13 @@ class PortForward:
                     if isinstance(event, Ping):
                         remote.sendall(websocket.send(event.response()))
                     elif isinstance(event, BytesMessage):
-                        channel, payload = channels.take(event)
+                        message += event.data
+                        if not event.message_finished or not message:
+                            continue
+                        # A message begins with its channel's number, and a channel's first two bytes repeat the port.
+                        channel = message[0]
+                        payload, message = message[1 if channel in started else 3 :], b""
+                        started.add(channel)
                         if channel == _DATA:
                             local.sendall(payload)
                         elif channel == _ERRORS and payload:
@@ -128,28 +134,3 @@ class PortForward:
                         remote.sendall(websocket.send(CloseConnection(1000)))
                         return
                     remote.sendall(websocket.send(BytesMessage(bytes([_DATA]) + sent)))
-
-
-def _read_buffered(stream: httpcore2.NetworkStream) -> bytes:
-    try:
-        return stream.read(_CHUNK, timeout=30)
-    except (httpcore2.NetworkError, httpcore2.TimeoutException) as error:
-        raise ClusterError(f"the port forward broke: {error}") from None
-
-
-class _Channels:
-    """A message begins with its channel's number, and each channel's first two bytes repeat the port."""
-
-    def __init__(self) -> None:
-        self._message = b""
-        self._started: set[int] = set()
-
-    def take(self, event: BytesMessage) -> tuple[int | None, bytes]:
-        self._message += event.data
-        if not event.message_finished or not self._message:
-            return None, b""
-        channel, payload, self._message = self._message[0], self._message[1:], b""
-        if channel not in self._started:
-            self._started.add(channel)
-            payload = payload[2:]
-        return channel, payload

@@ -10,11 +10,9 @@ from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import KeyPath, Mistake, Place, UnreadableError, nearest
 from certshift.files.scalars import OddNumber, PlainDate, as_number
 from certshift.files.text import read_bytes, shown
-from certshift.planning import Intent
 from certshift.planning.records import stack_label
-from certshift.stack.load import resolve_stack
-from certshift.stack.merge import KEYS, MAX_FILE_BYTES, PREFIX, SECTIONS, Locator
-from certshift.stack.model import StackFile
+from certshift.stack.load import Resolved, resolve_stack
+from certshift.stack.merge import KEYS, MAX_FILE_BYTES, PREFIX, SECTIONS
 
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml", "Pulumi.json")
 _STACK_FILE = re.compile(r"Pulumi\.(.+)\.(?:ya?ml|json)")
@@ -37,11 +35,9 @@ class Project:
 
 
 @dataclass(frozen=True)
-class Stack:
+class Stack(Resolved):
     """A stack file, read and resolved."""
 
-    model: StackFile
-    intents: list[Intent]
     project: Project
     name: str
     kubeconfig: str
@@ -49,8 +45,6 @@ class Stack:
     context: str
     encrypted: tuple[str, ...]
     """The `kubernetes:` keys that only Pulumi can read. A command must not guess the cluster without them."""
-    place: Locator
-    includes: list[Path]
     configured: bool
     """Whether it has any `certshift:` key, even an empty one."""
 
@@ -95,21 +89,12 @@ def read_stack(path: Path, folder: Path | None = None) -> Stack:
     project = project_of(path, folder)
     config = Config(read_stack_documents(path), project, shown(path))
     resolved = resolve_stack(config.values, project.folder, config.place, config.mistakes)
-    kubeconfig, context = (config.text(key) for key in _CLUSTER_KEYS)
+    encrypted = tuple(key for key in _CLUSTER_KEYS if _is_encrypted(config.all.get(key)))
+    kubeconfig, context = ("" if key in encrypted else str(config.all.get(key) or "") for key in _CLUSTER_KEYS)
     if kubeconfig and "\n" not in kubeconfig.strip() and not kubeconfig.lstrip().startswith("{"):
         kubeconfig = kubeconfig if kubeconfig.startswith("~") else str(project.folder / kubeconfig)
-    return Stack(
-        resolved.model,
-        resolved.intents,
-        project,
-        stack_name(path),
-        kubeconfig,
-        context,
-        tuple(key for key in _CLUSTER_KEYS if _is_encrypted(config.all.get(key))),
-        resolved.merged.place,
-        resolved.merged.files,
-        bool(config.values),
-    )
+    parts = resolved.model, resolved.intents, resolved.merged
+    return Stack(*parts, project, stack_name(path), kubeconfig, context, encrypted, bool(config.values))
 
 
 class Config:
@@ -133,10 +118,6 @@ class Config:
 
     def place(self, path: KeyPath) -> Place:
         return self._place(f"{PREFIX}{path[0]}", path[1:]) if path else Place(self._file)
-
-    def text(self, key: str) -> str:
-        value = self.all.get(key)
-        return "" if value is None or _is_encrypted(value) else str(value)
 
     def _place(self, key: str, below: KeyPath = ()) -> Place:
         if key not in self._written:

@@ -33,24 +33,15 @@ class Resolved:
         return Mistake(place, entry, finding.fault.message, finding.rule.name)
 
 
-def _nowhere(path: KeyPath) -> Place:
-    return Place()
-
-
 def build_stack(values: dict[str, Any], project: Path) -> StackFile:
     """`values` are the `certshift:` keys without their prefix. Raises one InputError with every mistake."""
-    merged = merge(values, project, _nowhere)
-    model, left_out = _validate(merged)
-    if merged.mistakes:
-        _resolve(model, merged, left_out, project)
-        raise FileError(*merged.mistakes)
-    return model
+    return resolve_stack(values, project).model
 
 
 def resolve_stack(
-    values: dict[str, Any], project: Path, locate: Locator = _nowhere, earlier: Sequence[Mistake] = ()
+    values: dict[str, Any], project: Path, locate: Locator = lambda _: Place(), earlier: Sequence[Mistake] = ()
 ) -> Resolved:
-    """As `build_stack`, and follows references too. `earlier` mistakes are raised with those found here."""
+    """`earlier` mistakes are raised with those found here."""
     resolved = examine(merge(values, project, locate), project)
     if earlier or resolved.merged.mistakes:
         raise FileError(*earlier, *resolved.merged.mistakes)
@@ -60,7 +51,18 @@ def resolve_stack(
 def examine(merged: Merged, project: Path) -> Resolved:
     """Adds to `merged.mistakes`, and raises none."""
     model, left_out = _validate(merged)
-    return _resolve(model, merged, left_out, project)
+    intents, problems = model.resolve(project)
+    # A reference to something that is wrong itself is not a second mistake.
+    echoes = [f"{path[1]!r} is not under certshift:{path[0]}" for path in left_out if len(path) == 2]
+    if not merged.whole or any(len(path) == 1 and isinstance(merged.values[str(path[0])], dict) for path in left_out):
+        echoes.append(" is not under certshift:")
+    for problem in problems:
+        if " is not under " not in problem or not any(echo in problem for echo in echoes):
+            path, message = _entry_of(problem, merged)
+            merged.mistakes.append(Mistake(merged.place(path), path, message))
+    resolved = Resolved(model, intents, merged)
+    merged.mistakes += map(resolved.locate, enforced_findings(bundle_of(intents)))
+    return resolved
 
 
 def _validate(merged: Merged) -> tuple[StackFile, set[KeyPath]]:
@@ -79,21 +81,6 @@ def _validate(merged: Merged) -> tuple[StackFile, set[KeyPath]]:
         values = {key: value for key, value in values.items() if (key,) not in wrong}
         for section in values.keys() & SECTIONS:
             values[section] = {key: entry for key, entry in values[section].items() if (section, key) not in wrong}
-
-
-def _resolve(model: StackFile, merged: Merged, left_out: set[KeyPath], project: Path) -> Resolved:
-    intents, problems = model.resolve(project)
-    # A reference to something that is wrong itself is not a second mistake.
-    echoes = [f"{path[1]!r} is not under certshift:{path[0]}" for path in left_out if len(path) == 2]
-    if not merged.whole or any(len(path) == 1 and isinstance(merged.values[str(path[0])], dict) for path in left_out):
-        echoes.append(" is not under certshift:")
-    for problem in problems:
-        if " is not under " not in problem or not any(echo in problem for echo in echoes):
-            path, message = _entry_of(problem, merged)
-            merged.mistakes.append(Mistake(merged.place(path), path, message))
-    resolved = Resolved(model, intents, merged)
-    merged.mistakes += map(resolved.locate, enforced_findings(bundle_of(intents)))
-    return resolved
 
 
 def _entry_of(problem: str, merged: Merged) -> tuple[KeyPath, str]:

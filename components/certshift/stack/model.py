@@ -1,14 +1,12 @@
 """The whole stack file, and the intents that it resolves to."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
 from certshift.cluster.model import ClusterIntent, ClusterSpec
-from certshift.errors import InputError
 from certshift.etcd.model import EtcdIntent, EtcdSpec
 from certshift.files.mistakes import nearest
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
@@ -16,9 +14,8 @@ from certshift.gateway.spec.model import AppEntry, GatewaySpec
 from certshift.multigres.model import MultigresSpec
 from certshift.pki.model import IssuerSpec
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Entry, Intent, Settings
+from certshift.planning import Intent, Settings
 from certshift.planning.intent import clashes
-from certshift.rules.intents import broken_rules
 from certshift.temporal.model import TemporalSpec
 from certshift.valkey.model import ValkeyIntent, ValkeySpec
 
@@ -53,43 +50,33 @@ class StackFile(Settings):
         return Settings.model_validate({name: getattr(self, name) for name in Settings.model_fields})
 
     def intents(self, project: Path) -> list[Intent]:
-        """Raises one InputError with every reference that leads nowhere, and every rule that is broken."""
-        intents, problems = self.resolve(project)
-        if problems := problems + broken_rules(intents):
-            raise InputError(*problems)
-        return intents
+        """Of a model that `build_stack` has accepted."""
+        return self.resolve(project)[0]
 
     def resolve(self, project: Path) -> tuple[list[Intent], list[str]]:
         """The entries that resolve, and a sentence that begins `SECTION.NAME: ` for each of the others."""
+        sections: dict[str, Callable[[str, Any], Intent]] = {
+            "issuers": lambda key, spec: spec.intent(key),
+            "gateways": lambda key, spec: GatewayIntent.of(
+                key, spec.model_copy(update={"wave_size": spec.wave_size or self.wave_size}), project
+            ),
+            "apps": lambda key, spec: AppIntent.of(
+                key, spec, _look_up("gateway", self.gateways, spec.gateway), self._issuer
+            ),
+            "clusters": lambda key, spec: ClusterIntent.of(key, spec, self._issuer),
+            "multigres": lambda key, spec: spec.intent(key, self._issuer),
+            "temporal": lambda key, spec: spec.intent(key),
+            "valkey": lambda key, spec: ValkeyIntent.of(key, spec, self._issuer),
+            "etcd": lambda key, spec: EtcdIntent.of(key, spec, self._issuer),
+        }
         intents, problems = [], []
-        for entry, resolve in self._resolvers(project):
-            try:
-                intents.append(resolve())
-            except ValueError as error:
-                problems.append(f"{entry}: {error}")
+        for section, resolve in sections.items():
+            for key, spec in getattr(self, section).items():
+                try:
+                    intents.append(resolve(key, spec))
+                except ValueError as error:
+                    problems.append(f"{section}.{key}: {error}")
         return intents, problems + clashes(intents)
-
-    def _resolvers(self, project: Path) -> Iterator[tuple[Entry, Callable[[], Intent]]]:
-        for key, issuer in self.issuers.items():
-            yield Entry("issuers", key), partial(issuer.intent, key)
-        for key, gateway in self.gateways.items():
-            spec = gateway.model_copy(update={"wave_size": gateway.wave_size or self.wave_size})
-            yield Entry("gateways", key), partial(GatewayIntent.of, key, spec, project)
-        for key, app in self.apps.items():
-            yield Entry("apps", key), partial(self._app, key, app)
-        for key, cluster in self.clusters.items():
-            yield Entry("clusters", key), partial(ClusterIntent.of, key, cluster, self._issuer)
-        for key, multigres in self.multigres.items():
-            yield Entry("multigres", key), partial(multigres.intent, key, self._issuer)
-        for key, temporal in self.temporal.items():
-            yield Entry("temporal", key), partial(temporal.intent, key)
-        for key, valkey in self.valkey.items():
-            yield Entry("valkey", key), partial(ValkeyIntent.of, key, valkey, self._issuer)
-        for key, etcd in self.etcd.items():
-            yield Entry("etcd", key), partial(EtcdIntent.of, key, etcd, self._issuer)
-
-    def _app(self, key: str, app: AppEntry) -> AppIntent:
-        return AppIntent.of(key, app, _look_up("gateway", self.gateways, app.gateway), self._issuer)
 
     def _issuer(self, key: str | None) -> IssuerRef:
         if key is None:

@@ -10,11 +10,6 @@ _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _SECRET = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
 
 
-def model_schema() -> Schema:
-    """The keys without their prefix, each in its one canonical form."""
-    return StackFile.model_json_schema()
-
-
 def stack_schema() -> Schema:
     keys, definitions = _keys()
     ours = {PREFIX + key: schema for key, schema in keys.items()}
@@ -40,7 +35,7 @@ def include_schema() -> Schema:
 
 
 def _keys() -> tuple[Schema, Schema]:
-    model = model_schema()
+    model = StackFile.model_json_schema()
     for each in (model, *model["$defs"].values()):
         for key, schema in each.get("properties", {}).items():
             each["properties"][key] = _as_people_write_it(schema, optional=key not in each.get("required", ()))

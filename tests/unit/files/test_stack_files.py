@@ -78,7 +78,7 @@ def test_the_project_the_name_and_the_cluster_are_found(read, tmp_path, monkeypa
     assert (stack.kubeconfig, stack.context) == (str(tmp_path / "kube/config"), "")
     assert stack.encrypted == ("kubernetes:context",)
     assert stack.model.on_hold == "fail"
-    assert str(stack.place(("apps", "books"))) == "stacks/Pulumi.prod.yaml:7"
+    assert str(stack.merged.place(("apps", "books"))) == "stacks/Pulumi.prod.yaml:7"
 
 
 def test_all_mistakes_come_in_one_run(read):

@@ -346,7 +346,7 @@ def test_includes_read_as_the_same_stack_and_overwrite_nothing(tmp_path):
     (tmp_path / "whole.yaml").write_text(stack_file(draft, {}))
     (tmp_path / "split.yaml").write_text(stack_file(draft, {}, includes))
     whole, split = (read_stack(tmp_path / f"{name}.yaml", tmp_path) for name in ("whole", "split"))
-    assert (split.intents, len(split.includes)) == (whole.intents, 2)
+    assert (split.intents, len(split.merged.files)) == (whole.intents, 2)
 
     assert write_includes(include_files(draft), folder, tmp_path) == includes
     (folder / "red.yaml").write_text("mine")

@@ -1,1 +1,0 @@
-"""The Pulumi components of each subject."""
