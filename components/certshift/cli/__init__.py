@@ -21,16 +21,13 @@ app.command("certshift.cli.lab:app", name="lab", help="Run a local cluster of re
 app.command("certshift.cli.status:status", name="status", help="Compare a stack file with what is stored and served.")
 
 
-def _use_full_help(name: str) -> None:
-    """The line that lists a command would otherwise hide its docstring from its own `--help`."""
-    if name in app and (command := app[name].default_command) and not name.startswith("-"):
-        app[name].help = inspect.getdoc(command) or ""
-
-
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    _use_full_help(sys.argv[1] if sys.argv[1:] else "")
+    # The line that lists a command would otherwise hide its docstring from its own `--help`.
+    name = sys.argv[1] if sys.argv[1:] else ""
+    if name in app and (command := app[name].default_command) and not name.startswith("-"):
+        app[name].help = inspect.getdoc(command) or ""
     try:
         app(sys.argv[1:], exit_on_error=False)
     except CycloptsError:

@@ -4,7 +4,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import fingerprint, read_certificates, signed_by
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
-from certshift.kube.objects import Obj, dig, is_true
+from certshift.kube.objects import dig, is_true
 from certshift.pki.authority import Authority, Loaded, follow_signer
 from certshift.pki.certificates import issued_leaf
 from certshift.planning import Act, Hold, Reason, Wait, World
@@ -68,7 +68,8 @@ def _probe(app: AppIntent, intent: GatewayIntent, occasion: str, world: World) -
     if intent.spec.probe.status_only or app.spec.probe.status_only or gateway is None or listener_set is None:
         return None
     own = min(listener_set["spec"]["listeners"], key=lambda each: each.get("hostname") != app.spec.hostname)
-    if not is_true(listener_set, "Programmed") or any(_same_host(own, each) for each in gateway["spec"]["listeners"]):
+    claimed = {(each.get("hostname"), each["port"]) for each in gateway["spec"]["listeners"]}
+    if not is_true(listener_set, "Programmed") or (own.get("hostname"), own["port"]) in claimed:
         return None
     published = [each["value"] for each in dig(gateway, "status", "addresses") or []]
     if not intent.spec.probe.address and not published:
@@ -76,7 +77,3 @@ def _probe(app: AppIntent, intent: GatewayIntent, occasion: str, world: World) -
     address, port = split_address(intent.spec.probe.address) if intent.spec.probe.address else (published[0], None)
     hostname = app.spec.hostname.replace("*", "certshift-probe")
     return HttpsProbe(address, port or own["port"], hostname, app.spec.probe.path or "/", intent.roots, occasion)
-
-
-def _same_host(one: Obj, other: Obj) -> bool:
-    return (one.get("hostname"), one["port"]) == (other.get("hostname"), other["port"])
