@@ -37,6 +37,8 @@ def issuer_not_ready(ref: IssuerRef, namespace: str, world: World) -> Wait | Hol
     if issuer is None:
         where = f" in namespace {namespace}" if issuer_kind(ref, world).namespaced else ""
         return Hold("IssuerNotFound", f"{ref} does not exist{where}", "create it, or correct its name or kind")
+    if ready is None and ref.group != GROUP:
+        return None  # Some external issuers have no status. Only a request shows whether they sign.
     if ready is None or not ready.false:
         return Wait(Reason.ISSUER_PENDING, f"cert-manager has not yet judged {describe(issuer)}")
     return Hold(Reason.ISSUER_NOT_READY, f"{describe(issuer)} is not Ready: {ready}", "repair the issuer")

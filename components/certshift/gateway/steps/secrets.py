@@ -26,7 +26,11 @@ def secret_copy(secret: Obj, namespace: str, name: str, labels: dict[str, str], 
     annotations = {key: value for key, value in annotations_of(secret).items() if key.startswith(f"{GROUP}/")}
     if annotations:
         annotations[_CERTIFICATE_NAME] = certificate or name
-    metadata = {key: value for key, value in (("labels", labels), ("annotations", annotations)) if value}
+    # cert-manager would add this label itself. The Secret is then in neither of its caches for a moment, and can be
+    # issued again as missing.
+    metadata = {"labels": labels | {f"controller.{GROUP}/fao": "true"}} | (
+        {"annotations": annotations} if annotations else {}
+    )
     data = {key: value for key, value in secret["data"].items() if key in ("tls.crt", "tls.key", "ca.crt") and value}
     return manifest(TLS_SECRET, namespace, name, metadata, type="kubernetes.io/tls", data=data)
 
