@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from certshift.planning import Act, Decision, Done, Entry, Hold, Wait
+from certshift.planning import Act, Commit, Decision, Done, Entry, Hold, Wait
 
 
 class Progress:
@@ -33,6 +33,8 @@ class Progress:
                 continue
             if isinstance(step, Wait):
                 self.say(f"{entry}: waiting: {step.message}")
+            elif isinstance(step, Commit):
+                self.say(f"{entry}: awaiting a commit: {step.message}")
             elif busy:
                 self.say(f"{entry}: {'done' if isinstance(step, Done) else 'held'}: {step.message}")
             else:
@@ -44,6 +46,8 @@ class Progress:
             if isinstance(decision.step, Hold) or decision.rollback:
                 hold = decision.rollback or decision.step
                 self.say(f"{decision.entry}: will be held ({hold.reason}): {hold.message}")
+            elif isinstance(decision.step, Commit):
+                self.say(f"{decision.entry}: awaits a commit: {decision.step.message}")
             elif decision.pending:
                 self.say(f"{decision.entry}: {decision.preview or 'next: ' + decision.step.message}")
             for warning in decision.warnings:

@@ -11,7 +11,7 @@ from certshift.engine.progress import Progress
 from certshift.engine.subjects import rotation_steps, subjects_of
 from certshift.errors import CertshiftError
 from certshift.kube.client import Client
-from certshift.planning import Decision, Hold, Intent, Planner, Reason, Report, Settings, World
+from certshift.planning import Commit, Decision, Hold, Intent, Planner, Reason, Report, Settings, World
 
 Reports = dict[str, dict[str, Report]]
 """By section, then by name."""
@@ -99,7 +99,7 @@ def reports_of(decisions: Sequence[Decision]) -> Reports:
 
 
 def _fail_on_holds(decisions: Sequence[Decision]) -> None:
-    held = [decision for decision in decisions if isinstance(decision.step, Hold)]
+    held = [decision for decision in decisions if isinstance(decision.step, Hold | Commit)]
     if held:
         lines = (
             f"{decision.entry} cannot leave the stack ({decision.step.reason}): {decision.step.message}"

@@ -7,7 +7,7 @@ from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.objects import dig, is_true
 from certshift.pki.authority import Authority, Loaded, follow_signer
 from certshift.pki.certificates import issued_leaf
-from certshift.planning import Act, Hold, Reason, Wait, World
+from certshift.planning import Hold, Pending, Reason, Wait, World
 from certshift.planning.records import is_ours
 from certshift.probes.https import HttpsProbe, system_roots
 from certshift.values import split_address
@@ -15,7 +15,7 @@ from certshift.values import split_address
 _TRIES_FOR_PROXY = 30
 
 
-def rotation_step(app: AppIntent, authority: Authority, world: World) -> Loaded | Act | Wait | Hold:
+def rotation_step(app: AppIntent, authority: Authority, world: World) -> Loaded | Pending:
     certificate = world.cluster.get(CERTIFICATE, app.spec.namespace, app.issued_name)
     if certificate is None or not is_ours(certificate, world.stack):
         return Loaded(False)

@@ -10,7 +10,7 @@ from certshift.multigres.model import MultigresIntent
 from certshift.multigres.restarts import restart_step
 from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consumers import certificates_of
-from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
+from certshift.planning import Act, Decision, Done, Pending, Reason, Wait, World
 from certshift.planning.records import is_ours
 
 
@@ -38,7 +38,7 @@ def decide(view: View) -> Decision:
         or rollout.rollout_pending(view)
         or rollout.verify(view)
     )
-    if isinstance(verdict, Act | Wait | Hold):
+    if isinstance(verdict, Pending):
         return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view))
     seen = (
         f"{'The pooler' if view.intent.spec.probe.address else 'Each pooler'} answered a Status call as "

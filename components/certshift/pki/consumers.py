@@ -6,7 +6,7 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
 from certshift.pki.authority import Authority, Consumer, Loaded, follow_signer
 from certshift.pki.ca_setup import Ca
-from certshift.planning import Act, Entry, Hold, Pending, Wait, World
+from certshift.planning import Act, Commit, Entry, Hold, Pending, Wait, World
 from certshift.planning.steps import together
 
 
@@ -105,6 +105,8 @@ def _combine(steps: list[tuple[str, Pending]], authority: Authority) -> Pending:
         probes = [probe for _, wait in waits for probe in wait.probes]
         return Wait("ConsumerPending", f"phase {authority.phase} waits for {who}{more}: {first.message}", probes)
     who, hold = steps[0]
+    if isinstance(hold, Commit):
+        return Commit(hold.reason, f"Phase {authority.phase} waits for the commit of {who}.")
     assert isinstance(hold, Hold)
     more = f" (and {len(steps) - 1} more)" if len(steps) > 1 else ""
     return Hold(hold.reason, f"Phase {authority.phase} is held by {who}{more}: {hold.cause}", hold.fix)

@@ -2,7 +2,7 @@
 
 from certshift.planning.intent import READ, WRITE, Intent, Need, Settings
 from certshift.planning.reasons import Reason
-from certshift.planning.steps import Act, Decision, Done, Entry, Hold, Pending, Probe, Report, Step, Wait
+from certshift.planning.steps import Act, Commit, Decision, Done, Entry, Hold, Pending, Probe, Report, Step, Wait
 from certshift.planning.subject import Planner, Subject
 from certshift.planning.world import Memory, World
 
@@ -10,6 +10,7 @@ __all__ = [
     "READ",
     "WRITE",
     "Act",
+    "Commit",
     "Decision",
     "Done",
     "Entry",

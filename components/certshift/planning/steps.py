@@ -1,10 +1,10 @@
-"""What a planner can answer: act, wait, hold or done. Each has a code for programs and a sentence for people."""
+"""What a planner can answer: act, wait, commit, hold or done. Each has a code and a sentence for people."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
-from certshift.kube.writes import Write
+from certshift.kube.writes import Patch, Write
 
 Result_co = TypeVar("Result_co", covariant=True)
 Report = dict[str, Any]
@@ -49,6 +49,22 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class Commit:
+    """The next step is Git's to take. It ends the entry's run like `Done`, and the cluster may stay so for any time.
+
+    With no changes, the entry is behind another's commit.
+    """
+
+    reason: str
+    message: str
+    changes: Sequence[Patch] = ()
+    """They are safe in any order, and with any delay between them."""
+    revert: str = ""
+    """When reverting the commit would do harm."""
+    state: ClassVar[str] = "awaitingCommit"
+
+
+@dataclass(frozen=True)
 class Hold:
     """Not now, and waiting will not help."""
 
@@ -81,19 +97,23 @@ class Done:
     state: str = "ready"
 
 
-Pending = Act | Wait | Hold
+Pending = Act | Wait | Commit | Hold
 """What stands between an entry and `Done`."""
 Step = Pending | Done
 
 
 def together(steps: Iterable[Pending | None]) -> Pending | None:
-    """One step for several that are independent: the first hold, or else every write, or else the first wait."""
+    """One step for several that are independent: the first hold, or else every write, a wait, or every commit."""
     found = [step for step in steps if step]
     acts = [step for step in found if isinstance(step, Act)]
     if hold := next((step for step in found if isinstance(step, Hold)), None):
         return hold
     if not acts:
-        return next(iter(found), None)
+        commits = [step for step in found if isinstance(step, Commit)]
+        if not commits or len(commits) < len(found):
+            return next((step for step in found if isinstance(step, Wait)), None)
+        changes = [change for commit in commits for change in commit.changes]
+        return replace(commits[0], message=" ".join(commit.message for commit in commits), changes=changes)
     more = f", and {len(acts) - 1} more" if len(acts) > 1 else ""
     return Act(acts[0].reason, acts[0].message + more, [write for act in acts for write in act.writes])
 
@@ -120,8 +140,9 @@ class Decision:
         return isinstance(self.step, Act | Wait)
 
     def report(self) -> Report:
-        state = self.step.state if isinstance(self.step, Done) else "held"
-        report = {"state": state, "reason": str(self.step.reason), "message": self.step.message, "probed": self.probed}
+        step = self.rollback if self.rollback and isinstance(self.step, Commit) else self.step
+        state = step.state if isinstance(step, Done | Commit) else "held"
+        report = {"state": state, "reason": str(step.reason), "message": step.message, "probed": self.probed}
         details = {key: value for key, value in self.details.items() if value is not None}
         if self.critical and state == "held":
             details["critical"] = True

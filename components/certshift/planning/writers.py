@@ -1,34 +1,64 @@
 """Who else writes an object, and would undo a change to it."""
 
+from enum import StrEnum
+
 from certshift.kube.objects import Obj, annotations_of, controller_of, dig, labels_of
 
-RECONCILERS = {
-    "argocd-controller": "Argo CD",
-    "argocd-application-controller": "Argo CD",
-    "kustomize-controller": "Flux",
-    "nebari-operator": "nebari-operator",
+
+class Tool(StrEnum):
+    """What applies an object from files. Those that render charts come before Helm, whose marks they pass on."""
+
+    ARGO_CD = "Argo CD"
+    FLUX_HELM = "Flux's helm-controller"
+    FLUX = "Flux"
+    HELM = "Helm"
+
+
+FLUX_PAUSE = "kustomize.toolkit.fluxcd.io/reconcile"
+PAUSED_BY = "certshift.io/paused-by"
+TOOL_MANAGERS = {
+    "argocd-controller": Tool.ARGO_CD,
+    "argocd-application-controller": Tool.ARGO_CD,
+    "helm-controller": Tool.FLUX_HELM,
+    "kustomize-controller": Tool.FLUX,
+    "helm": Tool.HELM,
 }
+OPERATORS = ("nebari-operator",)
+"""Controllers that write parts of objects which they do not own."""
 _MARKS = {
-    "argocd.argoproj.io/tracking-id": "Argo CD",
-    "argocd.argoproj.io/instance": "Argo CD",
-    "kustomize.toolkit.fluxcd.io/name": "Flux",
+    "argocd.argoproj.io/tracking-id": Tool.ARGO_CD,
+    "argocd.argoproj.io/instance": Tool.ARGO_CD,
+    "helm.toolkit.fluxcd.io/name": Tool.FLUX_HELM,
+    "kustomize.toolkit.fluxcd.io/name": Tool.FLUX,
+    "meta.helm.sh/release-name": Tool.HELM,
 }
 
 
-def managers_of(obj: Obj, *path: str, applying: bool = True) -> list[str]:
+def managers_of(obj: Obj, *path: str, part: str = "f:spec") -> list[str]:
     entries = obj["metadata"].get("managedFields") or []
-    entries = [each for each in entries if applying or each.get("operation") != "Apply"]
-    return sorted({each["manager"] for each in entries if dig(each.get("fieldsV1"), "f:spec", *path) is not None})
+    return sorted({each["manager"] for each in entries if dig(each.get("fieldsV1"), part, *path) is not None})
 
 
-def reconciler_of(obj: Obj, *path: str, applying: bool = True) -> str | None:
-    """Who would put the object's spec, or the field at this `managedFields` path, back as it was."""
+def tool_of(obj: Obj, *path: str) -> Tool | None:
+    """What applies the object's spec from Git, or the field of it at this `managedFields` path."""
+    marks = labels_of(obj) | annotations_of(obj)
+    found = {TOOL_MANAGERS[name] for name in managers_of(obj, *path) if name in TOOL_MANAGERS}
+    # A tool that applies the object but not this field leaves the field alone.
+    if not TOOL_MANAGERS.keys() & managers_of(obj):
+        found = {tool for mark, tool in _MARKS.items() if mark in marks}
+        found |= {Tool.HELM} if marks.get("app.kubernetes.io/managed-by") == "Helm" else set()
+    if marks.get(FLUX_PAUSE, "").lower() == "disabled" and PAUSED_BY not in marks:
+        found -= {Tool.FLUX}
+    return next((tool for tool in Tool if tool in found), None)
+
+
+def controller_writing(obj: Obj, *path: str) -> str | None:
+    """A program that makes the object or this field from something else, so that no commit can change it."""
     if owner := controller_of(obj):
         return f"the controller of {owner['kind']} {owner['name']}"
-    marks = labels_of(obj) | annotations_of(obj)
-    paused = {"Flux"} if marks.get("kustomize.toolkit.fluxcd.io/reconcile") == "disabled" else set()
-    of_field = {RECONCILERS[name] for name in managers_of(obj, *path, applying=applying) if name in RECONCILERS}
-    of_object = {RECONCILERS[name] for name in managers_of(obj) if name in RECONCILERS}
-    # A tool that applies the object but not this listener leaves the listener alone.
-    marked = {tool for mark, tool in _MARKS.items() if mark in marks} - of_object
-    return min((of_field | marked) - paused, default=None)
+    return next((name for name in managers_of(obj, *path) if name in OPERATORS), None)
+
+
+def reconciler_of(obj: Obj, *path: str) -> str | None:
+    """Whoever would put the object's spec, or this field of it, back as it was."""
+    return controller_writing(obj, *path) or tool_of(obj, *path)

@@ -11,7 +11,7 @@ from certshift.engine.run import Run
 from certshift.engine.subjects import needs_of, subjects_of
 from certshift.errors import ClusterError
 from certshift.kube.cache import Cache
-from certshift.planning import Decision, Done, Entry, Hold, Intent, Reason, Settings, Wait, World
+from certshift.planning import Commit, Decision, Done, Entry, Hold, Intent, Reason, Settings, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept
 from certshift.status.causes import Issuance
 from certshift.status.judging import judge
@@ -62,9 +62,13 @@ def assess(
             EntryStatus(
                 section=entry.section,
                 name=entry.name,
-                state=step.state if isinstance(step, Done) else "held" if isinstance(step, Hold) else "pending",
+                state=step.state
+                if isinstance(step, Done | Commit)
+                else "held"
+                if isinstance(step, Hold)
+                else "pending",
                 reason=step.reason,
-                message=step.message if isinstance(step, Done | Hold) else _coming(decision),
+                message=step.message if isinstance(step, Done | Commit | Hold) else _coming(decision),
                 probed=decision.probed,
                 notes=tuple(decision.warnings),
                 activities=tuple(ActivityStatus(kind=each.kind, message=each.message) for each in activities[entry]),
@@ -93,6 +97,9 @@ def _findings(
     if isinstance(step, Hold):
         if not _explained(step, certificates):
             found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))
+    elif isinstance(step, Commit):
+        cause = "The next step is a change to an object that Git owns"
+        found.append(Finding(severity="warning", reason="AwaitingCommit", cause=cause, fix=step.message))
     elif not isinstance(step, Done):
         cause = f"The cluster is not yet as the stack file says. {_coming(decision).partition('. ')[0]}"
         trail = (f"Waiting: {step.message}",) if isinstance(step, Wait) and decision.preview else ()

@@ -41,7 +41,7 @@ def decide(view: View) -> Decision:
     if step is None and not view.wanted.features:
         return Decision(entry, Done("MtlsOff", f"{view} runs without mTLS, as the stack file says; by status alone."))
     verdict = step or rollout.verify(view)
-    if isinstance(verdict, Act | Wait | Hold):
+    if isinstance(verdict, Pending):
         begun = view.record.changes_root and not isinstance(verdict, Hold)
         return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view), finishing=begun)
     seen = "The servers answered, and refused a caller with no certificate."

@@ -38,7 +38,7 @@ def decide(intent: ValkeyIntent, world: World) -> Decision:
     if isinstance(outcome, Decision):
         details |= reports.tls_condition(outcome.step) | dict(outcome.details)
         return replace(outcome, details=details, warnings=(*outcome.warnings, *upgrade.advice(seen)))
-    preview = "" if isinstance(outcome, Hold) else reports.preview(seen, outcome)
+    preview = reports.preview(seen, outcome) if isinstance(outcome, Act | Wait) else ""
     return Decision(intent.entry, outcome, details=details | reports.tls_condition(outcome), preview=preview)
 
 

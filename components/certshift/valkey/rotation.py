@@ -1,13 +1,13 @@
 """A Valkey object's part in a private CA's rotation."""
 
 from certshift.pki.authority import Authority, Loaded
-from certshift.planning import Act, Done, Hold, Reason, Wait, World
+from certshift.planning import Act, Done, Pending, Reason, Wait, World
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.planner import decide
 from certshift.valkey.view import ValkeyView, observe
 
 
-def rotation_step(intent: ValkeyIntent, authority: Authority, world: World) -> Loaded | Wait | Hold:
+def rotation_step(intent: ValkeyIntent, authority: Authority, world: World) -> Loaded | Pending:
     """`decide` converges on the CA's present phase, so its being done is the answer."""
     decision = decide(intent, world)
     step = decision.step

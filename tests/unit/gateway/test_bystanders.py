@@ -116,8 +116,8 @@ def test_a_writer_that_would_take_the_admission_back_holds_the_app(source, outco
     assert outcomes(layout.stack().up()) == {"shop": outcome}
 
 
-@pytest.mark.parametrize(("operation", "outcome"), [("Apply", "onGateway"), ("Update", "OtherWriter")])
-def test_only_a_writer_of_the_whole_list_keeps_a_listener_from_returning(operation, outcome):
+@pytest.mark.parametrize(("operation", "outcome"), [("Apply", "OtherWriter"), ("Update", "OtherWriter")])
+def test_a_listener_is_not_restored_behind_the_back_of_git(operation, outcome):
     layout = layout_of("shop")
     applied_by_argo_cd(layout, operation)
     stack = layout.stack()

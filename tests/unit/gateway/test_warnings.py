@@ -38,6 +38,7 @@ def test_a_plain_move_has_none(layout):
 
 def test_helm_gets_the_change_to_commit_before_and_after_the_move(layout):
     layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"meta.helm.sh/release-name": "shop"}
+    layout.config["apps"]["shop"]["ignoreOtherWriters"] = True
     words = '"kind": "ListenerSet", "name": "shop.lab.test", "namespace": "shop", "sectionName": "certshift"}]'
     assert_one(warnings_of(layout), words)
     assert_one(layout.stack().up()["shop"]["warnings"], "Helm manages HTTPRoute shop/shop, and would detach it again")
@@ -55,7 +56,6 @@ def test_an_overridden_writer_still_warns(layout):
         ("night-job", "tls-shop", "The field manager 'night-job' wrote listener tls-shop"),
         ("kubectl-client-side-apply", "tls-shop", ""),
         ("argocd-controller", "tls-first", ""),
-        ("helm", "tls-shop", "Commit this at its source: in Gateway gateway/shared, remove the listener tls-shop"),
     ],
 )
 def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):

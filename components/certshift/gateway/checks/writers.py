@@ -9,7 +9,7 @@ from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.api import ParentRef
 from certshift.kube.objects import annotations_of, labels_of
 from certshift.planning import Hold
-from certshift.planning.writers import RECONCILERS, managers_of, reconciler_of
+from certshift.planning.writers import OPERATORS, TOOL_MANAGERS, managers_of, reconciler_of
 
 _HARMLESS = ("certshift", "kubectl", "helm", "before-first-apply")
 
@@ -37,11 +37,7 @@ def would_be_undone(move: Move, *, back: bool = False) -> Hold | None:
         return None
     reconcilers, changes = [], []
     # A tool that writes the whole list would drop a restored listener again. Server-side apply leaves it there.
-    if (
-        reconciler := reconciler_of(move.view.gateway, "f:listeners", applying=False)
-        if back
-        else _reconciler_of_listener(move)
-    ):
+    if reconciler := reconciler_of(move.view.gateway, "f:listeners") if back else _reconciler_of_listener(move):
         reconcilers.append(f"{reconciler} writes {move.view.parent}")
     if back:
         changes.append(f"in {move.view.parent}, add the listener {_json(move.source_listener.spec)}")
@@ -82,7 +78,7 @@ def writer_warnings(move: Move) -> Iterator[str]:
         if any(name.startswith("helm") for name in managers_of(move.view.gateway, *_listener_path(move))):
             yield f"Helm manages {move.old}, and would put it back. Commit this at its source: {_gateway_change(move)}."
         for name, what in sorted(found):
-            if name not in RECONCILERS and not name.startswith(_HARMLESS):
+            if name not in (*OPERATORS, *TOOL_MANAGERS) and not name.startswith(_HARMLESS):
                 yield f"The field manager {name!r} wrote {what}. If it still runs, it may undo the move."
 
 
