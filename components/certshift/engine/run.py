@@ -35,13 +35,18 @@ class Preview:
 
 class Run:
     def __init__(
-        self, edges: Edges, stack: str, settings: Settings, intents: Sequence[Intent], dropped: Sequence[Intent] = ()
+        self,
+        edges: Edges,
+        stack: str,
+        settings: Settings,
+        intents: Sequence[Intent],
+        dropped: Sequence[Intent] = (),
+        reports: Reports | None = None,
     ) -> None:
         self._edges = edges
         steps = rotation_steps(intents)
-        self._world = World(
-            edges.cluster.view(), edges.clock.now(), stack, settings, intents, dropped, rotation_steps=steps
-        )
+        world = World(edges.cluster.view(), edges.clock.now(), stack, settings, intents, dropped)
+        self._world = replace(world, rotation_steps=steps, reports=reports or {})
         self._converge = [subject.converge for subject in subjects_of(intents)]
         self._put_back = [subject.put_back for subject in subjects_of(dropped)]
         self._remove = [subject.remove for subject in subjects_of(dropped)]

@@ -89,7 +89,8 @@ class Session:
         dropped, had = news.get("dropped", {}), olds.get("entries", {})
         just_dropped = {identity: text for identity, text in dropped.items() if identity in had}
         earlier = self._unfinished(cache, news, _without(dropped, had))
-        return _run(cache, news, news.get("entries", {}), earlier | just_dropped)
+        past = {"reports": olds.get("reports", "{}")}
+        return _run(cache, news | past, news.get("entries", {}), earlier | just_dropped)
 
     def _unfinished(self, cache: Cache, props: Props, dropped: Entries) -> Entries:
         """Of entries dropped in earlier runs, those that still have something on the cluster."""
@@ -109,9 +110,8 @@ class Session:
 
 
 def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
-    return Run(
-        Live(cache), props["stack"], Settings.model_validate_json(props["settings"]), decode(entries), decode(dropped)
-    )
+    settings, reports = Settings.model_validate_json(props["settings"]), json.loads(props.get("reports", "{}"))
+    return Run(Live(cache), props["stack"], settings, decode(entries), decode(dropped), reports)
 
 
 def _without(entries: Entries, identities: Collection[str]) -> Entries:

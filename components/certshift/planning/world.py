@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
 from certshift.planning.intent import Intent, Settings
-from certshift.planning.steps import Decision, Entry, Hold, Probe, Step
+from certshift.planning.steps import Decision, Entry, Hold, Probe, Report, Step
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
 IntentT = TypeVar("IntentT", bound=Intent)
@@ -67,6 +67,8 @@ class World:
     memory: Memory = field(default_factory=Memory)
     rotation_steps: Mapping[str, RotationStep] = field(default_factory=dict)
     """By section, so that an issuer can ask its consumers without importing them."""
+    reports: Mapping[str, Mapping[str, Report]] = field(default_factory=dict)
+    """What Pulumi's state has of the last run that ended, by section and name. Commands have none."""
 
     def wanted(self, type_: type[IntentT]) -> list[IntentT]:
         return [intent for intent in self.intents if isinstance(intent, type_)]
