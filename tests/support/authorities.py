@@ -4,12 +4,27 @@ from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from certshift.kube.objects import encode_data
 
 USAGES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}
+
+
+def _pem(key):
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def new_key(algorithm, size=None):
+    """As PEM, from cert-manager's words for it."""
+    if algorithm == "Ed25519":
+        return _pem(ed25519.Ed25519PrivateKey.generate())
+    if algorithm == "RSA":
+        return _pem(rsa.generate_private_key(65537, size or 2048))
+    return _pem(ec.generate_private_key({256: ec.SECP256R1, 384: ec.SECP384R1, 521: ec.SECP521R1}[size or 256]()))
 
 
 def issue(name, signer=None, *, ca=False, hosts=(), usages=(), days=90, key_pem=None):
@@ -28,12 +43,11 @@ def issue(name, signer=None, *, ca=False, hosts=(), usages=(), days=90, key_pem=
         builder = builder.add_extension(x509.SubjectAlternativeName(map(x509.DNSName, hosts)), critical=False)
     if usages:
         builder = builder.add_extension(x509.ExtendedKeyUsage([USAGES[usage] for usage in usages]), critical=False)
-    pem = builder.sign(signing_key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    digest = None if isinstance(signing_key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+    pem = builder.sign(signing_key, digest).public_bytes(serialization.Encoding.PEM)
     return {
         "tls.crt": pem + (signer["tls.crt"] if signer and signer["tls.crt"] != signer["ca.crt"] else b""),
-        "tls.key": key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        ),
+        "tls.key": _pem(key),
         "ca.crt": signer["ca.crt"] if signer else pem,
     }
 

@@ -7,19 +7,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
-from cryptography.x509 import verification
+from OpenSSL import crypto
 
 from certshift.kube.objects import Obj, describe, secret_value
 from certshift.planning import Hold, Reason
 
 # Some public roots have the serial number 0, which is nothing that a user can mend.
 warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive", module=r"certshift\.")
+_WEAK_SIGNATURES = (
+    x509.SignatureAlgorithmOID.RSA_WITH_MD5,
+    x509.SignatureAlgorithmOID.RSA_WITH_SHA1,
+    x509.SignatureAlgorithmOID.ECDSA_WITH_SHA1,
+    x509.SignatureAlgorithmOID.DSA_WITH_SHA1,
+)
 
 
 def _as_utf8(pem: bytes) -> bytes:
@@ -211,27 +218,49 @@ def chain_fault(
     if not roots:
         return "there is no CA certificate to verify it against"
     # A certificate issued a moment ago may be ahead of this machine's clock.
-    moment = max(now, leaf.not_valid_before_utc).astimezone(UTC).replace(tzinfo=None)
-    authority = verification.ExtensionPolicy.permit_all().require_present(
-        x509.BasicConstraints, verification.Criticality.AGNOSTIC, None
-    )
-    verifier = (
-        verification.PolicyBuilder()
-        .store(_store(tuple(roots)))
-        .time(moment)
-        .extension_policies(ca_policy=authority, ee_policy=verification.ExtensionPolicy.permit_all())
-        .build_client_verifier()
-    )
-    try:
-        verifier.verify(leaf, [certificate for certificate in intermediates if certificate != leaf])
-    except verification.VerificationError as error:
-        return str(error)
-    return None
+    moment = max(now, leaf.not_valid_before_utc).astimezone(UTC)
+    names = {each.issuer for each in (leaf, *intermediates)} | {leaf.subject}
+    candidates = [root for name in names for root in _by_subject(tuple(roots)).get(name, ())]
+    # One at a time, since OpenSSL tries only the first of several roots that share a name.
+    faults = [_path_fault(leaf, tuple(intermediates), root, moment.replace(microsecond=0)) for root in candidates]
+    if None in faults:
+        return None
+    top = (leaf, *intermediates)[-1].issuer.rfc4514_string() or "a CA with no name"
+    return min(filter(None, faults), default=f"it is from {top}, which is not trusted")
 
 
 @lru_cache(maxsize=64)
-def _store(roots: tuple[x509.Certificate, ...]) -> verification.Store:
-    return verification.Store(list(roots))
+def _by_subject(roots: tuple[x509.Certificate, ...]) -> dict[x509.Name, list[x509.Certificate]]:
+    found: dict[x509.Name, list[x509.Certificate]] = {}
+    for root in roots:
+        found.setdefault(root.subject, []).append(root)
+    return found
+
+
+_for_openssl = lru_cache(maxsize=4096)(crypto.X509.from_cryptography)
+
+
+@lru_cache(maxsize=4096)
+def _path_fault(
+    leaf: x509.Certificate, intermediates: tuple[x509.Certificate, ...], root: x509.Certificate, moment: datetime
+) -> str | None:
+    """By OpenSSL, because cryptography's own verifier keeps to the web's rules, which forbid an Ed25519 CA."""
+    store = crypto.X509Store()
+    store.set_flags(crypto.X509StoreFlags.PARTIAL_CHAIN)
+    store.set_time(moment)
+    try:
+        store.add_cert(_for_openssl(root))
+        context = crypto.X509StoreContext(store, _for_openssl(leaf), [*map(_for_openssl, intermediates)])
+        path = [each.to_cryptography() for each in context.get_verified_chain()]
+    except crypto.X509StoreContextError as error:
+        return f"{error} ({error.certificate.to_cryptography().subject.rfc4514_string() or 'the leaf'})"
+    except crypto.Error:
+        return "a certificate in its chain is damaged"
+    for signed, signer in pairwise(path):
+        algorithm, size = key_type(signer)
+        if signed.signature_algorithm_oid in _WEAK_SIGNATURES or (algorithm == "RSA" and (size or 0) < 2048):
+            return f"the signature of {signer.subject.rfc4514_string()} is too weak for today's clients"
+    return None
 
 
 @lru_cache(maxsize=4096)
