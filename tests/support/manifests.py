@@ -22,6 +22,7 @@ def certificate(name="web", namespace="app", **spec):
 
 def authority(name="ca", namespace="app", **spec):
     base = {"isCA": True, "duration": "87600h", "privateKey": {"rotationPolicy": "Never"}, "dnsNames": []}
+    base |= {"commonName": name}
     return certificate(name, namespace, **base | {"issuerRef": {"name": "self"}} | spec)
 
 
@@ -35,7 +36,12 @@ def listener(name="web", host="web.example.com", port=443, secret="web", **ref):
 
 
 def gateway(*listeners, name="shared", **spec):
-    return obj(GATEWAY_API, "Gateway", name, "edge", listeners=list(listeners), **spec)
+    selector = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["app", "b"]}]}
+    base = {
+        "listeners": list(listeners),
+        "allowedListeners": {"namespaces": {"from": "Selector", "selector": selector}},
+    }
+    return obj(GATEWAY_API, "Gateway", name, "edge", **base | spec)
 
 
 def listener_set(*listeners, name="web", namespace="app", parent="shared"):

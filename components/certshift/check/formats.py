@@ -21,13 +21,20 @@ def as_text(outcome: Outcome) -> str:
     errors = sum(each.level == "mandatory" for each in problems)
     found = _counts(error=errors, warning=len(problems) - errors) or "No findings"
     judged = _counts(**{"stack file": outcome.stacks, "manifest": outcome.manifests})
-    lines.append(f"{found} in {judged}." if judged else f"{found}.")
-    if outcome.skipped:
-        more = f" and {len(outcome.skipped) - 5} more" if len(outcome.skipped) > 5 else ""
-        lines.append(
-            printable(f"Skipped, as neither a stack file nor manifests: {', '.join(outcome.skipped[:5])}{more}")
-        )
-    return "\n".join(lines)
+    built = f", with {counted(outcome.kustomizations, 'kustomization')} built" if outcome.kustomizations else ""
+    lines.append(f"{found} in {judged}{built}." if judged else f"{found}.")
+    for heading, names in (
+        ("Built {} without the charts, plugins, and remote or encrypted files that they name", outcome.built_in_part),
+        ("Could not build {} without a chart or a remote base, so judged only what the files say", outcome.not_built),
+    ):
+        lines += _listed(heading.format(counted(len(names), "kustomization")), names)
+    skipped = f"Skipped {counted(len(outcome.skipped), 'file')}, as neither a stack file nor manifests"
+    return "\n".join(lines + _listed(skipped, outcome.skipped))
+
+
+def _listed(heading: str, names: list[str]) -> list[str]:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return [printable(f"{heading}: {', '.join(names[:5])}{more}")] if names else []
 
 
 def _counts(**counts: int) -> str:
@@ -46,8 +53,9 @@ def as_json(outcome: Outcome) -> str:
         }
         for each in outcome.problems
     ]
-    checked = {"stacks": outcome.stacks, "manifests": outcome.manifests}
-    return json.dumps({"findings": findings, "checked": checked, "skipped": outcome.skipped}, indent=2)
+    checked = {"stacks": outcome.stacks, "manifests": outcome.manifests, "kustomizations": outcome.kustomizations}
+    passed_over = {"skipped": outcome.skipped, "builtInPart": outcome.built_in_part, "notBuilt": outcome.not_built}
+    return json.dumps({"findings": findings, "checked": checked, **passed_over}, indent=2)
 
 
 def as_sarif(outcome: Outcome) -> str:
@@ -66,10 +74,11 @@ def _result(problem: Problem, rules: list[str]) -> dict[str, Any]:
     path = Path(problem.place.file)
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
     location = {"artifactLocation": {"uri": uri}, "region": {"startLine": problem.place.line or 1}}
+    # SARIF reads single braces as placeholders.
     return {
         "ruleId": problem.rule,
         "ruleIndex": rules.index(problem.rule),
         "level": _SEVERITIES[problem.level],
-        "message": {"text": problem.message},
+        "message": {"text": problem.message.replace("{", "{{").replace("}", "}}")},
         "locations": [{"physicalLocation": location}],
     }

@@ -1,5 +1,6 @@
 """Finding the files that were asked for, and telling what each holds."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -9,10 +10,11 @@ from typing import Any
 
 from certshift.engine.subjects import SECTIONS
 from certshift.files.documents import Document, read_documents
-from certshift.files.mistakes import KeyPath, Mistake
+from certshift.files.kustomize import FILE_NAMES
+from certshift.files.mistakes import KeyPath, Mistake, UnreadableError
 from certshift.files.scalars import kubernetes_scalar
 from certshift.files.text import MIB, read_bytes, read_stream, shown
-from certshift.rules.manifest import Manifest
+from certshift.rules.manifest import UNKNOWN, Manifest, get
 
 STDIN = "-"
 MAX_FILE_BYTES = 64 * MIB
@@ -21,10 +23,12 @@ _TYPE_FORMS = {
     "apiVersion": (re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*"), "cert-manager.io/v1"),
     "kind": (re.compile(r"[A-Z](?![A-Z]{5,}$)[A-Za-z0-9]*"), "ListenerSet"),
 }
+_TYPE_KEYS = [re.compile(rf"""^(- )?["']?{key}["']?\s*:|"{key}"\s*:""", re.MULTILINE) for key in _TYPE_FORMS]
+_TEMPLATE = re.compile(r"\{[{%]|<%")
 _STACK_FILE = re.compile(r"Pulumi\..+\.(ya?ml|json)")
 
 
-@dataclass
+@dataclass(eq=False)
 class Input:
     path: Path
     name: str
@@ -34,6 +38,8 @@ class Input:
     """Each one's origin is its document, and its path there."""
     mistakes: list[Mistake] = field(default_factory=list)
     has_objects: bool = False
+    named: bool = True
+    """On the command line, and not just found in a folder."""
 
     @property
     def is_stack(self) -> bool:
@@ -77,21 +83,41 @@ def _walk(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _walk(path)
-        elif path.suffix.lower() in _SUFFIXES and path.is_file():
+        elif (path.suffix.lower() in _SUFFIXES or path.name in FILE_NAMES) and path.is_file():
             yield path
 
 
-def read_input(path: Path) -> Input:
-    """Raises UnreadableError."""
+def read_input(path: Path, named: bool = True) -> Input:
+    """Raises UnreadableError, unless the file was found in a folder and is some other program's."""
     from_stdin = str(path) == STDIN
     name = "<stdin>" if from_stdin else shown(path)
     content = (
         read_stream(sys.stdin.buffer, name, MAX_FILE_BYTES) if from_stdin else read_bytes(path, name, MAX_FILE_BYTES)
     )
-    found = Input(path, name, content, read_documents(content, name, kubernetes_scalar))
+    try:
+        documents = read_documents(content, name, kubernetes_scalar)
+    except UnreadableError as error:
+        if named or _is_meant_for_us(path, content, error.mistakes[0].place.line):
+            raise
+        documents = []
+    found = Input(path, name, content, documents, named=named)
     for document in found.documents:
         _collect(found, document, document.data, ())
     return found
+
+
+def _is_meant_for_us(path: Path, content: bytes, broken_line: int) -> bool:
+    """Whether a file that does not parse is a broken stack file or manifest, and not a template for one."""
+    if _STACK_FILE.fullmatch(path.name):
+        return True
+    text = content.decode(json.detect_encoding(content), "replace")
+    # The parser may give up a few lines after a template's first action.
+    near = "\n".join(text.splitlines()[max(broken_line - 4, 0) : broken_line + 1])
+    return all(key.search(text) for key in _TYPE_KEYS) and not _TEMPLATE.search(near) and not in_chart(path)
+
+
+def in_chart(path: Path) -> bool:
+    return any((folder / "Chart.yaml").is_file() for folder in path.absolute().parents)
 
 
 def _collect(found: Input, document: Document, value: Any, path: KeyPath) -> None:
@@ -110,7 +136,8 @@ def _collect(found: Input, document: Document, value: Any, path: KeyPath) -> Non
         found.manifests.append(Manifest(value, (document, path)))
         # No rule would recognise such an object, so it would pass.
         for key, (form, example) in _TYPE_FORMS.items():
-            if not (isinstance(value.get(key), str) and form.fullmatch(value[key])):
+            written = get(value, key)
+            if written is not UNKNOWN and not (isinstance(written, str) and form.fullmatch(written)):
                 cause = "is missing" if value.get(key) is None else f"is not of the form {example}"
                 found.mistakes.append(Mistake(document.place((*path, key)), (*path, key), cause))
 
@@ -121,5 +148,5 @@ def _is_list(value: dict[str, Any]) -> bool:
 
 
 def _is_object(value: dict[str, Any]) -> bool:
-    """A Helm chart's own file has an apiVersion too, and some values files have a kind."""
-    return len(value.keys() & {"apiVersion", "kind", "metadata"}) >= 2
+    """A Helm chart's own file has an apiVersion too, some values files have a kind, and SOPS may hide both."""
+    return len(value.keys() & {"apiVersion", "kind", "metadata"}) >= 2 and get(value, "kind") is not UNKNOWN

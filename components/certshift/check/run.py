@@ -1,15 +1,14 @@
-"""One check of many files. Manifests are judged together, and each stack by itself."""
+"""One check of many files. Each stack and each Kustomize overlay is judged by itself, and other manifests together."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
+from certshift.check.groups import as_written, judge_groups
 from certshift.check.inputs import Input, files_in, read_input
-from certshift.check.outcome import Outcome, Problem
+from certshift.check.outcome import Outcome
+from certshift.check.overlays import build_overlays
 from certshift.errors import InputError
-from certshift.files.mistakes import FileError, dotted
-from certshift.rules.catalog import RULES, judge
-from certshift.rules.manifest import Bundle
+from certshift.files.kustomize import FILE_NAMES
 from certshift.rules.rule import Rule
 
 
@@ -20,10 +19,14 @@ def check_files(arguments: Sequence[str], settings: list[Rule] | None = None, pr
         paths = list(files_in(arguments))
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
+    named = set(map(Path, arguments))
     for path in paths:
-        with _noting_unreadable(outcome):
-            inputs.append(read_input(path))
-    _check_manifests([each for each in inputs if each.has_objects], settings or list(RULES.values()), outcome)
+        if path.name not in FILE_NAMES:
+            with outcome.noting_unreadable():
+                inputs.append(read_input(path, path in named))
+    kustomizations = [path for path in paths if path.name in FILE_NAMES]
+    groups, inputs = build_overlays(kustomizations, inputs, outcome)
+    judge_groups([*groups, as_written([each for each in inputs if each.has_objects], outcome)], settings, outcome)
     others = [each for each in inputs if not each.has_objects]
     if any(each.is_stack or each.is_include for each in others):
         others = _check_stacks(others, settings, project, outcome)
@@ -35,40 +38,21 @@ def check_files(arguments: Sequence[str], settings: list[Rule] | None = None, pr
     return outcome
 
 
-def _check_manifests(inputs: list[Input], settings: list[Rule], outcome: Outcome) -> None:
-    for each in inputs:
-        mistakes = [*each.mistakes, *(mistake for document in each.documents for mistake in document.mistakes)]
-        outcome.found.update(Problem.of(mistake, "manifest") for mistake in mistakes)
-    bundle = Bundle(manifest for each in inputs for manifest in each.manifests)
-    outcome.manifests = len(bundle.all)
-    for rule, fault in judge(bundle, settings):
-        place = fault.manifest.origin[0].place(fault.manifest.origin[1] + fault.path)
-        outcome.found.add(Problem(place, rule.name, rule.level, dotted(fault.path), fault.message))
-
-
 def _check_stacks(
     inputs: list[Input], settings: list[Rule] | None, project: Path | None, outcome: Outcome
 ) -> list[Input]:
     """Returns the inputs that are no part of a stack."""
     # The stack's model takes longer to import than a few thousand manifests take to judge.
-    from certshift.check.stacks import check_include, check_stack
+    from certshift.check.stacks import check_include, check_stack, is_ours
 
     included: set[Path] = set()
     for each in inputs:
         if each.is_stack:
-            with _noting_unreadable(outcome):
+            with outcome.noting_unreadable():
                 included.update(path.resolve() for path in check_stack(each, project, settings, outcome))
     loose = [each for each in inputs if not each.is_stack and each.path.resolve() not in included]
-    for each in loose:
-        if each.is_include:
-            with _noting_unreadable(outcome):
-                check_include(each, project, settings, outcome)
-    return [each for each in loose if not each.is_include]
-
-
-@contextmanager
-def _noting_unreadable(outcome: Outcome) -> Iterator[None]:
-    try:
-        yield
-    except FileError as error:
-        outcome.found.update(Problem.of(mistake, "unreadable") for mistake in error.mistakes)
+    includes = [each for each in loose if each.is_include and (each.named or is_ours(each))]
+    for each in includes:
+        with outcome.noting_unreadable():
+            check_include(each, project, settings, outcome)
+    return [each for each in loose if each not in includes]

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from functools import partial
 from io import BytesIO
 from pathlib import Path
+from typing import get_args
 
-from certshift.check.inputs import Input
+from certshift.check.inputs import Input, in_chart
 from certshift.check.outcome import Outcome, Problem
+from certshift.engine.subjects import SECTIONS
 from certshift.files.documents import Document, read_documents
 from certshift.files.mistakes import Mistake
 from certshift.files.text import read_stream
@@ -17,6 +19,7 @@ from certshift.rules.rule import Rule
 from certshift.stack.file import Config, project_of, stack_name
 from certshift.stack.load import Resolved, examine
 from certshift.stack.merge import MAX_FILE_BYTES, Merged, add_include, merge
+from certshift.stack.model import StackFile
 
 _LARGEST_VARIABLE = 128 * 1024
 
@@ -42,6 +45,19 @@ def check_include(given: Input, folder: Path | None, settings: list[Rule] | None
     resolved = examine(merged, project_of(given.path, folder).folder)
     outcome.found.update(_problems(resolved, [], settings or list(RULES.values()), ""))
     outcome.stacks += 1
+
+
+def is_ours(given: Input) -> bool:
+    """Helm values have `gateways` and `apps` too, but most keys of their entries are not certshift's."""
+    known, written = 0, 0
+    for document in given.documents:
+        for section, entries in document.data.items() if isinstance(document.data, dict) else ():
+            field = StackFile.model_fields.get(name := section.removeprefix("certshift:"))
+            if field and name in SECTIONS and isinstance(entries, dict):
+                fields = {each.alias for each in get_args(field.annotation)[-1].model_fields.values()}
+                keys = [key for entry in entries.values() for key in (entry if isinstance(entry, dict) else [""])]
+                known, written = known + sum(key in fields for key in keys), written + len(keys)
+    return 2 * known > written and not in_chart(given.path) and "values" not in given.path.stem
 
 
 def _documents(given: Input) -> list[Document]:

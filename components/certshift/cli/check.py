@@ -25,13 +25,15 @@ def check(
     Exits with 0 if all is well, 1 if a mandatory rule is broken or a stack file has a mistake, and 2 if a file cannot
     be read. For example:
 
+        certshift check .
         certshift check stacks/Pulumi.prod.yaml
         helm template ./chart | certshift check - --output sarif
 
     Parameters
     ----------
     files
-        YAML or JSON files, folders of them, or `-` for standard input. Manifests are judged together.
+        YAML or JSON files, folders of them, or `-` for standard input. Each Kustomize overlay is built with kubectl
+        and judged by itself. Other manifests are judged together.
     output
         The format.
     policy_config

@@ -56,6 +56,8 @@ class Kustomization:
     """Those, and its patches and the like."""
     bases: list["Kustomization"] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    original: "Kustomization | None" = None
+    """What its file says, if this is an edit of that."""
 
     @property
     def is_component(self) -> bool:
@@ -92,15 +94,19 @@ class Kustomizations:
         return self._read[file]
 
     def over(self, base: Kustomization, spec: Mapping[str, Any]) -> Kustomization:
-        """An overlay that no file holds, such as Flux makes from `targetNamespace`, `patches` and `components`."""
-        found = Kustomization(base.file)
-        self._fill(found, dict(spec))
-        found.bases.insert(0, base)
+        """The base as Flux edits it before a build: a list is added to, and any other key is replaced."""
+        found = Kustomization(base.file, left_out=list(base.left_out), original=base)
+        added = {
+            key: [*own, *value]
+            for key, value in spec.items()
+            if isinstance(value, list) and isinstance(own := base.spec.get(key), list)
+        }
+        self._fill(found, base.spec | dict(spec) | added)
         return found
 
     def _fill(self, found: Kustomization, spec: dict[str, Any]) -> None:
         folder = found.file.parent
-        found.left_out = [key for key in _RUN_PROGRAMS if spec.get(key)]
+        found.left_out += [key for key in _RUN_PROGRAMS if spec.get(key)]
         found.spec = {key: _local(value, key, found) for key, value in spec.items() if key not in _RUN_PROGRAMS}
         for key, value in found.spec.items():
             for path in _paths(value, folder):
@@ -119,7 +125,8 @@ def overlays(kustomizations: Iterable[Kustomization]) -> list[Kustomization]:
     """Those that no other builds on. Of a cycle, which no build survives, all are given."""
     given = list(dict.fromkeys(kustomizations))
     inner = {base for each in given for base in each.tree[1:] if each not in base.tree}
-    return [each for each in given if each not in inner]
+    edited = {each.original for each in given}
+    return [each for each in given if each not in inner and each not in edited]
 
 
 def build(kustomization: Kustomization) -> list[Built]:
@@ -159,20 +166,14 @@ def _stage(kustomization: Kustomization, copy: Path, top: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         return target
 
-    def reference(each: Kustomization) -> str:
-        return os.path.relpath(place(each.file).parent, top)
-
     for each in kustomization.tree:
         for file in each.files:
             place(file).write_bytes(read_bytes(file, shown(file), MAX_FILE_BYTES))
-    # An overlay that no file holds comes first in its tree, so its base is written over it.
-    for each in kustomization.tree:
         spec = each.spec | {key: _resolved(each, key) for key in _RESOURCE_KEYS if isinstance(each.spec.get(key), list)}
         # Kustomize refuses one that is empty, as it may be after all that was left out.
         place(each.file).write_text(json.dumps({"buildMetadata": ["originAnnotations"]} | spec, ensure_ascii=False))
-    outer: dict[str, Any] = {"buildMetadata": ["originAnnotations"], "resources": [reference(kustomization)]}
-    if kustomization.bases and kustomization.bases[0].file == kustomization.file:
-        outer = kustomization.spec | outer | {"components": [reference(each) for each in kustomization.bases[1:]]}
+    inner = os.path.relpath(place(kustomization.file).parent, top)
+    outer = {"buildMetadata": ["originAnnotations"], "resources": [inner]}
     top.mkdir()
     (top / FILE_NAMES[0]).write_text(json.dumps(outer, ensure_ascii=False))
 

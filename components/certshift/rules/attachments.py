@@ -5,13 +5,11 @@ from typing import Any, Literal
 
 from certshift.files.mistakes import KeyPath
 from certshift.gateway.controllers.envoy.kinds import ENVOY_GROUP
-from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET
+from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.kinds import Kind
-from certshift.rules.listeners import Listener, all_listeners
-from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, grouped, items, number, text
+from certshift.rules.manifest import Bundle, Manifest, get, items, number, text
 from certshift.rules.rule import Fault, Options, rule
-
-_PARENTS = {kind.name: kind for kind in (GATEWAY, LISTENER_SET)}
+from certshift.rules.topology import PARENTS, Listener, all_listeners, every_listener, parent_of, routes_in
 
 
 class ParentOptions(Options):
@@ -22,19 +20,17 @@ class ParentOptions(Options):
 @rule("route-parent-missing", enforced=True)
 def route_parent_missing(bundle: Bundle, options: ParentOptions) -> Iterator[Fault]:
     """A route's parent has the listener that the route names."""
-    for route in bundle.all:
-        if route.type[0] == GROUP and route.type[1].endswith("Route"):
-            for path, ref in items(route.obj, "spec", "parentRefs"):
-                yield from _missing_parent(bundle, route, path, ref, options)
+    for route in routes_in(bundle):
+        for path, ref in items(route.obj, "spec", "parentRefs"):
+            yield from _missing_parent(bundle, route, path, ref, options)
 
 
 def _missing_parent(
     bundle: Bundle, route: Manifest, path: KeyPath, ref: Any, options: ParentOptions
 ) -> Iterator[Fault]:
-    kind = _PARENTS.get(text(ref, "kind", default=GATEWAY.name) or "")
-    namespace, name = text(ref, "namespace", default=route.namespace), text(ref, "name")
-    if not (kind and name) or namespace is None or text(ref, "group", default=GROUP) != GROUP:
+    if not (named_parent := parent_of(route, ref)):
         return
+    kind, namespace, name = named_parent
     parent = f"{kind.name} {namespace + '/' if namespace else ''}{name}"
     if not bundle.named(kind, namespace, name):
         if get(ref, "kind") is None and bundle.named(LISTENER_SET, namespace, name):
@@ -43,7 +39,7 @@ def _missing_parent(
         elif kind.name in options.declared and kind.name not in bundle.index(_kinds_with_unknown_names):
             yield Fault(route, (*path, "name"), f"{parent} is not declared", "declare it, or correct the reference")
         return
-    listeners = _every_listener(bundle, kind, namespace, name)
+    listeners = every_listener(bundle, kind, namespace, name)
     section, port = text(ref, "sectionName"), number(ref, "port")
     if listeners is None:
         return
@@ -64,26 +60,16 @@ def policy_on_moved_listener(bundle: Bundle, options: Options) -> Iterator[Fault
             continue
         single = ("spec", "targetRef"), get(policy.obj, "spec", "targetRef")
         for path, ref in (single, *items(policy.obj, "spec", "targetRefs")):
-            kind, name, section = _PARENTS.get(text(ref, "kind") or ""), text(ref, "name"), text(ref, "sectionName")
+            kind, name, section = PARENTS.get(text(ref, "kind") or ""), text(ref, "name"), text(ref, "sectionName")
             if not (kind and name and section):
                 continue
-            listeners = _every_listener(bundle, kind, policy.namespace, name)
+            listeners = every_listener(bundle, kind, policy.namespace, name)
             if listeners is not None and not any(listener.name in (None, section) for listener in listeners):
                 cause = (
                     f"{kind.name} {name} has no listener {section}, so what this policy guarded is served without it"
                 )
                 fix = _where_now(bundle, kind, (policy.namespace, name), section, listeners)
                 yield Fault(policy, (*path, "sectionName"), cause, f"{fix}; or aim the policy at the app's routes")
-
-
-def _every_listener(bundle: Bundle, kind: Kind, namespace: str, name: str) -> list[Listener] | None:
-    """None if the object may have others."""
-    owners = bundle.named(kind, namespace, name)
-    written = [get(owner.obj, "spec", "listeners") for owner in owners]
-    whole = any(not owner.partial and isinstance(each, list) for owner, each in zip(owners, written, strict=True))
-    if not whole or UNKNOWN in written:
-        return None
-    return [listener for owner in owners for listener in bundle.index(_by_owner)[owner]]
 
 
 def _where_now(bundle: Bundle, kind: Kind, parent: tuple[str, str], section: str, listeners: list[Listener]) -> str:
@@ -93,13 +79,9 @@ def _where_now(bundle: Bundle, kind: Kind, parent: tuple[str, str], section: str
     return f"refer to the ListenerSet that has the host now, or to one of {', '.join(names[:8]) or 'its listeners'}"
 
 
-def _by_owner(bundle: Bundle) -> dict[object, list[Listener]]:
-    return grouped((listener.owner, listener) for listener in bundle.index(all_listeners))
-
-
 def _by_section(bundle: Bundle) -> dict[object, Listener]:
     return {(listener.gateway, listener.name): listener for listener in bundle.index(all_listeners)}
 
 
 def _kinds_with_unknown_names(bundle: Bundle) -> set[str]:
-    return {each.type[1] for each in bundle.of(*_PARENTS.values()) if each.name is None or each.namespace is None}
+    return {each.type[1] for each in bundle.of(*PARENTS.values()) if each.name is None or each.namespace is None}

@@ -11,13 +11,13 @@ from certshift.files.documents import Document, read_documents
 from certshift.files.explain import describe_value, explain, unknown_key
 from certshift.files.mistakes import FileError, KeyPath, Mistake, nearest
 from certshift.files.text import MIB, read_bytes, shown
-from certshift.rules import attachments, issuance, keys, lifetimes, listeners, operators
+from certshift.rules import attachments, issuance, issuers, keys, lifetimes, listeners, operators, routes
 from certshift.rules.manifest import Bundle
 from certshift.rules.rule import Finding, Level, Rule
 
 RULES = {
     rule.name: rule
-    for module in (keys, lifetimes, issuance, listeners, attachments, operators)
+    for module in (keys, lifetimes, issuance, issuers, listeners, attachments, routes, operators)
     for rule in vars(module).values()
     if isinstance(rule, Rule)
 }

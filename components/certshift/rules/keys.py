@@ -69,7 +69,8 @@ def ca_key_changes(certificate: Manifest, options: Options) -> Iterator[Fault]:
     """A CA keeps its key when it is renewed."""
     path = ("spec", "privateKey", "rotationPolicy")
     policy = text(certificate.obj, *path, default=certificate.default("Always"))
-    if flag(certificate.obj, "spec", "isCA") and policy not in (None, "Never"):
+    renewed = text(certificate.obj, "spec", "renewal", "policy", default="RenewBefore") not in (None, "Disabled")
+    if flag(certificate.obj, "spec", "isCA") and renewed and policy not in (None, "Never"):
         default = "" if get(certificate.obj, *path) else " (cert-manager's default from 1.18)"
         cause = f"this CA gets a new key at each renewal{default}, and nothing that it signed is reissued"
         yield Fault(certificate, path, cause, "set it to Never")

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from datetime import timedelta
 
-from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, GROUP, ISSUER
+from certshift.certs.kinds import CERTIFICATE
 from certshift.pki import lifetimes
 from certshift.pki.lifetimes import Lifetime, in_words
 from certshift.planning import Hold, Reason
-from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, duration, flag, get, number, text
+from certshift.rules.issuers import signers_of
+from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, duration, flag, get, number
 from certshift.rules.rule import Fault, Options, rule
-from certshift.rules.secrets import certificates_for
 from certshift.values import DnsLabel, Duration, parse_duration
 
 
@@ -109,7 +109,7 @@ def child_outlives_ca(bundle: Bundle, options: ChainOptions) -> Iterator[Fault]:
     for certificate in bundle.of(CERTIFICATE):
         faults = [
             _chain_fault(signer, certificate, options)
-            for signer in _signers(bundle, certificate, options)
+            for signer in signers_of(bundle, certificate, options.cluster_resource_namespace)
             if not signer.same_object(certificate) and not signer.partial
         ]
         # Overlays may give several versions of the CA, and which one applies is not known.
@@ -126,18 +126,3 @@ def _chain_fault(signer: Manifest, certificate: Manifest, options: ChainOptions)
     if longer is None or shorter is None:
         return None
     return lifetimes.not_shorter(Lifetime.of(names[0], longer), Lifetime.of(names[1], shorter))
-
-
-def _signers(bundle: Bundle, certificate: Manifest, options: ChainOptions) -> Iterator[Manifest]:
-    ref = get(certificate.obj, "spec", "issuerRef")
-    kind, name = text(ref, "kind", default=certificate.default(ISSUER.name)), text(ref, "name")
-    if text(ref, "group", default=GROUP) != GROUP:
-        return
-    if kind == ISSUER.name:
-        namespace, issuers = certificate.namespace, bundle.named(ISSUER, certificate.namespace, name)
-    elif kind == CLUSTER_ISSUER.name:
-        namespace, issuers = options.cluster_resource_namespace, bundle.named(CLUSTER_ISSUER, "", name)
-    else:
-        return
-    for issuer in issuers:
-        yield from certificates_for(bundle, namespace, text(issuer.obj, "spec", "ca", "secretName"))

@@ -2,68 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import covers
 from certshift.files.mistakes import KeyPath
-from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET, REFERENCE_GRANT
+from certshift.gateway.observe.topology import within
+from certshift.gateway.spec.kinds import GATEWAY, REFERENCE_GRANT
 from certshift.kube.kinds import SECRET
-from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, hostname, items, number, text
+from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, grouped, items, text
 from certshift.rules.rule import Fault, Options, rule
-from certshift.rules.secrets import names_of, sources_of
-
-_COPIERS = ("reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/")
-
-
-@dataclass(frozen=True)
-class Listener:
-    """A part that is unknown is None."""
-
-    owner: Manifest
-    path: KeyPath
-    gateway: tuple[str, str] | None
-    name: str | None
-    port: int | None
-    protocol: str | None
-    host: str | None
-    """Empty for any host."""
-    secrets: tuple[tuple[KeyPath, str | None, str | None], ...]
-
-    def __str__(self) -> str:
-        return f"listener {self.name or self.path[-1]} of {self.owner}"
-
-
-def all_listeners(bundle: Bundle) -> list[Listener]:
-    return [
-        Listener(
-            owner,
-            path,
-            _gateway_of(owner),
-            text(listener, "name"),
-            number(listener, "port"),
-            text(listener, "protocol"),
-            hostname(listener, "hostname", default=owner.default("")),
-            tuple(
-                ((*path, *below), text(ref, "namespace", default=owner.namespace), _secret_name(ref))
-                for below, ref in items(listener, "tls", "certificateRefs")
-            ),
-        )
-        for owner in bundle.of(GATEWAY, LISTENER_SET)
-        for path, listener in items(owner.obj, "spec", "listeners")
-    ]
-
-
-def _secret_name(ref: object) -> str | None:
-    return text(ref, "name") if text(ref, "kind", default=SECRET.name) == SECRET.name else None
-
-
-def _gateway_of(owner: Manifest) -> tuple[str, str] | None:
-    namespace, name = owner.namespace, owner.name
-    if owner.type[1] == LISTENER_SET.name:
-        parent = get(owner.obj, "spec", "parentRef")
-        namespace, name = text(parent, "namespace", default=namespace), text(parent, "name")
-    return None if namespace is None or name is None else (namespace, name)
+from certshift.rules.secrets import is_copied, may_be_filled, names_of, sources_of
+from certshift.rules.topology import CORE_PROTOCOLS, Listener, all_attachments, all_listeners
 
 
 @rule("listeners-open-to-all", GATEWAY)
@@ -103,6 +52,25 @@ def _are_rivals(first: Listener, second: Listener) -> bool:
     return not (first.owner.managed and second.owner.managed and first.owner.type != second.owner.type)
 
 
+@rule("protocol-conflict")
+def protocol_conflict(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """The listeners of one port have protocols that can share it."""
+    firsts: dict[object, Listener] = {}
+    for listener in bundle.index(all_listeners):
+        if listener.gateway and listener.port and listener.protocol in CORE_PROTOCOLS - {"UDP"}:
+            first = firsts.setdefault((listener.gateway, listener.port), listener)
+            pair = {first.protocol, listener.protocol}
+            # Listeners with one host are in conflict whatever their protocols.
+            if (
+                len(pair) > 1
+                and pair != {"HTTPS", "TLS"}
+                and first.host != listener.host
+                and _are_rivals(first, listener)
+            ):
+                cause = f"{first} has port {first.port} for {first.protocol}, which {listener.protocol} cannot share"
+                yield Fault(listener.owner, (*listener.path, "protocol"), cause, "give one of them another port")
+
+
 @rule("certificate-wrong-host", enforced=True)
 def certificate_wrong_host(bundle: Bundle, options: Options) -> Iterator[Fault]:
     """A listener's certificate covers its host."""
@@ -111,10 +79,39 @@ def certificate_wrong_host(bundle: Bundle, options: Options) -> Iterator[Fault]:
         if not listener.host or not sources or not all(sources):
             continue
         names = [names_of(source) for each in sources for source in each]
-        if all(known is not None and not covers(known, listener.host) for known in names):
-            cause = f"{sources[0][0]} is for {', '.join((names[0] or ['no DNS name'])[:5])}, not {listener.host}"
-            fix = f"add {listener.host} to its dnsNames, or refer to another Secret"
+        if None in names:
+            continue
+        every = [name for known in names for name in known or ()]
+        if host := next((each for each in _hosts_to_cover(bundle, listener, every) if not covers(every, each)), None):
+            cause = f"{sources[0][0]} is for {', '.join((names[0] or ['no DNS name'])[:5])}, not {host}"
+            fix = f"add {host} to its dnsNames, or refer to another Secret"
             yield Fault(listener.owner, listener.secrets[0][0], cause, fix)
+
+
+def _hosts_to_cover(bundle: Bundle, listener: Listener, names: list[str]) -> list[str]:
+    """A wildcard listener needs no wildcard certificate, if that names each host that is routed there."""
+    own = str(listener.host)
+    if not own.startswith("*") or own in names or not any(within(name, own) for name in names):
+        return [own]
+    by_port = bundle.index(_by_port)
+    others = [each for port in {listener.port, None} for each in by_port.get((listener.gateway, port), ())]
+    narrower = [
+        each.host or own for each in others if each.host is None or (each.host != own and within(each.host, own))
+    ]
+    return [
+        host
+        for host in bundle.index(_routed_hosts).get(listener, ())
+        if listener.port and within(host, own) and not any(within(host, each) for each in narrower)
+    ]
+
+
+def _by_port(bundle: Bundle) -> dict[object, list[Listener]]:
+    return grouped(((each.gateway, each.port), each) for each in bundle.index(all_listeners))
+
+
+def _routed_hosts(bundle: Bundle) -> dict[object, list[str]]:
+    known = (each for each in bundle.index(all_attachments) if each.is_whole)
+    return grouped((listener, host) for each in known for listener in each.joined for host in each.hosts or ())
 
 
 @rule("certificate-wrong-namespace")
@@ -130,23 +127,15 @@ def certificate_wrong_namespace(bundle: Bundle, options: Options) -> Iterator[Fa
                     cause = f"Secret {name} is in namespace {namespace}, and no ReferenceGrant there admits {owner}"
                     fix = f"issue it in {owner.namespace}, or add a grant from kind {owner.type[1]} in that namespace"
                     yield Fault(owner, (*path, "namespace"), cause, fix)
-            elif stray := _stray_source(bundle, listener, name):
+            elif not may_be_filled(bundle, namespace, name) and (stray := _stray_source(bundle, listener, name)):
                 cause = f"Secret {name} is looked for in namespace {namespace}, but {stray} puts it elsewhere"
                 yield Fault(owner, (*path, "name"), cause, f"move the {stray.type[1]} to {namespace}")
 
 
 def _stray_source(bundle: Bundle, listener: Listener, secret: str) -> Manifest | None:
     """One with the Secret's name and for the listener's host, that nothing copies across namespaces."""
-    for source in bundle.index(_sources_by_host).get((secret, listener.host), ()):
-        annotations = (
-            get(source.obj, "spec", "secretTemplate", "annotations") or get(source.obj, "metadata", "annotations") or {}
-        )
-        copied = annotations is UNKNOWN or (
-            isinstance(annotations, dict) and any(key.startswith(_COPIERS) for key in annotations)
-        )
-        if source.namespace and not copied:
-            return source
-    return None
+    sources = bundle.index(_sources_by_host).get((secret, listener.host), ())
+    return next((source for source in sources if not is_copied(source)), None)
 
 
 def _sources_by_host(bundle: Bundle) -> dict[tuple[str | None, str | None], list[Manifest]]:
@@ -188,7 +177,7 @@ def shared_wildcard(bundle: Bundle, options: Options) -> Iterator[Fault]:
     """ListenerSets do not share a wildcard certificate."""
     users: dict[object, Listener] = {}
     for listener in bundle.index(all_listeners):
-        if listener.owner.type[1] != LISTENER_SET.name or None in (listener.gateway, listener.port, listener.host):
+        if listener.owner.type[1] == GATEWAY.name or None in (listener.gateway, listener.port, listener.host):
             continue
         for path, shared in _shareable(bundle, listener):
             first = users.setdefault((listener.gateway, listener.port, shared), listener)

@@ -13,6 +13,7 @@ from certshift.kube.objects import Obj
 from certshift.values import normalize_hostname, parse_duration
 
 T = TypeVar("T")
+_NO_NAMESPACE = ("ClusterIssuer", "GatewayClass", "Namespace")
 
 
 class Unknown:
@@ -42,8 +43,8 @@ def get(value: Any, *path: str | int) -> Any:
 
 
 def _is_placeholder(value: str) -> bool:
-    """Encrypted by SOPS, or substituted by Flux or envsubst."""
-    return "${" in value or value.startswith("ENC[")
+    """Encrypted by SOPS, or substituted by Flux, envsubst, Kustomize or a template."""
+    return "${" in value or "{{" in value or "$(" in value or value.startswith("ENC[")
 
 
 def text(value: Any, *path: str | int, default: str | None = None) -> str | None:
@@ -119,7 +120,7 @@ class Manifest:
         self.type = (text(obj, "apiVersion") or "").rpartition("/")[0], text(obj, "kind") or ""
         self.name = text(obj, "metadata", "name")
         # Helm charts and Pulumi put a namespace on objects that have none.
-        self.namespace = "" if self.type[1] == "ClusterIssuer" else text(obj, "metadata", "namespace", default="")
+        self.namespace = "" if self.type[1] in _NO_NAMESPACE else text(obj, "metadata", "namespace", default="")
         """Empty if it is chosen when the manifest is applied, and None if it is unknown."""
 
     def default(self, value: T) -> T | None:
@@ -154,7 +155,9 @@ def grouped(pairs: Iterable[tuple[object, T]]) -> dict[object, list[T]]:
 class Bundle:
     """The manifests that are judged together. What is not among them may still be on the cluster."""
 
-    def __init__(self, manifests: Iterable[Manifest]) -> None:
+    def __init__(self, manifests: Iterable[Manifest], *, applied_together: bool = False) -> None:
+        self.applied_together = applied_together
+        """Then all that have no namespace get the same one."""
         self.all = list(manifests)
         self._by_type = grouped((each.type, each) for each in self.all)
         self._by_name = grouped(((each.type, each.namespace, each.name), each) for each in self.all)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER
+from certshift.certs.material import covers
 from certshift.etcd.rules import unreadable_ca
 from certshift.files.mistakes import KeyPath
 from certshift.kube.kinds import SECRET
@@ -13,7 +14,7 @@ from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
 from certshift.planning import steps
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, text, texts
 from certshift.rules.rule import Fault, Options, matches, rule
-from certshift.rules.secrets import certificates_for
+from certshift.rules.secrets import certificates_for, names_of, sources_of
 from certshift.temporal import rules as temporal
 from certshift.temporal.hierarchy import TEMPORAL_CLUSTER
 from certshift.valkey import rules as valkey
@@ -167,6 +168,23 @@ def valkey_empty_secret(manifest: Manifest, options: Options) -> Iterator[Fault]
 def valkey_operator_owned_key(manifest: Manifest, options: Options) -> Iterator[Fault]:
     """Valkey's config leaves the TLS keys to the operator."""
     return _valkey(manifest, valkey.operator_owned_config(manifest.obj))
+
+
+@rule("valkey-wrong-host")
+def valkey_wrong_host(bundle: Bundle, options: Options) -> Iterator[Fault]:
+    """A Valkey cluster's certificate covers the name that its operator dials."""
+    for cluster in bundle.of(VALKEY_CLUSTER):
+        if cluster.managed or not (cluster.name and cluster.namespace):
+            continue
+        usual = cluster.default(f"valkey-{cluster.name}.{cluster.namespace}.svc.cluster.local")
+        dialled = text(cluster.obj, "spec", "networking", "tls", "serverName", default=usual)
+        for layout in LAYOUTS[VALKEY_CLUSTER.name]:
+            sources = sources_of(bundle, cluster.namespace, text(cluster.obj, *layout.slot("server")))
+            known = [names_of(each) for each in sources]
+            if dialled and known and all(names is not None and not covers(names, dialled) for names in known):
+                cause = f"{sources[0]} does not cover {dialled}, which the operator verifies"
+                fix = "add that name to its dnsNames; a wildcard stands for one label"
+                yield Fault(cluster, layout.slot("server"), cause, fix)
 
 
 def _valkey(manifest: Manifest, faults: list[steps.Fault]) -> Iterator[Fault]:

@@ -3,7 +3,9 @@
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import certificates_in, dns_names
 from certshift.kube.kinds import SECRET
-from certshift.rules.manifest import Bundle, Manifest, grouped, hostname, text, texts
+from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, grouped, hostname, text, texts
+
+_COPIERS = ("reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/", "kubed.appscode.com/")
 
 
 def certificates_for(bundle: Bundle, namespace: str | None, secret: str | None) -> list[Manifest]:
@@ -17,6 +19,29 @@ def sources_of(bundle: Bundle, namespace: str | None, secret: str | None) -> lis
 
 def _by_secret(bundle: Bundle) -> dict[object, list[Manifest]]:
     return grouped(((each.namespace, text(each.obj, "spec", "secretName")), each) for each in bundle.of(CERTIFICATE))
+
+
+def is_copied(source: Manifest) -> bool:
+    """Whether its Secret may turn up in any namespace."""
+    annotations = (
+        get(source.obj, "spec", "secretTemplate", "annotations") or get(source.obj, "metadata", "annotations") or {}
+    )
+    marked = isinstance(annotations, dict) and any(key.startswith(_COPIERS) for key in annotations)
+    return marked or annotations is UNKNOWN or not source.namespace
+
+
+def may_be_filled(bundle: Bundle, namespace: str, secret: str) -> bool:
+    """By an ExternalSecret, a SealedSecret or the like, or by a source whose name or namespace is not known."""
+    fillers = bundle.index(_fillers)
+    return any((home, name) in fillers for home in (namespace, None) for name in (secret, None))
+
+
+def _fillers(bundle: Bundle) -> set[tuple[str | None, str | None]]:
+    found = {(each.namespace or None, text(each.obj, "spec", "secretName")) for each in bundle.of(CERTIFICATE)}
+    for each in bundle.all:
+        if each.type[1].endswith(SECRET.name):
+            found.add((each.namespace or None, text(each.obj, "spec", "target", "name", default=each.name)))
+    return found
 
 
 def names_of(source: Manifest) -> list[str] | None:

@@ -1,12 +1,14 @@
 import io
 import json
+import os
 import sys
 
 import pytest
 import yaml
 
 from certshift import cli
-from tests.support.manifests import certificate, gateway, listener, listener_set
+from certshift_lab import programs
+from tests.support.manifests import certificate, gateway, listener, listener_set, obj, route
 
 WEAK = """\
 apiVersion: cert-manager.io/v1
@@ -43,7 +45,7 @@ def check(tmp_path, monkeypatch, capsys):
 
     def check(*arguments, files=(), stdin=b""):
         for name, content in dict(files).items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
         monkeypatch.setattr(sys, "argv", ["certshift", "check", *arguments])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
@@ -61,7 +63,7 @@ def brief(result):
 
 def test_text_gives_the_file_the_line_the_field_and_the_fix(check):
     assert check(
-        "a.yaml", files={"a.yaml": f"{yaml.safe_dump(gateway(), default_flow_style=True, width=999)}---\n{WEAK}"}
+        "a.yaml", files={"a.yaml": f"{yaml.safe_dump(gateway(), default_flow_style=True, width=9999)}---\n{WEAK}"}
     ) == (
         1,
         "a.yaml:8: error: Certificate app/weak: spec.privateKey.size: an RSA key of 1024 bits is too weak. "
@@ -197,3 +199,114 @@ def test_an_include_alone_may_refer_to_its_stack(check):
 def test_a_file_s_text_cannot_reach_the_terminal_as_escapes(check):
     code, output = check("a.yaml", files={"a.yaml": WEAK.replace("weak,", '"a\\e[2J\\n::error::b",')})
     assert code == 1 and "\x1b" not in output and len(output.splitlines()) == 2
+
+
+def test_sarif_doubles_braces(check):
+    output = check("-o", "sarif", "a.yaml", files={"a.yaml": WEAK.replace("weak,", "'{0}',")})[1]
+    assert "app/{{0}}" in json.loads(output)["runs"][0]["results"][0]["message"]["text"]
+
+
+OTHERS_FILES = {
+    "values.yaml": "gateways:\n  inbound: {name: a, namespace: b}\n",
+    "mesh.yaml": "gateways:\n  inbound: {replicaCount: 2}\n",
+    "helmfile.yaml": "host: {{ .Environment.Name }}.example.com\n",
+    "chart/Chart.yaml": "apiVersion: v2\nname: shop\n",
+    "chart/templates/a.yaml": "{{- if .Values.a }}\napiVersion: v1\nkind: ConfigMap\n{{- end }}\n",
+    "ansible/a.yaml": "apiVersion: v1\nkind: Secret\n{% if a %}\ndata: {}\n{% endif %}\n",
+    "home.yaml": "code: !secret porch\n",
+    "tsconfig.json": '{\n  // A comment: here\n  "a": 1\n}',
+    "a.sops.yaml": "apiVersion: ENC[AES256_GCM,data:a]\nkind: ENC[AES256_GCM,data:b]\nmetadata: {}\n",
+}
+
+
+def test_files_of_other_programs_are_skipped_and_counted_unless_they_are_named(check):
+    code, output = check(".", files=OTHERS_FILES | {"weak.yaml": WEAK})
+    assert code == 1 and "1 error in 1 manifest" in output and f"Skipped {len(OTHERS_FILES)} files" in output
+    assert check(".", "home.yaml")[0] == 2
+
+
+@pytest.mark.parametrize(
+    "files", [{"a.yaml": WEAK + " size: ["}, {"Pulumi.a.yaml": "config: ["}, {"a.yaml": WEAK + "a: !b c"}]
+)
+def test_a_broken_manifest_or_stack_file_in_a_folder_is_not_skipped(check, files):
+    assert check(".", files=files | {"b.json": certificate()})[0] == 2
+
+
+def test_an_include_is_known_in_a_folder(check):
+    assert brief(check(".", "-o", "json", files={"a.yaml": APPS.replace("hostname", "host")})) == (
+        1,
+        [("a.yaml", 5, "stack-file")],
+    )
+
+
+@pytest.fixture
+def kubectl(monkeypatch):
+    monkeypatch.setenv("PATH", str(programs.path("kubectl").parent))
+
+
+def patched(kind, path, value):
+    return [{"target": {"kind": kind}, "patch": json.dumps([{"op": "add", "path": path, "value": value}])}]
+
+
+def test_each_overlay_is_built_and_judged_apart(check, kubectl):
+    files = {
+        "base/kustomization.yaml": {"resources": ["gateway.json", "certificates.yaml"]},
+        "base/gateway.json": gateway(listener("other", "other.example.com")),
+        "base/certificates.yaml": yaml.safe_dump(certificate("we")) + "---\n" + WEAK.replace("1024", "2048"),
+        "east/kustomization.yaml": {"resources": ["../base", "set.json"]},
+        "east/set.json": listener_set(listener(), name="east"),
+        "west/kustomization.yaml": {"resources": ["../base", "set.json"]},
+        "west/set.json": listener_set(listener(), name="west"),
+    }
+    assert check(".", files=files) == (0, "No findings in 8 manifests, with 2 kustomizations built.\n")
+    patches = patched("Certificate", "/spec/privateKey", {"size": 1024})
+    patches[0]["target"]["name"] = "weak"
+    files = {"west/kustomization.yaml": {"resources": ["../base"], "namePrefix": "west-", "patches": patches}}
+    code, output = check("west/kustomization.yaml", files=files)
+    assert code == 1 and output.startswith("base/certificates.yaml:18: error: Certificate app/west-weak")
+    assert "As built by west/kustomization.yaml" in output
+
+
+def test_an_app_is_judged_as_flux_applies_it_and_against_the_repository_s_gateway(check, kubectl):
+    def flux(**spec):
+        return obj("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "app", path="./apps/web", **spec)
+
+    files = {
+        "edge/kustomization.yaml": {"resources": ["gateway.json"]},
+        "edge/gateway.json": gateway(listener()),
+        "apps/web/kustomization.yaml": {"resources": ["route.json"]},
+        "apps/web/route.json": route(name="shared", namespace="edge", sectionName="old"),
+        "apps/rename/kustomization.yaml": {
+            "kind": "Component",
+            "patches": patched("HTTPRoute", "/spec/parentRefs/0/sectionName", "web"),
+        },
+    }
+    assert brief(check(".", "-o", "json", files=files)) == (1, [("apps/web/route.json", 13, "route-parent-missing")])
+    assert "[route-not-attached]" in check(".", files={"flux/app.json": flux(components=["../rename"])})[1]
+    assert check(".", files={"flux/app.json": flux(components=["../rename"], targetNamespace="edge")})[0] == 0
+
+
+def test_what_needs_the_network_or_helm_is_left_out_and_named(check, kubectl):
+    remote = ["https://127.0.0.1:1/a.yaml", "ssh://git@127.0.0.1:1/a.git//b?ref=v1"]
+    spec = {"resources": [*remote, "a.yaml", "a.sops.yaml"], "helmCharts": [{"name": "a"}]}
+    spec["secretGenerator"] = [{"name": "a", "envs": [".env"]}]
+    files = {"kustomization.yaml": spec, "a.yaml": WEAK, "a.sops.yaml": OTHERS_FILES["a.sops.yaml"]}
+    result = check(".", "-o", "json", files=files)
+    assert brief(result) == (1, [("a.yaml", 6, "weak-key")])
+    assert json.loads(result[1])["builtInPart"] == ["kustomization.yaml"]
+    of_the_chart = [{"patch": json.dumps(obj("apps/v1", "Deployment", "a"))}]
+    result = check(".", "-o", "json", files={"kustomization.yaml": spec | {"patches": of_the_chart}})
+    assert brief(result) == (1, [("a.yaml", 6, "weak-key")])
+    assert json.loads(result[1])["notBuilt"] == ["kustomization.yaml"]
+
+
+@pytest.mark.parametrize(("resource", "words"), [("gone.yaml", "gone.yaml"), (".", "cycle")])
+def test_a_kustomization_that_does_not_build(check, kubectl, resource, words):
+    code, output = check(".", files={"kustomization.yaml": {"resources": ["a.yaml", resource]}, "a.yaml": WEAK})
+    assert code == 2 and "Kustomize cannot build it" in output and words in output and "[weak-key]" in output
+
+
+def test_without_kubectl(check, monkeypatch):
+    monkeypatch.setenv("PATH", os.devnull)
+    code, output = check(".", files={"kustomization.yaml": {"resources": ["a.yaml"]}, "a.yaml": WEAK})
+    assert code == 2 and "takes kubectl on PATH" in output

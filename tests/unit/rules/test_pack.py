@@ -64,7 +64,7 @@ def test_an_unknown_value_hides_only_itself():
 
 
 def test_patches_and_lists_are_judged():
-    patch = {"metadata": {"name": "a"}, "spec": {"isCA": True, "privateKey": {"size": 1024}}}
+    patch = {"metadata": {"name": "a"}, "spec": {"isCA": True, "commonName": "a", "privateKey": {"size": 1024}}}
     assert names((f"{CERTIFICATE}Patch", patch)) == [("weak-key", "r0")]
     assert names((f"{CERTIFICATE}List", {"items": [patch]})) == [("weak-key", "r0"), ("ca-key-changes", "r0")]
 

@@ -30,7 +30,7 @@ from tests.support.manifests import (
 
 CONFIG = {
     "issuer-not-allowed": {"issuers": ["Issuer/ca", "self", "ClusterIssuer/corp-*"]},
-    "domain-not-allowed": {"domains": ["Example.com.", "*.bücher.test"]},
+    "domain-not-allowed": {"domains": ["Example.com.", "*.bücher.test", "cluster.local"]},
 }
 KEY = key_pem()
 ON_GATEWAY = {"name": "shared", "namespace": "edge"}
@@ -42,6 +42,35 @@ CORP = {"kind": "ClusterIssuer", "name": "corp-ca"}
 
 def annotated(manifest, **annotations):
     return manifest | {"metadata": manifest["metadata"] | {"annotations": annotations}}
+
+
+def acme(*solvers):
+    return obj("cert-manager.io/v1", "Issuer", "ca", acme={"solvers": list(solvers)})
+
+
+def plain(name, host=None, port=80, protocol="HTTP", **allowed):
+    routes = {"allowedRoutes": {"namespaces": {"from": "All"}} | allowed}
+    return {"name": name, "protocol": protocol, "port": port} | routes | ({"hostname": host} if host else {})
+
+
+def routed(*hosts, **parent):
+    found = route(**ON_GATEWAY | parent)
+    found["spec"]["hostnames"] = list(hosts)
+    return found
+
+
+def selecting(**labels):
+    return {"from": "Selector", "selector": {"matchLabels": labels}}
+
+
+def namespace(**labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "app", "labels": labels}}
+
+
+VALKEY_NAMES = ["valkey-cache.app.svc.cluster.local"]
+WILDCARD = listener(host="*.example.com") | {"allowedRoutes": {"namespaces": {"from": "All"}}}
+NESTED = plain("wide", "*.example.com"), plain("narrow", "*.eu.example.com")
+X_SET = {"apiVersion": "gateway.networking.x-k8s.io/v1alpha1", "kind": "XListenerSet"}
 
 
 def config_map(text):
@@ -222,7 +251,13 @@ BROKEN = [
     ("mtls-off-in-production", "spec.internalTLS.enabled", "plaintext", multigres(namespace="prod", internalTLS=None)),
     ("mtls-off-in-production", "spec.mTLS.frontend.enabled", "set it", temporal("eu-prod", frontend="false")),
     ("mtls-off-in-production", "spec.networking.tls", "name a Secret", valkey("production", None)),
-    ("missing-client-usage", "spec.usages", "add client auth", certificate(usages=["server auth"]), valkey()),
+    (
+        "missing-client-usage",
+        "spec.usages",
+        "add client auth",
+        certificate(usages=["server auth"], dnsNames=VALKEY_NAMES),
+        valkey(),
+    ),
     (
         "missing-client-usage",
         "spec.usages",
@@ -253,6 +288,110 @@ BROKEN = [
         "PKCS1",
         authority("edge-managed-etcd", privateKey={"encoding": "PKCS8", "rotationPolicy": "Never"}),
     ),
+    ("certificate-refused", "spec", "names nobody", certificate(dnsNames=[])),
+    ("certificate-refused", "spec.commonName", "64 bytes", certificate(commonName="a" * 65)),
+    (
+        "certificate-refused",
+        "spec.privateKey.size",
+        "no curve",
+        certificate(privateKey={"algorithm": "ECDSA", "size": 512}),
+    ),
+    ("certificate-refused", "spec.privateKey.size", "8192", certificate(privateKey={"size": 16384})),
+    (
+        "issuer-ref-wrong",
+        "spec.issuerRef.kind",
+        "write Issuer",
+        certificate(issuerRef={"kind": "issuer", "name": "self"}),
+    ),
+    (
+        "issuer-ref-wrong",
+        "spec.issuerRef.kind",
+        "own group",
+        certificate(issuerRef={"kind": "StepIssuer", "name": "self"}),
+    ),
+    (
+        "issuer-ref-wrong",
+        "spec.issuerRef.group",
+        "no version",
+        certificate(issuerRef=CORP | {"group": "cert-manager.io/v1"}),
+    ),
+    ("issuer-ref-wrong", "spec.issuerRef.kind", "by default", certificate(), issuer(kind="ClusterIssuer")),
+    ("issuer-ref-wrong", "spec.issuerRef.kind", "`kind: Issuer`", certificate(issuerRef=CORP), issuer("corp-ca")),
+    ("secret-claimed-twice", "spec.secretName", "app/web also", certificate(), certificate("b", secretName="web")),
+    ("ca-secret-wrong-namespace", "spec.ca.secretName", "to cert-manager", issuer(kind="ClusterIssuer"), authority()),
+    ("ca-secret-wrong-namespace", "spec.ca.secretName", "to app", issuer(), authority(namespace="pki")),
+    ("acme-no-solver", "spec.dnsNames[0]", "no solver", certificate(), acme({"selector": {"dnsZones": ["ample.com"]}})),
+    ("acme-no-solver", "spec.dnsNames[0]", "no solver", certificate(), acme({"selector": {"matchLabels": {"a": "b"}}})),
+    (
+        "acme-no-solver",
+        "spec.dnsNames[0]",
+        "needs DNS-01",
+        certificate(dnsNames=["*.example.com"]),
+        acme({"http01": {}}, {"dns01": {}, "selector": {"dnsNames": ["example.com"]}}),
+    ),
+    ("subject-unusable", "spec.commonName", "empty issuer", authority(commonName=None, dnsNames=["ca.example.com"])),
+    ("subject-unusable", "spec.commonName", "self-signed", certificate(commonName="ca"), issuer(), authority()),
+    ("protocol-conflict", "spec.listeners[1].protocol", "HTTP cannot", gateway(listener(), plain("b", port=443))),
+    (
+        "protocol-conflict",
+        "spec.listeners[0].protocol",
+        "for TCP",
+        gateway(plain("b", None, 443, "TCP")),
+        listener_set(listener()),
+    ),
+    (
+        "listener-conflict",
+        "spec.listeners[0].hostname",
+        "already claims",
+        gateway(listener()),
+        listener_set(listener()) | X_SET,
+    ),
+    (
+        "certificate-wrong-host",
+        FIRST_REF,
+        "not pay.example.com",
+        *(gateway(WILDCARD), certificate(namespace="edge"), routed("web.example.com", "pay.example.com")),
+    ),
+    (
+        "set-not-admitted",
+        "spec.parentRef",
+        "select app",
+        gateway(OTHER, allowedListeners=None),
+        listener_set(listener()),
+    ),
+    ("set-not-admitted", "spec.parentRef", "select c", gateway(OTHER), listener_set(listener(), namespace="c")),
+    ("route-not-attached", "spec.parentRefs[0]", "select app", gateway(listener()), routed()),
+    (
+        "route-not-attached",
+        "spec.parentRefs[0]",
+        "select app",
+        gateway(plain("a", namespaces=selecting(tier="web"))),
+        routed(),
+        namespace(tier="db"),
+    ),
+    ("route-not-attached", "spec.parentRefs[0]", "within a.test", gateway(plain("a", "a.test")), routed("b.test")),
+    ("route-not-attached", "spec.parentRefs[0]", "takes no HTTPRoute", gateway(plain("a", protocol="TCP")), routed()),
+    (
+        "route-not-attached",
+        "spec.parentRefs[0]",
+        "takes no",
+        gateway(plain("a", kinds=[{"kind": "GRPCRoute"}])),
+        routed(),
+    ),
+    (
+        "nested-wildcards",
+        "spec.parentRefs[0]",
+        "listener narrow",
+        gateway(*NESTED, gatewayClassName="eg"),
+        routed("a.eu.example.com"),
+    ),
+    (
+        "valkey-wrong-host",
+        "spec.networking.tls.certificates.server.secretName",
+        "one label",
+        valkey(),
+        certificate(dnsNames=["*.svc.cluster.local"]),
+    ),
 ]
 
 
@@ -276,7 +415,13 @@ def out_of_order_chain():
 
 SOUND = {
     "a whole app": [
-        *(authority(), issuer(), certificate(usages=["server auth", "client auth"]), valkey("prod"), valkey()),
+        *(
+            authority(),
+            issuer(),
+            certificate(usages=["server auth", "client auth"], dnsNames=["web.example.com", *VALKEY_NAMES]),
+            valkey("prod"),
+            valkey(),
+        ),
         *(gateway(OTHER), listener_set(listener()), route(kind="ListenerSet", name="web", sectionName="web")),
         *(temporal("prod"), multigres(), security_policy(targetRef=AT_WEB | {"sectionName": "other"})),
     ],
@@ -296,7 +441,7 @@ SOUND = {
         listener_set(listener(), name="b", parent="internal"),
     ],
     "a base and its overlay": [gateway(listener()), gateway(listener())],
-    "no extended usage": [certificate(usages=["digital signature"]), valkey()],
+    "no extended usage": [certificate(usages=["digital signature"], dnsNames=VALKEY_NAMES), valkey()],
     "a service mesh": [temporal("prod", False, False, provider="linkerd")],
     "a key that SOPS encrypted": [
         secret("a-managed-etcd", {}) | {"data": {"tls.crt": "ENC[AES256_GCM,data:a]", "tls.key": "ENC[AES256,data:b]"}}
@@ -304,6 +449,36 @@ SOUND = {
     "values that Flux fills in": [certificate(duration="${LIFE}", dnsNames=["${HOST}"]), listener_set(listener())],
     "a key's header alone": [config_map("Paste the text that begins -----BEGIN PRIVATE KEY----- here. " * 2)],
     "a Secret from a cluster": [secret("s", {"tls.key": KEY}) | {"metadata": {"name": "s", "uid": "1"}}],
+    "a CA that is never renewed": [authority(privateKey=None, renewal={"policy": "Disabled"})],
+    "an external issuer": [certificate(issuerRef={"group": "pki.example.com", "kind": "Signer", "name": "self"})],
+    "both kinds of issuer under one name": [certificate(), issuer(), issuer(kind="ClusterIssuer")],
+    "one Secret name in two namespaces": [certificate(), certificate(namespace="b")],
+    "a CA that is synced to its issuer": [
+        *(issuer(), authority(namespace="pki")),
+        obj("external-secrets.io/v1", "ExternalSecret", "synced", target={"name": "ca"}),
+    ],
+    "a solver for each name": [
+        certificate(dnsNames=["*.example.com", "a.xn--bcher-kva.test"]),
+        acme({"http01": {}}, {"dns01": {}, "selector": {"dnsZones": ["example.com"]}}),
+    ],
+    "protocols that share a port": [
+        gateway(listener(), plain("db", "db.test", 443, "TLS"), plain("u", None, 443, "UDP"))
+    ],
+    "a wildcard listener with named hosts": [
+        *(gateway(WILDCARD, OTHER), certificate(namespace="edge")),
+        routed("web.example.com", "other.example.com"),
+    ],
+    "a label that may be on the cluster": [
+        gateway(plain("a", namespaces=selecting(tier="web"))),
+        routed(),
+        namespace(),
+    ],
+    "one listener of several takes the route": [gateway(listener(), plain("a", "*.test")), routed("b.test")],
+    "nested wildcards, one for each route": [
+        gateway(*NESTED, gatewayClassName="eg"),
+        routed("a.eu.example.com", sectionName="narrow"),
+    ],
+    "nested wildcards on another controller": [gateway(*NESTED, gatewayClassName="istio"), routed("a.eu.example.com")],
     "another group's Certificate": [obj("networking.gke.io/v1", "Certificate", "a", duration="1y")],
 }
 
