@@ -18,7 +18,7 @@ from certshift.rules.intents import bundle_of
 from certshift.rules.rule import Rule
 from certshift.stack.file import Config, project_of, stack_name
 from certshift.stack.load import Resolved, examine
-from certshift.stack.merge import MAX_FILE_BYTES, Merged, add_include, merge
+from certshift.stack.merge import MAX_FILE_BYTES, Merged, add_include
 from certshift.stack.model import StackFile
 
 _LARGEST_VARIABLE = 128 * 1024
@@ -28,7 +28,7 @@ def check_stack(given: Input, folder: Path | None, settings: list[Rule] | None, 
     """Returns the files that the stack includes."""
     project, name = project_of(given.path, folder), stack_name(given.path)
     config = Config(_documents(given), project, given.name)
-    resolved = examine(merge(config.values, project.folder, config.place), project.folder)
+    resolved = config.examine()
     resolved.merged.warnings += _too_big_for_pulumi(config)
     own = given.path.with_name(f"policy.{name}.json")
     if settings is None:

@@ -3,18 +3,16 @@
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from rich.console import Console
 
+from certshift.cli.stack_file import open_stack
 from certshift.errors import InputError
 from certshift.kube.cache import Cache
 from certshift.kube.client import Client
-from certshift.kube.config import Target
-from certshift.stack.file import read_stack
 from certshift.status.gather import gather
 from certshift.status.page import as_page
 from certshift.status.prometheus import as_prometheus
@@ -70,15 +68,7 @@ def status(
         The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
     """
     thresholds = thresholds_of(warn_below, critical_below)
-    read = read_stack(file, project)
-    if not read.configured:
-        raise InputError(f"{file}: has no `certshift:` key under `config`; give a stack file, such as Pulumi.prod.yaml")
-    # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
-    read = replace(read, name=stack.rpartition("/")[2]) if stack else read
-    for key, given in (("kubeconfig", kubeconfig), ("context", context)):
-        if f"kubernetes:{key}" in read.encrypted and not given:
-            raise InputError(f"{file}: kubernetes:{key} is encrypted, and only Pulumi can read it; give --{key}")
-    target = Target(kubeconfig or read.kubeconfig, context or read.context)
+    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
     with closing(Client(target)) as client, closing(Cache(client)) as cache:
         report = gather(cache, read.name, read.label, read.model.settings(), read.intents, thresholds)
     _show(report, output)

@@ -43,6 +43,8 @@ class Intent(Model):
     section: ClassVar[str]
     key: str
     """The entry's name in the stack file."""
+    hidden: tuple[str, ...] | None = None
+    """Those of its values that are secrets. With any, Pulumi stores the whole entry encrypted."""
 
     @property
     def entry(self) -> Entry:

@@ -12,6 +12,7 @@ from certshift.kube.writes import Create, Patch, manifest
 from certshift.planning.intent import READ, WRITE, Intent, Need
 from certshift.planning.reasons import Reason
 from certshift.planning.records import Record, name_taken, owned_labels
+from certshift.planning.secrets import conceal, reveal
 from certshift.planning.steps import Act, Entry, Hold, Wait
 from certshift.planning.world import World
 from certshift.values import DnsLabel
@@ -25,6 +26,7 @@ class AppliedSpec(Record):
 
     annotation: ClassVar[str] = "certshift.io/applied-spec"
     spec: dict[str, Any]
+    """With a digest in place of each secret."""
 
 
 @dataclass(frozen=True)
@@ -81,27 +83,44 @@ class Target:
     def write(self, tls: Obj, reason: Reason, message: str, world: World) -> Act | Wait | Hold | None:
         """The one write after which the object has its spec and these TLS fields, if it has not read back so."""
         live = self.live(world)
-        record = {"annotations": AppliedSpec(spec=self.spec).annotations(live)} if self.spec is not None else {}
+        record = {"annotations": self.record(world)} if self.spec is not None else {}
         if live is None:
             metadata = record | {"labels": owned_labels(world.stack)}
             made = manifest(self.kind, self.namespace, self.name, metadata, spec=self.spec_after(tls, world))
             return Act("CreateCluster", f"create {self}", [Create(self.kind, made)])
         changes = self._spec_changes(live)
-        if not changes and has_fields(live.get("spec"), tls):
+        due = bool(changes) or self.record_leaks(world)
+        if not due and has_fields(live.get("spec"), tls):
             return None
         if world.waited(self.entry, reason) > _READ_BACK_SECONDS or world.waited(self.entry, Reason.WRITE_NOT_KEPT):
             cause = f"{describe(live)} does not read back with the TLS fields that were written"
             return Hold(Reason.WRITE_NOT_KEPT, cause, "find the webhook or the sync tool that resets them")
         if has_fields(live.get("spec"), tls):
             reason, message = Reason.UPDATE_CLUSTER, f"update the spec of {self}"
-        patch = {"spec": overlay(changes, tls), "metadata": record if changes else {}}
+        patch = {"spec": overlay(changes, tls), "metadata": record if due else {}}
         act, last = Act(reason, message, [Patch(self.kind, live, patch)]), world.last_decision(self.entry)
         # The same write to the same version changed nothing, so rest for a round before the next try.
         return Wait(reason, f"{self} has not taken the change") if last and last.step == act else act
 
+    def applied(self, live: Obj | None) -> Obj | None:
+        """The `spec` last written, in a form to compare with the entry's."""
+        record = AppliedSpec.read(live)
+        return reveal(record.spec, self.spec) if record else None
+
+    def record(self, world: World) -> dict[str, str]:
+        """The annotation that says that the entry's `spec` has been written."""
+        return AppliedSpec(spec=conceal(self.spec, self._secrets(world))).annotations(self.live(world))
+
+    def record_leaks(self, world: World) -> bool:
+        """Whether the annotation has a value in the clear that has since become a secret."""
+        record = AppliedSpec.read(self.live(world)) if self.spec is not None else None
+        return record is not None and conceal(record.spec, self._secrets(world)) != record.spec
+
+    def _secrets(self, world: World) -> list[str]:
+        return [value for each in world.intents if each.hidden and each.entry == self.entry for value in each.hidden]
+
     def _spec_changes(self, live: Obj | None) -> Obj:
-        applied = AppliedSpec.read(live)
-        return {} if self.spec is None else merge_patch(applied.spec if applied else {}, without_nulls(self.spec))
+        return {} if self.spec is None else merge_patch(self.applied(live) or {}, without_nulls(self.spec))
 
 
 class TargetIntent(Intent):

@@ -11,12 +11,13 @@ from certshift.files.mistakes import KeyPath, Mistake, Place, UnreadableError, n
 from certshift.files.scalars import OddNumber, PlainDate, as_number
 from certshift.files.text import read_bytes, shown
 from certshift.planning.records import stack_label
-from certshift.stack.load import Resolved, resolve_stack
-from certshift.stack.merge import KEYS, MAX_FILE_BYTES, PREFIX, SECTIONS
+from certshift.stack.load import Resolved, checked, examine
+from certshift.stack.merge import KEYS, MAX_FILE_BYTES, PREFIX, SECTIONS, merge
+from certshift.stack.secrets import is_encrypted, without_secrets
 
 _PROJECT_FILES = ("Pulumi.yaml", "Pulumi.yml", "Pulumi.json")
 _STACK_FILE = re.compile(r"Pulumi\.(.+)\.(?:ya?ml|json)")
-_CLUSTER_KEYS = ("kubernetes:kubeconfig", "kubernetes:context")
+_CLUSTER_KEYS = ("kubernetes:kubeconfig", "kubernetes:context", "kubernetes:cluster")
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Stack(Resolved):
     kubeconfig: str
     """`kubernetes:kubeconfig`: text, or a path that holds from any folder. Empty if unset or encrypted."""
     context: str
+    cluster: str
     encrypted: tuple[str, ...]
     """The `kubernetes:` keys that only Pulumi can read. A command must not guess the cluster without them."""
     configured: bool
@@ -88,13 +90,13 @@ def read_stack(path: Path, folder: Path | None = None) -> Stack:
     """`folder` overrides the project's. Raises UnreadableError, or one FileError with every mistake."""
     project = project_of(path, folder)
     config = Config(read_stack_documents(path), project, shown(path))
-    resolved = resolve_stack(config.values, project.folder, config.place, config.mistakes)
-    encrypted = tuple(key for key in _CLUSTER_KEYS if _is_encrypted(config.all.get(key)))
-    kubeconfig, context = ("" if key in encrypted else str(config.all.get(key) or "") for key in _CLUSTER_KEYS)
+    resolved = checked(config.examine(), config.mistakes)
+    encrypted = tuple(key for key in _CLUSTER_KEYS if is_encrypted(config.all.get(key)))
+    kubeconfig, context, cluster = ("" if key in encrypted else str(config.all.get(key) or "") for key in _CLUSTER_KEYS)
     if kubeconfig and "\n" not in kubeconfig.strip() and not kubeconfig.lstrip().startswith("{"):
         kubeconfig = kubeconfig if kubeconfig.startswith("~") else str(project.folder / kubeconfig)
     parts = resolved.model, resolved.intents, resolved.merged
-    return Stack(*parts, project, stack_name(path), kubeconfig, context, encrypted, bool(config.values))
+    return Stack(*parts, project, stack_name(path), kubeconfig, context, cluster, encrypted, bool(config.values))
 
 
 class Config:
@@ -115,6 +117,18 @@ class Config:
             Mistake(self._place(key), (key,), message) for key in self.all if (message := misspelt_namespace(key))
         ]
         self.mistakes += [Mistake(self.place(path), path, message) for path, message in _unclear(self.values, ())]
+
+    def examine(self) -> Resolved:
+        """All of the stack that can be read without Pulumi."""
+        values, unread = without_secrets(self.values)
+        merged = merge(values, self._project.folder, self.place)
+        for path in unread:
+            what = "the entry, and any that refers to it," if path[0] in SECTIONS and path[1:] else "it"
+            message = f"is encrypted, and only Pulumi can read it, so {what} is left out here"
+            merged.warnings.append(Mistake(self.place(path), path, message))
+        merged.unread = {path[:2] if path[0] in SECTIONS else path[:1] for path in unread}
+        merged.whole &= not any(len(path) == 1 and path[0] in (*SECTIONS, "include") for path in merged.unread)
+        return examine(merged, self._project.folder)
 
     def place(self, path: KeyPath) -> Place:
         return self._place(f"{PREFIX}{path[0]}", path[1:]) if path else Place(self._file)
@@ -181,17 +195,13 @@ def _unprefixed(mistake: Mistake) -> Mistake:
 
 def could_become(written: Any, given: Any) -> bool:
     """Whether Pulumi may hand a program `given` for what a stack file says."""
-    if _is_encrypted(written) or isinstance(written, OddNumber | PlainDate):
+    if is_encrypted(written) or isinstance(written, OddNumber | PlainDate):
         return True
     if isinstance(written, dict) and isinstance(given, dict):
         return all(could_become(written.get(key), given.get(key)) for key in written.keys() | given.keys())
     if isinstance(written, list) and isinstance(given, list):
         return len(written) == len(given) and all(map(could_become, written, given))
     return str("" if written is None else written).lower() == str("" if given is None else given).lower()
-
-
-def _is_encrypted(value: Any) -> bool:
-    return isinstance(value, dict) and value.keys() == {"secure"}
 
 
 def _unclear(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:

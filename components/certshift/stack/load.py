@@ -42,7 +42,10 @@ def resolve_stack(
     values: dict[str, Any], project: Path, locate: Locator = lambda _: Place(), earlier: Sequence[Mistake] = ()
 ) -> Resolved:
     """`earlier` mistakes are raised with those found here."""
-    resolved = examine(merge(values, project, locate), project)
+    return checked(examine(merge(values, project, locate), project), earlier)
+
+
+def checked(resolved: Resolved, earlier: Sequence[Mistake]) -> Resolved:
     if earlier or resolved.merged.mistakes:
         raise FileError(*earlier, *resolved.merged.mistakes)
     return resolved
@@ -54,7 +57,7 @@ def examine(merged: Merged, project: Path) -> Resolved:
     intents, problems = model.resolve(project)
     # A reference to something that is wrong itself is not a second mistake.
     echoes = [f"{path[1]!r} is not under certshift:{path[0]}" for path in left_out if len(path) == 2]
-    if not merged.whole or any(len(path) == 1 and isinstance(merged.values[str(path[0])], dict) for path in left_out):
+    if not merged.whole or any(isinstance(merged.values.get(str(key)), dict) for key, *below in left_out if not below):
         echoes.append(" is not under certshift:")
     for problem in problems:
         if " is not under " not in problem or not any(echo in problem for echo in echoes):
@@ -67,7 +70,7 @@ def examine(merged: Merged, project: Path) -> Resolved:
 
 def _validate(merged: Merged) -> tuple[StackFile, set[KeyPath]]:
     """The model of all that is right, and the settings and entries that had to be left out of it."""
-    values, left_out = merged.values, set[KeyPath]()
+    values, left_out = _without(merged.values, merged.unread), set(merged.unread)
     while True:
         try:
             return StackFile.model_validate(values), left_out
@@ -78,9 +81,14 @@ def _validate(merged: Merged) -> tuple[StackFile, set[KeyPath]]:
         if () in wrong or wrong <= left_out:
             return StackFile(), left_out
         left_out |= wrong
-        values = {key: value for key, value in values.items() if (key,) not in wrong}
-        for section in values.keys() & SECTIONS:
-            values[section] = {key: entry for key, entry in values[section].items() if (section, key) not in wrong}
+        values = _without(values, wrong)
+
+
+def _without(values: dict[str, Any], paths: set[KeyPath]) -> dict[str, Any]:
+    kept = {key: value for key, value in values.items() if (key,) not in paths}
+    for section in kept.keys() & SECTIONS:
+        kept[section] = {key: entry for key, entry in kept[section].items() if (section, key) not in paths}
+    return kept
 
 
 def _entry_of(problem: str, merged: Merged) -> tuple[KeyPath, str]:

@@ -33,6 +33,8 @@ class Merged:
     """The includes that were read."""
     whole: bool = True
     """False if a part could not be read, so that a reference may only seem to lead nowhere."""
+    unread: set[KeyPath] = field(default_factory=set)
+    """Settings and entries that are left out, because they are encrypted."""
     _origins: dict[KeyPath, Locator] = field(default_factory=dict)
 
     def place(self, path: KeyPath) -> Place:
@@ -89,12 +91,10 @@ def merge(values: dict[str, Any], project: Path, locate: Locator) -> Merged:
             merged.whole = False
             merged.mistakes += error.mistakes
             continue
-        if not content.strip():
+        if not documents and b"#" not in content:
             # A failed export leaves such a file too.
-            message = (
-                "this include is blank, so any entry that it had leaves the stack; if that is meant, add a comment"
-            )
-            merged.warnings.append(Mistake(Place(name), (), message))
+            message = "this include is blank, so any entry that it had would leave the stack"
+            merged.lose(Place(name), (), f"{message}; if that is meant, put a comment in it")
         for document in documents:
             add_include(merged, document)
         _count(merged)

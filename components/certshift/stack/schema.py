@@ -16,6 +16,7 @@ def stack_schema() -> Schema:
     cluster = {
         "kubernetes:kubeconfig": "A kubeconfig's path or text. The default is KUBECONFIG.",
         "kubernetes:context": "The kubeconfig's context. The default is its current one.",
+        "kubernetes:cluster": "The kubeconfig's cluster, in place of the context's own.",
     }
     config = {
         "type": ["object", "null"],
@@ -56,5 +57,6 @@ def _as_people_write_it(schema: Schema, optional: bool) -> Schema:
             forms.append({"type": "string", "pattern": "^([Tt]rue|[Ff]alse|[Yy]es|[Nn]o|[Oo]n|[Oo]ff)$"})
         elif form.get("type") == "array" and form.get("items", {}).get("type") == "string":
             forms.append(form["items"])
+    forms += [_SECRET] if any(form.get("type") == "string" for form in forms) else []
     forms += [{"type": "null"}] if optional else []
     return notes | (forms[0] if len(forms) == 1 else {"anyOf": forms})

@@ -6,7 +6,7 @@ from certshift.kube.objects import dig, merge_patch, nest
 from certshift.kube.writes import Create, Patch, Write, manifest
 from certshift.planning import Hold, Reason
 from certshift.planning.records import owned_labels
-from certshift.planning.targets import AppliedSpec, merged
+from certshift.planning.targets import merged
 from certshift.valkey.contents import Loadout, TlsRecord
 from certshift.valkey.reloading import RELOAD_KEY, Reloading, configured
 from certshift.valkey.view import ValkeyView
@@ -14,8 +14,8 @@ from certshift.valkey.view import ValkeyView
 
 def spec_is_due(seen: ValkeyView) -> bool:
     """Whether the entry's own `spec` has changed since it was applied."""
-    applied, given = AppliedSpec.read(seen.live), seen.intent.spec.spec
-    return given is not None and (applied is None or applied.spec != given)
+    target = seen.intent.target
+    return target.spec is not None and (target.applied(seen.live) != target.spec or target.record_leaks(seen.world))
 
 
 def write_tls(
@@ -48,7 +48,7 @@ def write_tls(
         written_at=seen.world.now if changes else None,
     ).annotations(live)
     if intent.spec.spec is not None and not only_tls:
-        annotations |= AppliedSpec(spec=intent.spec.spec).annotations(live)
+        annotations |= intent.target.record(seen.world)
     if live is None:
         metadata = {"labels": owned_labels(seen.world.stack), "annotations": annotations}
         return Create(intent.kind, manifest(intent.kind, intent.namespace, intent.name, metadata, spec=spec))

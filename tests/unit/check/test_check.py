@@ -176,9 +176,9 @@ def test_a_stack_s_mistakes_and_findings_come_together(check):
     )
 
 
-def test_a_blank_include_is_a_warning_unless_it_has_a_comment(check):
+def test_a_blank_include_is_an_error_unless_it_has_a_comment(check):
     code, output = check("stacks/Pulumi.dev.yaml", files=PROJECT | {"apps/lost.yaml": "", "apps/new.yaml": "# None"})
-    assert code == 0 and output.startswith("apps/lost.yaml: warning: this include is blank") and "1 warning" in output
+    assert code == 1 and output.startswith("apps/lost.yaml: error: this include is blank") and "new.yaml" not in output
 
 
 @pytest.mark.parametrize(

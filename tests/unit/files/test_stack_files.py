@@ -68,7 +68,7 @@ gateways: []
 """
     expected = read(PLAIN).intents
     stack = f"{HEAD}  certshift:apps:\n  certshift:timeout: ''\n  include: apps/*.yaml\n".replace("\n", "\r\n")
-    assert read(stack, encoding, books=loose, empty="").intents == expected
+    assert read(stack, encoding, books=loose, empty="# None yet").intents == expected
 
 
 def test_the_project_the_name_and_the_cluster_are_found(read, tmp_path, monkeypatch):
@@ -169,7 +169,7 @@ def test_an_include_that_would_lose_entries_is_an_error(read, pattern, content, 
 def test_an_include_that_is_a_dead_link_is_an_error(read, tmp_path):
     (tmp_path / "apps").mkdir()
     (tmp_path / "apps/gone.yaml").symlink_to("nowhere")
-    [found] = mistakes(read, f"{HEAD}  certshift:include: apps/*.yaml\n", a="")
+    [found] = mistakes(read, f"{HEAD}  certshift:include: apps/*.yaml\n", a="# None yet")
     assert found == "apps/gone.yaml: cannot be read: No such file or directory"
 
 
@@ -208,3 +208,28 @@ def test_any_value_in_any_place_is_read_or_refused_with_a_line(tmp_path_factory,
         assert read_stack(path).name == "any"
     except InputError as error:
         assert all(mistake.place.line and "\n" not in str(mistake) for mistake in error.mistakes)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("blank", ["", " \r\n", "---\n", "null\n"])
+def test_a_blank_include_is_an_error(read, blank, encoding):
+    [found] = mistakes(read, f"{HEAD}  certshift:include: apps/*.yaml\n", encoding, a=blank)
+    assert found.startswith("apps/a.yaml: this include is blank")
+
+
+def test_an_encrypted_value_leaves_out_only_what_is_decided_by_it(read):
+    secure = {"secure": "v1:abc"}
+    apps = {"books": APP | {"probe": {"path": secure}}, "shop": APP | {"hostname": secure}}
+    valkey = {"cache": {"namespace": "prod", "tls": False, "spec": {"config": {"requirepass": secure}}}}
+    stack = read(
+        f"{HEAD}  certshift:apps: {json.dumps(apps)}\n  certshift:valkey: {json.dumps(valkey)}\n"
+        "  certshift:timeout: {secure: v1:abc}\n  kubernetes:cluster: other\n"
+    )
+    assert (list(stack.model.apps), stack.cluster) == (["books"], "other")
+    assert stack.model.valkey["cache"].spec == {"config": {"requirepass": "[secret]"}}
+    assert [warning.path for warning in stack.merged.warnings] == [("apps", "shop", "hostname"), ("timeout",)]
+
+
+def test_the_apps_of_an_encrypted_gateway_are_left_out_with_it(read):
+    stack = read(PLAIN.replace("name: shared", "name: {secure: v1:abc}"))
+    assert [str(intent.entry) for intent in stack.intents] == ["issuers.le"]

@@ -1,0 +1,30 @@
+"""What the commands that hold a stack file against its cluster share."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from certshift.errors import InputError
+from certshift.kube.config import Target
+from certshift.stack.file import Stack, read_stack
+
+
+def open_stack(
+    file: Path, *, stack: str | None, project: Path | None, kubeconfig: str | None, context: str | None
+) -> tuple[Stack, Target]:
+    """The stack and its cluster. The keywords are the command's options, which outrank the file."""
+    read = read_stack(file, project)
+    if not read.configured:
+        raise InputError(f"{file}: has no `certshift:` key under `config`; give a stack file, such as Pulumi.prod.yaml")
+    for key, option, given in (
+        ("kubeconfig", "kubeconfig", kubeconfig),
+        ("context", "context", context),
+        ("cluster", "context", context),
+    ):
+        if f"kubernetes:{key}" in read.encrypted and not given:
+            raise InputError(f"{file}: kubernetes:{key} is encrypted, and only Pulumi can read it; give --{option}")
+    for warning in read.merged.warnings:
+        print(f"certshift: warning: {warning}", file=sys.stderr)
+    # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
+    read = replace(read, name=stack.rpartition("/")[2]) if stack else read
+    return read, Target(kubeconfig or read.kubeconfig, context or read.context, "" if context else read.cluster)
