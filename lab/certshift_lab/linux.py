@@ -11,6 +11,8 @@ NEW_NETWORK = 0x40000000
 
 _PR_SET_PDEATHSIG = 1
 _MS_NOSUID_NODEV_NOEXEC = 0b1110
+_MS_BIND = 4096
+_MNT_DETACH = 2
 
 
 def _call(name: str, *arguments: int | bytes | None) -> None:
@@ -29,6 +31,14 @@ def setns(descriptor: int, kinds: int) -> None:
 
 def mount_proc() -> None:
     _call("mount", b"proc", b"/proc", b"proc", _MS_NOSUID_NODEV_NOEXEC, None)
+
+
+def bind(file: os.PathLike[str], over: os.PathLike[str]) -> None:
+    _call("mount", os.fsencode(file), os.fsencode(over), None, _MS_BIND, None)
+
+
+def unbind(place: os.PathLike[str]) -> None:
+    _call("umount2", os.fsencode(place), _MNT_DETACH)
 
 
 def die_with_parent() -> None:

@@ -24,6 +24,9 @@ class Answer:
     distrust: str = ""
     """Why the certificate does not verify, if it does not."""
     error: str = ""
+    location: str = ""
+    refused_under: str = ""
+    """The fingerprint, if the server presented a certificate and then gave no reply, as to a client that has none."""
 
 
 @dataclass(frozen=True)
@@ -36,16 +39,26 @@ class HttpsProbe:
     """PEM. Without it the system's roots are used."""
     occasion: str = ""
     """Tells apart requests that are otherwise the same, such as the ones before and after a change."""
+    headers: tuple[tuple[str, str], ...] = ()
+    plain: bool = False
+    """Use no TLS."""
 
     def run(self, client: object = None) -> Answer:
         try:
+            if self.plain:
+                with socket.create_connection((self.address, self.port), _TIMEOUT_SECONDS) as plain:
+                    status, location = self._http1(plain)
+                return Answer(status, "http/1.1", location=location)
             try:
                 return self._request(_context(self.roots, verify=True), "")
             except ssl.SSLCertVerificationError as error:
                 # The request carries no credentials, and what is served is evidence even when it is not trusted.
                 return self._request(_context("", verify=False), error.verify_message)
         except (OSError, http.client.HTTPException, ValueError) as error:
-            return Answer(error=f"{self.address}:{self.port}: {error or type(error).__name__}")
+            return Answer(error=self._failure(error))
+
+    def _failure(self, error: Exception) -> str:
+        return f"{self.address}:{self.port}: {error or type(error).__name__}"
 
     def _request(self, context: ssl.SSLContext, distrust: str) -> Answer:
         with (
@@ -55,16 +68,21 @@ class HttpsProbe:
             tls.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             served = hashlib.sha256(tls.getpeercert(binary_form=True) or b"").hexdigest()
             alpn = tls.selected_alpn_protocol() or "http/1.1"
-            return Answer(self._http2(tls) if alpn == "h2" else self._http1(tls), alpn, served, distrust)
+            try:
+                status, location = self._http2(tls) if alpn == "h2" else self._http1(tls)
+            except OSError as error:
+                return Answer(error=self._failure(error), refused_under=served)
+            return Answer(status, alpn, served, distrust, location=location)
 
-    def _http1(self, tls: ssl.SSLSocket) -> int:
+    def _http1(self, stream: socket.socket) -> tuple[int, str]:
         connection = http.client.HTTPConnection(self.hostname)
-        connection.sock = tls
-        connection.request("GET", self.path, headers={"User-Agent": _USER_AGENT, "Connection": "close"})
+        connection.sock = stream
+        headers = {"User-Agent": _USER_AGENT, "Connection": "close", **dict(self.headers)}
+        connection.request("GET", self.path, headers=headers)
         with connection.getresponse() as response:
-            return response.status
+            return response.status, response.getheader("location", "")
 
-    def _http2(self, tls: ssl.SSLSocket) -> int:
+    def _http2(self, tls: ssl.SSLSocket) -> tuple[int, str]:
         import h2.connection
         import h2.events
         import h2.exceptions
@@ -73,14 +91,15 @@ class HttpsProbe:
         connection.initiate_connection()
         target = [(":method", "GET"), (":scheme", "https"), (":authority", self.hostname), (":path", self.path)]
         try:
-            connection.send_headers(1, [*target, ("user-agent", _USER_AGENT)], end_stream=True)
+            connection.send_headers(1, [*target, ("user-agent", _USER_AGENT), *self.headers], end_stream=True)
             for _ in range(_MOST_READS):
                 tls.sendall(connection.data_to_send())
                 if not (data := tls.recv(65536)):
                     break
                 for event in connection.receive_data(data):
                     if isinstance(event, h2.events.ResponseReceived):
-                        return int(dict(event.headers)[b":status"])
+                        said = dict(event.headers)
+                        return int(said[b":status"]), said.get(b"location", b"").decode("latin-1")
                     if isinstance(event, h2.events.StreamReset):
                         raise ConnectionResetError("the server reset the stream")
         except h2.exceptions.H2Error as error:

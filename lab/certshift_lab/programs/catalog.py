@@ -2,7 +2,7 @@
 
 from certshift_lab.errors import LabError
 from certshift_lab.programs.pulumi_recipes import PACKAGED_PULUMI, KubernetesPlugin, PulumiBuild
-from certshift_lab.programs.recipes import GoBuild, GoModuleCrds, Program, Wheel, conda
+from certshift_lab.programs.recipes import Conda, GoBuild, GoModuleCrds, Program, Wheel, conda
 from certshift_lab.programs.wheelhouse import Wheelhouse
 
 _GATEWAY = "github.com/envoyproxy/gateway"
@@ -27,6 +27,8 @@ CATALOG = [
     conda("kubectl", "1.34.3", "kubernetes-client"),
     PACKAGED_PULUMI,
     conda("valkey-server", "9.1.0", with_libraries=True),
+    conda("traefik", "3.7.1"),
+    Program("nginx", "1.31.1", "sbin/nginx", Conda(("nginx==1.31.1", "pcre2", "openssl", "libzlib"))),
     conda("actionlint", "1.7.12"),
     Program("wheelhouse", "1", "wheels", Wheelhouse()),
     *_envoy_gateway("1.9.1", "controllers"),

@@ -1,0 +1,1 @@
+"""What ingress-nginx does with a host, and the routes and policies that do the same. All of it is pure."""
