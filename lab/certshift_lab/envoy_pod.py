@@ -16,10 +16,14 @@ from certshift_lab.relay import Relay
 READINESS_PORT = 19003
 
 
-def envoy_arguments(deployment: Object, sds_folder: Path) -> list[str]:
+def pod_name(deployment: Object, replica: int) -> str:
+    return str(deployment["metadata"]["name"]) + (f"-{replica}" if replica else "")
+
+
+def envoy_arguments(deployment: Object, sds_folder: Path, replica: int = 0) -> list[str]:
     """The container's arguments, with what a kubelet, cluster DNS and volumes would supply."""
     (container,) = (each for each in deployment["spec"]["template"]["spec"]["containers"] if each["name"] == "envoy")
-    variables = {"ENVOY_POD_NAME": deployment["metadata"]["name"], "ENVOY_SERVICE_ZONE": "lab"}
+    variables = {"ENVOY_POD_NAME": pod_name(deployment, replica), "ENVOY_SERVICE_ZONE": "lab"}
     arguments = []
     for argument in container["args"]:
         argument = re.sub(r"\$\((\w+)\)", lambda match: variables.get(match[1], match[0]), argument)

@@ -33,6 +33,7 @@ class Sample:
     status: int | None = None
     alpn: str | None = None
     serial: int | None = None
+    body: str = ""
 
 
 def fault_in(response: Response, status: int, body: str | None) -> str | None:
@@ -164,7 +165,9 @@ class Load:
                     sample = Sample(sent, host, client, f"{type(error).__name__}: {error}".removesuffix(": "))
                 else:
                     cause = fault_in(response, self._expect.get(host, 200), self._bodies.get(host))
-                    sample = Sample(sent, host, client, cause, response.status, response.alpn, response.serial)
+                    sample = Sample(
+                        sent, host, client, cause, response.status, response.alpn, response.serial, response.body[:80]
+                    )
                 if client == NEW_CONNECTION or sample.status is None:
                     _close(connection)
                 self.timeline.append(sample)

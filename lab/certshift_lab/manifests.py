@@ -45,10 +45,11 @@ def certificate(namespace: str, name: str, secret: str, *hostnames: str, issuer:
     return manifest(*CERTIFICATE, namespace, name, spec=defaults | spec)
 
 
-def envoy_proxy(namespace: str, name: str, drain: str | None = None) -> Object:
+def envoy_proxy(namespace: str, name: str, drain: str | None = None, replicas: int = 1) -> Object:
     """Has Envoy bind ports 80 and 443 itself, so that nothing stands between it and the clients."""
+    deployment = {"envoyDeployment": {"replicas": replicas}} if replicas > 1 else {}
     spec = {
-        "provider": {"type": "Kubernetes", "kubernetes": {"useListenerPortAsContainerPort": True}},
+        "provider": {"type": "Kubernetes", "kubernetes": {"useListenerPortAsContainerPort": True, **deployment}},
         "telemetry": {"accessLog": {"disable": True}},
         **({"shutdown": {"drainTimeout": drain}} if drain else {}),
     }

@@ -39,10 +39,12 @@ class Site:
     """Makes the Gateway at once, and waits until its bystander app is served.
 
     Namespaces get a random suffix unless `unique` is off. `drain` is Envoy's drain time, such as "5s" (default 60 s).
-    `manager` is the field manager of the site's writes.
+    `manager` is the field manager of the site's writes. Each of the `envoys` has its own address.
     """
 
-    def __init__(self, lab: Lab, *, drain: str | None = None, unique: bool = True, manager: str | None = None) -> None:
+    def __init__(
+        self, lab: Lab, *, drain: str | None = None, unique: bool = True, manager: str | None = None, envoys: int = 1
+    ) -> None:
         self.lab = lab
         self.kube = Kube(lab.kubeconfig, manager) if manager else lab.kube
         self._suffix = f"-{secrets.token_hex(3)}" if unique else ""
@@ -52,13 +54,13 @@ class Site:
         self.namespace = self.add_namespace(self.unique("gateway"))
         self.bystander = self.name_app("bystander")
         self._add_app_objects([self.bystander])
-        if drain:
-            self.kube.apply(manifests.envoy_proxy(self.namespace, self.name, drain))
+        proxy = self.name if drain or envoys > 1 else None
+        if proxy:
+            self.kube.apply(manifests.envoy_proxy(self.namespace, proxy, drain, envoys))
         listeners = (manifests.http_listener(), self.listener_for(self.bystander))
-        self.kube.create(
-            manifests.gateway(self.namespace, self.name, *listeners, envoy_proxy=self.name if drain else None)
-        )
+        self.kube.create(manifests.gateway(self.namespace, self.name, *listeners, envoy_proxy=proxy))
         self.address = gateway_address(lab, self.namespace, self.name)
+        self.addresses: list[str] = [each["value"] for each in self.gateway()["status"]["addresses"]]
         self.wait_until_served(self.bystander)
 
     def __enter__(self) -> Self:

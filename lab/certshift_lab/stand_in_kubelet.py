@@ -1,4 +1,7 @@
-"""Stands in for the kubelet and the load balancer: runs a real Envoy for each Deployment that Envoy Gateway makes."""
+"""Stands in for the kubelet and the load balancer: runs real Envoys for the Deployments that Envoy Gateway makes.
+
+Each replica is one of its Gateway's addresses.
+"""
 
 import logging
 import threading
@@ -6,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from certshift_lab.envoy_pod import EnvoyPod, envoy_arguments, write_sds_files
+from certshift_lab.envoy_pod import EnvoyPod, envoy_arguments, pod_name, write_sds_files
 from certshift_lab.kube import ApiError, Kube, Object
 from certshift_lab.manifests import DEPLOYMENT, ENVOY_NAMESPACE, SERVICE
 
@@ -20,7 +23,7 @@ class StandInKubelet:
         self._envoy = envoy
         self._sds = folder / "sds"
         self._logs = logs
-        self._pods: dict[str, EnvoyPod] = {}
+        self._pods: dict[tuple[str, int], EnvoyPod] = {}
         self._changed = threading.Event()
 
     def start(self) -> None:
@@ -57,7 +60,8 @@ class StandInKubelet:
             if each["metadata"].get("labels", {}).get("app.kubernetes.io/component") == "proxy"
         }
         services = {each["metadata"]["name"]: each for each in self._kube.list(*SERVICE, ENVOY_NAMESPACE)}
-        for gone in self._pods.keys() - deployments.keys():
+        wanted = {(uid, replica) for uid, each in deployments.items() for replica in range(each["spec"]["replicas"])}
+        for gone in self._pods.keys() - wanted:
             self._pods[gone].stop()
             del self._pods[gone]
         ready = [self._run(each, services.get(each["metadata"]["name"])) for each in deployments.values()]
@@ -65,23 +69,30 @@ class StandInKubelet:
 
     def _run(self, deployment: Object, service: Object | None) -> bool:
         name, uid = deployment["metadata"]["name"], deployment["metadata"]["uid"]
-        if uid not in self._pods:
-            self._pods[uid] = EnvoyPod(name, self._envoy, self._logs)
-        pod = self._pods[uid]
-        pod.run(envoy_arguments(deployment, self._sds))
-        if service is not None:
-            pod.expose(service)
-            if service["spec"]["type"] == "LoadBalancer" and not service["status"]["loadBalancer"]:
-                balancer = {"loadBalancer": {"ingress": [{"ip": pod.address}]}}
-                self._kube.patch(*SERVICE, ENVOY_NAMESPACE, name, {"status": balancer}, "status")
-        ready = int(pod.is_ready())
+        pods = []
+        for replica in range(deployment["spec"]["replicas"]):
+            if (uid, replica) not in self._pods:
+                self._pods[uid, replica] = EnvoyPod(pod_name(deployment, replica), self._envoy, self._logs)
+            pods.append(pod := self._pods[uid, replica])
+            pod.run(envoy_arguments(deployment, self._sds, replica))
+            if service is not None:
+                pod.expose(service)
+        if service is not None and service["spec"]["type"] == "LoadBalancer":
+            ingress = [{"ip": pod.address} for pod in pods]
+            published = service["status"]["loadBalancer"].get("ingress") or []
+            # A test may publish an address of its own.
+            if len(published) < len(ingress):
+                self._kube.patch(
+                    *SERVICE, ENVOY_NAMESPACE, name, {"status": {"loadBalancer": {"ingress": ingress}}}, "status"
+                )
+        ready = sum(pod.is_ready() for pod in pods)
         status = {
             "observedGeneration": deployment["metadata"]["generation"],
-            "replicas": 1,
-            "updatedReplicas": 1,
+            "replicas": len(pods),
+            "updatedReplicas": len(pods),
             "readyReplicas": ready,
             "availableReplicas": ready,
         }
         if any(deployment["status"].get(key, 0) != value for key, value in status.items()):
             self._kube.patch(*DEPLOYMENT, ENVOY_NAMESPACE, name, {"status": status}, "status")
-        return bool(ready)
+        return ready == len(pods)
