@@ -234,10 +234,21 @@ class EnvoyModel:
             scopes.append((self.gateway, listener.name))
         for scope in [*scopes, (self.gateway, None)]:
             for policy in self._kinds["SecurityPolicy"]:
-                for ref in policy["spec"]["targetRefs"]:
-                    if (target_of(ref, key_of(policy)[1]), ref.get("sectionName")) == scope:
-                        return policy["spec"].get("authorization", {}).get("defaultAction") == "Deny"
+                if self._aims_at(policy, *scope):
+                    return policy["spec"].get("authorization", {}).get("defaultAction") == "Deny"
         return False
+
+    def _aims_at(self, policy, target, section):
+        spec, home = policy["spec"], key_of(policy)[1]
+        if any(
+            (target_of(ref, home), ref.get("sectionName")) == (target, section) for ref in spec.get("targetRefs", [])
+        ):
+            return True
+        labels = self.objects[target]["metadata"].get("labels") or {}
+        return section is None and any(
+            (each["kind"], home) == target[:2] and each["matchLabels"].items() <= labels.items()
+            for each in spec.get("targetSelectors", [])
+        )
 
 
 def _born(obj):
