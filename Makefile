@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-lab bench reference lint
+.PHONY: setup demo test test-lab soak bench reference lint
 
 setup: .venv/.ready
 
@@ -22,6 +22,10 @@ test: setup
 
 test-lab: setup
 	$(BIN)/python -m certshift_lab.testing --labs 2 tests/lab --durations 10
+
+soak: setup
+	$(BIN)/pytest tests/soak/fake --capture=no
+	$(BIN)/python -m certshift_lab.testing --envoy-gateway 1.9.1 tests/soak/lab --capture=no
 
 bench: setup
 	$(BIN)/python -m benchmarks

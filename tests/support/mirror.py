@@ -32,7 +32,8 @@ def version_of(lab):
 class Mirror:
     """It takes over the site's Gateway. Make the layouts with `site.unique`."""
 
-    def __init__(self, site):
+    def __init__(self, site, roots=None):
+        self._roots = roots or ROOT["tls.crt"].decode()
         self._site, self._kube, self._applied, self._backends = site, site.kube, {}, set()
 
     def show(self, model):
@@ -75,7 +76,7 @@ class Mirror:
         if sni:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             context.check_hostname = False
-            context.load_verify_locations(cadata=ROOT["tls.crt"].decode())
+            context.load_verify_locations(cadata=self._roots)
             context.set_alpn_protocols(list(protocols))
             connection.sock = context.wrap_socket(connection.sock, server_hostname=sni)
         connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

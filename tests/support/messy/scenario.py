@@ -1,0 +1,129 @@
+"""One seeded story on a messy cluster: there, a day of edits, and back. The fake cluster and the lab both play it."""
+
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from multiprocessing import get_context
+from random import Random
+from traceback import format_exception
+
+from tests.support.envoy_model import NEW, OLD
+from tests.support.messy import verdicts
+from tests.support.messy.clusters import messy_layout
+from tests.support.messy.events import random_event
+from tests.support.scene import outcomes
+
+THERE = "listenerSet"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    goal: str
+    """`listenerSet`, `gateway` or `destroy`."""
+    events: dict = field(default_factory=dict)
+    """By the number of the write that each follows. Those that the run does not reach follow the run."""
+    die_after: int | None = None
+
+
+class Scenario:
+    def __init__(self, seed, unique=lambda name: name):
+        self.seed, self.random = seed, Random(seed)
+        self.version, self.lag = self.random.choice([OLD, NEW, NEW]), self.random.choice([0, 1, 2])
+        self.layout = messy_layout(self.random, unique)
+        back = self.random.choice(["gateway", "destroy"])
+        self.acts = [self._act(THERE, 2), [Attempt(THERE, self._events(1, 2))], self._act(back, 1)]
+        """Each is some troubled runs to one goal. A quiet run then has to reach it."""
+
+    def _act(self, goal, most_kills):
+        writes = 9 * len(self.layout.config["apps"])
+        kills = [self.random.randint(1, writes) for _ in range(self.random.randint(0, most_kills))]
+        return [Attempt(goal, self._events(kill or writes, 1), kill) for kill in (*kills, None)]
+
+    def _events(self, writes, most):
+        count = self.random.randint(0, most)
+        return {self.random.randint(0, writes): random_event(self.layout, self.random) for _ in range(count)}
+
+
+def play(scenario, world):
+    """Raises if a promise is broken. Returns a count of what happened."""
+    tally = Counter(scenarios=1)
+    try:
+        for number, act in enumerate(scenario.acts):
+            for attempt in act:
+                _attempt(world, attempt, tally)
+            reports = _finish(world, act[0].goal)
+            if number == 0:
+                tally += _outcomes(scenario, world.version, reports)
+    except Exception as error:
+        error.add_note(f"seed {scenario.seed} on Envoy Gateway {world.version}, with {scenario.layout.mess}")
+        error.add_note("\n".join(world.log[-50:]))
+        raise
+    return tally
+
+
+def _attempt(world, attempt, tally):
+    waiting = dict(attempt.events)
+
+    def happen(writes):
+        for number in sorted(each for each in waiting if each <= writes):
+            event = waiting.pop(number)
+            world.log.append(f"!! {event.name} {'/'.join(getattr(event, 'key', ()))}")
+            tally[f"event: {event.name}"] += 1
+            event(world)
+
+    world.log.append(f"== {attempt.goal}, to be killed after write {attempt.die_after}")
+    happen(0)
+    tally["event: kill"] += world.run(attempt.goal, happen, attempt.die_after) is None
+    happen(float("inf"))
+    world.settle()
+
+
+def _finish(world, goal):
+    world.log.append(f"== {goal}, in peace")
+    reports = world.run(goal)
+    world.settle()
+    held = {world.config["apps"][name]["hostname"] for name, each in reports.items() if each["state"] == "held"}
+    verdicts.reports_are_true(world, goal, reports)
+    verdicts.others_objects_are_whole(world, goal, held)
+    world.expect_all_edits(but=held)
+    world.log.append(f"== {goal}, at rest")
+    again = world.run(goal)
+    assert (outcomes(again), world.writes) == (outcomes(reports), []), "a second run must change nothing"
+    return reports
+
+
+def _outcomes(scenario, version, reports):
+    tally = Counter()
+    for name, outcome in outcomes(reports).items():
+        moved = outcome == "onListenerSet"
+        tally.update(["hosts", "moved" if moved else f"held: {outcome}"])
+        if moved or not verdicts.has_no_safe_order(scenario, name, version):
+            tally["movable"] += 1
+    return tally
+
+
+def play_all(play_one, seeds, processes):
+    """Side by side. Returns the total, and what went wrong for each seed."""
+    tally, faults = Counter(), {}
+    with ProcessPoolExecutor(processes, get_context("fork")) as pool:
+        for seed, (counted, fault) in zip(seeds, pool.map(partial(_told, play_one), seeds), strict=True):
+            tally += counted
+            faults |= {seed: fault} if fault else {}
+    return tally, faults
+
+
+def _told(play_one, seed):
+    try:
+        return play_one(seed), ""
+    except Exception as error:
+        return Counter(), "".join(format_exception(error))
+
+
+def summary(tally):
+    share = tally["moved"] / max(tally["movable"], 1)
+    lines = [
+        f"{tally['scenarios']} scenarios, {tally['hosts']} hosts, {tally['moved']} moved there and back",
+        f"{share:.1%} of the {tally['movable']} hosts with a safe order moved",
+    ]
+    return "\n".join(lines + [f"  {key}: {count}" for key, count in sorted(tally.items()) if ": " in key])
