@@ -83,7 +83,7 @@ def test_the_broker_installs_for_another_process_and_passes_errors_on(monkeypatc
 
 @pytest.mark.parametrize(
     ("name", "version", "message"),
-    [("nginx", None, "no program named 'nginx'"), ("envoy-gateway", "1.7.0", "it has 1.9.1 and 1.8.3")],
+    [("caddy", None, "no program named 'caddy'"), ("envoy-gateway", "1.7.0", "it has 1.9.1 and 1.8.3")],
 )
 def test_an_unknown_program_is_refused(name, version, message):
     with pytest.raises(LabError, match=message):
