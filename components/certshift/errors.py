@@ -15,3 +15,7 @@ class InputError(CertshiftError):
 
 class ClusterError(CertshiftError):
     """The cluster cannot be reached, or lacks something that the stack needs."""
+
+
+class UnreadableError(ClusterError):
+    """One object or kind cannot be read, while the rest of the cluster can."""

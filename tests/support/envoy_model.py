@@ -137,12 +137,14 @@ class EnvoyModel:
     def alpn(self, chain):
         if any("alpnProtocols" in each["spec"].get("tls", {}) for each in self._kinds["ClientTrafficPolicy"]):
             return "h2"
-        own = names_in(chain.certificate)
-        for other in self.listeners:
-            if other is not chain and other.port == chain.port and other.certificate and not other.fault:
-                theirs = names_in(other.certificate)
-                if any(certifies(own, name) for name in theirs) or any(certifies(theirs, name) for name in own):
-                    return "http/1.1"
+        # Listeners are paired in order, and one that has been paired is not looked at again.
+        rest = [each for each in self.listeners if each.port == chain.port and each.certificate and not each.fault]
+        while rest:
+            first = rest.pop(0)
+            paired = [each for each in rest if _overlap(names_in(first.certificate), names_in(each.certificate))]
+            if paired and any(each is chain for each in (first, *paired)):
+                return "http/1.1"
+            rest = [each for each in rest if not any(each is other for other in paired)]
         return "h2"
 
     def _add_sets(self):
@@ -295,3 +297,7 @@ class Connections:
     def tables(self):
         """Each open connection's host, its listener, and the route table that it uses now."""
         return [(host, chain[0], self._tables[chain[0]]) for host, chain, _ in self._open]
+
+
+def _overlap(ours, theirs):
+    return any(certifies(ours, name) for name in theirs) or any(certifies(theirs, name) for name in ours)

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes
 
 from certshift.kube.objects import encode_data
 from certshift.probes.https import Answer
-from certshift_lab.manifests import CLUSTER_ISSUER, ISSUER, SECRET, manifest
+from certshift_lab.manifests import CLASS_NAME, CLUSTER_ISSUER, GATEWAY_CLASS, ISSUER, SECRET, manifest
 from tests.support.authorities import issue
 from tests.support.envoy_model import NEW, EnvoyModel, certifies, key_of, leaf_of, names_in, target_of
 from tests.support.envoy_status import conditions, statuses
@@ -18,7 +18,8 @@ from tests.support.envoy_status import conditions, statuses
 ROOT = issue("fake root", ca=True)
 STRANGE_ROOT = issue("strange root", ca=True)
 DRAIN = timedelta(seconds=60)
-_UNREAD = ("Certificate", "ClusterIssuer", "Issuer", "CustomResourceDefinition", "Deployment")
+_CLASS = {"controllerName": "gateway.envoyproxy.io/gatewayclass-controller"}
+_UNREAD = ("GatewayClass", "Certificate", "ClusterIssuer", "Issuer", "CustomResourceDefinition", "Deployment")
 
 
 class InvalidError(Exception):
@@ -55,11 +56,14 @@ class FakeCluster:
         self.on_write = self.on_configure = lambda: None
         self.amend_status = lambda key, status: status
         """Lets a test say something else than a healthy controller would. None writes nothing."""
+        self.mutate = lambda obj: obj
+        """Lets a test give back another object, as a mutating webhook would."""
         self._numbers, self._ticks, self._events, self._seen = count(1), 0, [], {}
         self._unreported = []
         issuer = manifest(*CLUSTER_ISSUER, None, ISSUER, spec={"ca": {"secretName": ISSUER}})
         crds = [policy_crd(plural, version) for plural in ("securitypolicies", "clienttrafficpolicies")]
-        for obj in [issuer, tls_secret("cert-manager", ISSUER, ROOT), *crds, *objects]:
+        ours = manifest(*GATEWAY_CLASS, None, CLASS_NAME, spec=_CLASS)
+        for obj in [issuer, ours, tls_secret("cert-manager", ISSUER, ROOT), *crds, *objects]:
             self.store(obj)
         self.settle()
         self.lag = lag
@@ -67,7 +71,7 @@ class FakeCluster:
 
     def store(self, obj):
         """Create or replace. Stored objects are never changed in place."""
-        obj, old = _defaulted(copy.deepcopy(obj)), self.objects.get(key_of(obj))
+        obj, old = self.mutate(_defaulted(copy.deepcopy(obj))), self.objects.get(key_of(obj))
         _validate(obj)
         number = next(self._numbers)
         born = {"uid": f"uid-{number}", "creationTimestamp": f"{number:09}", "generation": 1}
@@ -78,11 +82,16 @@ class FakeCluster:
         self._announce(key_of(obj), obj)
 
     def patch(self, key, changes):
-        self.store(_merged(self.objects[key], changes))
+        """As in the API server, a patch that changes nothing leaves the resourceVersion as it is."""
+        if (merged := self.mutate(_merged(self.objects[key], changes))) != self.objects[key]:
+            self.store(merged)
 
     def delete(self, key):
-        del self.objects[key]
+        uid = self.objects.pop(key)["metadata"]["uid"]
         self._announce(key, None)
+        for other, obj in list(self.objects.items()):
+            if [each.get("uid") for each in obj["metadata"].get("ownerReferences") or []] == [uid]:
+                self.delete(other)
 
     def set_status(self, key, status):
         obj, status = self.objects[key], self.amend_status(key, status)

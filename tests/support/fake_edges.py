@@ -12,7 +12,10 @@ SILENT = Progress(lambda line: None)
 
 
 class FakeEdges:
-    """The cluster, writer, prober and clock in one. `write` returns whether it landed, and `answer` runs a probe."""
+    """The cluster, writer, prober and clock in one.
+
+    `write` returns the stored object, or only whether it landed. `answer` runs a probe.
+    """
 
     def __init__(self, view, write, answer, now, rest=lambda: None, shuffle=lambda steps: None):
         self.view, self.now = view, now
@@ -40,7 +43,10 @@ class FakeEdges:
 
     def write(self, write):
         self._writes += 1
-        return write.obj if self._writes <= self.writes_per_step and self._write(write) else None
+        landed = self._writes <= self.writes_per_step and self._write(write)
+        if isinstance(landed, dict):
+            return landed
+        return write.obj | {"metadata": write.obj["metadata"] | {"resourceVersion": "new"}} if landed else None
 
     def announce(self, entry, act, obj):
         pass

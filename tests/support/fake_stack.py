@@ -65,7 +65,7 @@ class FakeStack:
         return Snapshot(self.cluster.objects.values(), self.kinds)
 
     def write(self, write):
-        """Whether it landed. It does not if the object has changed since the planner saw it."""
+        """The stored object, or whether it landed. It does not if the object has changed since the planner saw it."""
         cluster, key = self.cluster, key_of(write.obj)
         stored = cluster.objects.get(key)
         seen = None if isinstance(write, Create) else write.obj["metadata"]["resourceVersion"]
@@ -82,7 +82,7 @@ class FakeStack:
             cluster.patch(key, write.changes)
         if len(self.writes) == self._die_after:
             raise Killed
-        return True
+        return cluster.objects.get(key, True)
 
     def _edges(self):
         cluster = self.cluster

@@ -8,13 +8,16 @@ from typing import Any
 from certshift.engine.edges import Clock, Cluster, Prober, Writer
 from certshift.engine.progress import Progress
 from certshift.errors import CertshiftError
-from certshift.kube.client import RefusedError, UnavailableError
-from certshift.kube.objects import Obj
-from certshift.planning import Act, Decision, Entry, Hold, Memory, Planner, Probe, Wait, World
+from certshift.kube.client import FailingError, RefusedError, UnavailableError
+from certshift.kube.objects import Obj, describe, differences, dig
+from certshift.kube.writes import Patch, Write
+from certshift.planning import Act, Decision, Entry, Hold, Memory, Planner, Probe, Reason, Wait, World
 
 _GRACE_SECONDS = 45
 """How long an entry may take, past the deadline, to reach a state that is fit to be left."""
 _PREVIEW_PROBE_ROUNDS = 4
+_TRIES = 3
+"""For a write that fails while the API server is well, since a webhook may only be restarting."""
 
 
 class Loop:
@@ -82,13 +85,17 @@ class Loop:
         if stop is None:
             if overdue <= 0 or (decision.finishing and overdue <= _GRACE_SECONDS):
                 return decision
-            self.memory.stops[decision.entry] = _timed_out(decision, self._cluster.fault())
+            fault = self._cluster.fault() or self.memory.failures.get(decision.entry, [""])[-1]
+            self.memory.stops[decision.entry] = _timed_out(decision, fault)
             return replace(decision, step=Wait(decision.step.reason, decision.step.message))
-        refused = (decision.entry, decision.step.reason) in self.memory.refused
-        if (decision.rollback or decision.finishing) and overdue <= _GRACE_SECONDS and not refused:
+        refusal = self.memory.refused.get((decision.entry, decision.step.reason))
+        if (decision.rollback or decision.finishing) and overdue <= _GRACE_SECONDS and not refusal:
             return decision
         if decision.rollback:
-            stop = replace(stop, cause=f"{stop.cause}. Going back is unfinished: {decision.step.message}")
+            stop = replace(
+                stop,
+                cause=f"{stop.cause}. Going back is unfinished: {refusal.cause if refusal else decision.step.message}",
+            )
         held = replace(decision, step=stop)
         self.memory.decisions[decision.entry] = held
         return held
@@ -118,16 +125,41 @@ class Loop:
             for write in act.writes:
                 if cancelled() or (stored := self._writer.write(write)) is None:
                     return None
-        except UnavailableError as error:
-            progress.say(f"{decision.entry}: waiting: {error}")
+                if hold := _not_kept(write, stored):
+                    self._refuse(decision.entry, act, hold)
+                    return None
+        except (UnavailableError, RefusedError) as error:
+            failures = self.memory.failures.setdefault(decision.entry, [])
+            failures.append(str(error))
+            if isinstance(error, RefusedError) or (isinstance(error, FailingError) and len(failures) >= _TRIES):
+                fix = "lift what refuses the write, then run `pulumi up` again"
+                self._refuse(decision.entry, act, Hold("WriteRefused", str(error), fix))
+            else:
+                progress.say(f"{decision.entry}: waiting: {error}")
             return None
-        except RefusedError as error:
-            hold = Hold("WriteRefused", str(error), "lift what refuses the write, then run `pulumi up` again")
-            self.memory.stops.setdefault(decision.entry, hold)
-            self.memory.refused.add((decision.entry, act.reason))
-            return None
+        self.memory.failures.pop(decision.entry, None)
         progress.step(decision.entry, act)
         return stored
+
+    def _refuse(self, entry: Entry, act: Act, hold: Hold) -> None:
+        """A refused write for many is tried again in halves, until only those that it was refused for are left."""
+        self.memory.failures.pop(entry, None)
+        if len(act.shares) > 1:
+            self.memory.most_shares[entry, act.reason] = len(act.shares) // 2
+            return
+        self.memory.most_shares.pop((entry, act.reason), None)
+        for each in [each for share in act.shares for each in share] or [entry]:
+            self.memory.stops.setdefault(each, hold)
+            self.memory.refused[each, act.reason] = hold
+
+
+def _not_kept(write: Write, stored: Obj) -> Hold | None:
+    """A patch that changed nothing would be asked for again in every round."""
+    seen, now = (dig(each, "metadata", "resourceVersion") for each in (write.obj, stored))
+    if not isinstance(write, Patch) or seen != now or not (fields := list(differences(stored, write.changes))):
+        return None
+    cause = f"The API server took a write to {describe(stored)}, and did not keep {', '.join(fields)}"
+    return Hold(Reason.WRITE_NOT_KEPT, cause, "find the webhook that resets it, or give the stack file that value")
 
 
 def _probes(decisions: Sequence[Decision]) -> list[Probe[Any]]:

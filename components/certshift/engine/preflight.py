@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from certshift.engine.subjects import needs_of, subjects_of
-from certshift.errors import ClusterError
+from certshift.errors import ClusterError, UnreadableError
 from certshift.kube.client import Client
 from certshift.kube.kinds import NAMESPACE, Kind
 from certshift.planning import Need, World
@@ -33,7 +34,11 @@ def require_needs(client: Client, world: World) -> None:
     needs |= {need for need in needs_of(world.dropped_intents, world) if world.cluster.serves(need.kind)}
     _require(client, world, needs)
     subjects = subjects_of([*world.intents, *world.dropped_intents])
-    found = {need for subject in subjects if subject.found_needs for need in subject.found_needs(world)}
+    found: set[Need] = set()
+    for subject in subjects:
+        # What cannot be read is the planner's to report, for the entries that it touches.
+        with suppress(UnreadableError):
+            found.update(subject.found_needs(world) if subject.found_needs else ())
     _require(client, world, found - needs)
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from certshift.engine.edges import Edges
+from certshift.engine.isolation import isolated
 from certshift.engine.loop import Loop
 from certshift.engine.preflight import require_needs
 from certshift.engine.progress import Progress
@@ -47,7 +48,7 @@ class Run:
         steps = rotation_steps(intents)
         world = World(edges.cluster.view(), edges.clock.now(), stack, settings, intents, dropped)
         self._world = replace(world, rotation_steps=steps, reports=reports or {})
-        self._converge = [subject.converge for subject in subjects_of(intents)]
+        self._converge = [isolated(subject) for subject in subjects_of(intents)]
         self._put_back = [subject.put_back for subject in subjects_of(dropped)]
         self._remove = [subject.remove for subject in subjects_of(dropped)]
 

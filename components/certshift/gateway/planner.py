@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
 
+from certshift.errors import UnreadableError
 from certshift.gateway import made_gateway
 from certshift.gateway.checks.gates import gateway_unseen
 from certshift.gateway.controllers.registry import POLICY_GROUPS, controller_of
@@ -18,24 +19,38 @@ from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.steps import cleanup
 from certshift.kube.objects import condition
 from certshift.planning import Decision, Done, Hold, Reason, Step, Wait, World
+from certshift.planning.steps import unreadable
 
 
 def converge(world: World) -> Iterator[Decision]:
     for intent, apps, view in _views(world, world.wanted(GatewayIntent), world.wanted(AppIntent)):
-        making = made_gateway.make(intent, view, world)
-        if view is None or isinstance(making, Hold):
-            step = making or Hold("GatewayNotFound", f"Gateway {intent.identity} does not exist", _NOT_FOUND_FIX)
-            yield Decision(intent.entry, step, preview=f"will make Gateway {intent.identity}.")
-            follow = step if isinstance(step, Hold) else Wait(Reason.GATEWAY_PENDING, "its Gateway is being made")
-            for app in apps:
-                yield Decision(app.entry, follow, preview=f"will be served at {app.spec.hostname} by the new Gateway.")
-            continue
-        controller = controller_of(view)
-        plans = plan_apps(view, controller, _moves(view, apps))
-        yield from (plan.decision for plan in plans)
-        warnings = list(controller.gateway_warnings()) if apps else []
-        decision = gateway_step(view, controller, plans) or Decision(intent.entry, making or _judged(view))
-        yield replace(decision, warnings=warnings)
+        try:
+            decisions = list(_converge(world, intent, apps, view))
+        except UnreadableError as error:
+            decisions = [Decision(each.entry, unreadable(error)) for each in (*apps, intent)]
+        yield from decisions
+
+
+def _converge(
+    world: World, intent: GatewayIntent, apps: list[AppIntent], view: GatewayView | None
+) -> Iterator[Decision]:
+    making = made_gateway.make(intent, view, world)
+    if view is None or isinstance(making, Hold):
+        step = making or Hold("GatewayNotFound", f"Gateway {intent.identity} does not exist", _NOT_FOUND_FIX)
+        yield Decision(intent.entry, step, preview=f"will make Gateway {intent.identity}.")
+        follow = step if isinstance(step, Hold) else Wait(Reason.GATEWAY_PENDING, "its Gateway is being made")
+        for app in apps:
+            yield Decision(app.entry, follow, preview=f"will be served at {app.spec.hostname} by the new Gateway.")
+        return
+    controller, moves = controller_of(view), []
+    for app in apps:
+        try:
+            moves += _moves(view, [app])
+        except UnreadableError as error:
+            yield Decision(app.entry, unreadable(error))
+    plans = plan_apps(view, controller, moves)
+    yield from (plan.decision for plan in plans)
+    yield gateway_step(view, controller, plans) or Decision(intent.entry, making or _judged(view))
 
 
 def put_back(world: World) -> Iterator[Decision]:
@@ -62,9 +77,11 @@ def remove(world: World) -> Iterator[Decision]:
 
 
 def moves_of(world: World) -> Iterator[Move]:
-    """Every app, wanted or dropped, whose Gateway exists."""
+    """Every app, wanted or dropped, whose Gateway exists and whose records can be read."""
     for _, apps, view in (*_views(world, world.wanted(GatewayIntent), world.wanted(AppIntent)), *_dropped_views(world)):
-        yield from _moves(view, apps) if view else ()
+        for app in apps:
+            with suppress(UnreadableError):
+                yield from _moves(view, [app]) if view else ()
 
 
 def _moves(view: GatewayView, apps: Sequence[AppIntent]) -> list[Move]:

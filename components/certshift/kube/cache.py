@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 
 from certshift.errors import ClusterError
-from certshift.kube.client import Client, RefusedError
+from certshift.kube.client import Client, FailingError, RefusedError
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, name_of, namespace_of
 
@@ -33,7 +33,7 @@ class Cache:
         self.client = client
         self.changed = threading.Event()
         self._feeds: dict[Scope, _Feed] = {}
-        self._forbidden: dict[Scope, RefusedError] = {}
+        self._unreadable: dict[Scope, RefusedError | FailingError] = {}
         self.kinds = cache(client.kinds)
         self.served = cache(lambda: {(kind.api_version, kind.plural) for kind in self.kinds()})
         self._lock = threading.Lock()
@@ -46,14 +46,14 @@ class Cache:
         return View(self)
 
     def read(self, scope: Scope) -> dict[Place, Obj]:
-        if scope in self._forbidden:
-            raise self._forbidden[scope]
+        if scope in self._unreadable:
+            raise self._unreadable[scope]
         if scope not in self._feeds:
             try:
                 items, version = self.client.list(*scope)
-            except RefusedError as error:
-                if error.code == 403:
-                    self._forbidden[scope] = error
+            except (RefusedError, FailingError) as error:
+                if isinstance(error, FailingError) or error.code == 403:
+                    self._unreadable[scope] = error
                 raise
             with self._lock:
                 self._feeds[scope] = _Feed(scope, version, {_place(item): item for item in items})
@@ -151,6 +151,8 @@ class View:
     def can_list(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
         try:
             self._widest(kind, namespace, name)
+        except FailingError:
+            return False
         except RefusedError as error:
             if error.code != 403:
                 raise

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import httpx2 as httpx
 from lightkube import ConfigError
 
-from certshift.errors import ClusterError
+from certshift.errors import ClusterError, UnreadableError
 from certshift.kube.config import Target, open_http
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, describe, name_of, namespace_of
@@ -23,6 +23,10 @@ _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryLi
 
 class UnavailableError(ClusterError):
     """The API server gave no usable answer. Trying later may work."""
+
+
+class FailingError(UnavailableError, UnreadableError):
+    """The API server is well, and what it needs for this request is not, such as a webhook or an aggregated API."""
 
 
 class RefusedError(ClusterError):
@@ -138,7 +142,7 @@ class Client:
                     Kind(prefix + version["version"], shape["kind"], item["resource"], item["scope"] == "Namespaced")
                     for version in group.get("versions") or []
                     for item in version.get("resources") or []
-                    if (shape := item.get("responseKind")) and "list" in item["verbs"]
+                    if (shape := item.get("responseKind")) and "list" in (item.get("verbs") or ())
                 ]
         return tuple(found)
 
@@ -162,6 +166,7 @@ class Client:
     ) -> Obj:
         give_up, pause, reloaded = time.monotonic() + self._patience, 0.05, False
         while True:
+            code = 0
             try:
                 response = self.http.request(method, path, params=query, json=body, headers=headers)
                 if response.is_success:
@@ -185,12 +190,19 @@ class Client:
                     raise RefusedError(401, f"The cluster at {self.server} refused the kubeconfig's credentials.")
                 if response.status_code != 429 and response.status_code < 500:
                     raise RefusedError(response.status_code, _explain(response))
-                fault = f"answers {response.status_code}: {_explain(response)}"
+                code, fault = response.status_code, f"answers {response.status_code} for {path}: {_explain(response)}"
                 if (asked := response.headers.get("Retry-After", "")).isdigit():
                     pause = min(float(asked), 30)
             if time.monotonic() > give_up or self._closed.wait(pause):
-                raise UnavailableError(f"The cluster at {self.server} {fault}")
+                failing = code >= 500 and self._is_ready()
+                raise (FailingError if failing else UnavailableError)(f"The cluster at {self.server} {fault}")
             pause = min(pause * 2, 1)
+
+    def _is_ready(self) -> bool:
+        try:
+            return self.http.get("/readyz").is_success
+        except httpx.HTTPError:
+            return False
 
     def _note_outage(self) -> None:
         self._maybe_starting_until = time.monotonic() + _STARTING_SECONDS

@@ -1,7 +1,7 @@
 """Reading Kubernetes objects, which are plain dictionaries. Nothing here or in a planner changes one in place."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,6 +136,15 @@ def contains(live: Any, wanted: Any) -> bool:
     if isinstance(wanted, list):
         return isinstance(live, list) and len(live) == len(wanted) and all(map(contains, live, wanted))
     return bool(live == wanted)
+
+
+def differences(live: Any, wanted: Any, path: str = "") -> Iterator[str]:
+    """The fields for which `contains` is false."""
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        for key, value in wanted.items():
+            yield from differences(live.get(key), value, f"{path}.{key}".lstrip("."))
+    elif not contains(live, wanted) and (live is not None or without_nulls(wanted) != {}):
+        yield path
 
 
 def merge_patch(old: Any, new: Any) -> Any:

@@ -70,11 +70,15 @@ def clashes(intents: Iterable[Intent]) -> list[str]:
     problems = []
     names: set[Entry] = set()
     claims: dict[tuple[str, str], Intent] = {}
+    identities: dict[tuple[str, str], Intent] = {}
     for intent in intents:
         first = claims.setdefault((intent.section, intent.claim), intent)
+        namesake = identities.setdefault((intent.section, intent.identity), intent)
         if intent.entry in names:
             problems.append(f"{intent.entry}: it is declared twice")
         elif first is not intent:
             problems.append(f"{intent.entry}: {first.entry} already claims {intent.claim}; keep one of them")
+        elif namesake is not intent:
+            problems.append(f"{intent.entry}: {namesake.entry} also gets the name {intent.identity}; keep one of them")
         names.add(intent.entry)
     return problems

@@ -7,7 +7,7 @@ from typing import ClassVar, Self, cast
 
 from pydantic import ConfigDict, ValidationError
 
-from certshift.errors import ClusterError
+from certshift.errors import UnreadableError
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, annotations_of, describe, is_deleting, labels_of
 from certshift.kube.writes import Delete
@@ -71,11 +71,18 @@ class Record(Stored):
         except ValidationError:
             record = None
         if record is None or record.version > cls.model_fields["version"].default:
-            raise ClusterError(
-                f"The annotation {cls.annotation} on {describe(obj)} was edited, or written by a newer certshift. "
-                "Restore it, or upgrade certshift."
+            raise UnreadableError(
+                f"The annotation {cls.annotation} on {describe(obj)} was edited, or written by a newer certshift"
             )
         return record
+
+    @classmethod
+    def peek(cls, obj: Obj | None) -> Self | None:
+        """For another entry's object, whose damage is that entry's to report."""
+        try:
+            return cls.read(obj)
+        except UnreadableError:
+            return None
 
     def annotations(self, on: Obj | None = None) -> dict[str, str]:
         """`on` is the object to be written. The unknown fields of its record, and of each unchanged part, are kept."""

@@ -37,6 +37,8 @@ class Act:
     reason: str
     message: str
     writes: Sequence[Write]
+    shares: Sequence[Sequence[Entry]] = ()
+    """For one write on behalf of other entries: the groups that could each have had a write of their own."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,10 @@ class Done:
 Pending = Act | Wait | Commit | Hold
 """What stands between an entry and `Done`."""
 Step = Pending | Done
+
+
+def unreadable(fault: object) -> Hold:
+    return Hold("Unreadable", str(fault), "restore or repair it, or upgrade certshift if a newer one wrote it")
 
 
 def together(steps: Iterable[Pending | None]) -> Pending | None:

@@ -39,8 +39,12 @@ class Memory:
 
     results: dict[Probe[Any], list[Any]] = field(default_factory=dict)
     stops: dict[Entry, Hold] = field(default_factory=dict)
-    refused: set[tuple[Entry, str]] = field(default_factory=set)
-    """Steps, by reason, whose write the API server refused."""
+    refused: dict[tuple[Entry, str], Hold] = field(default_factory=dict)
+    """Steps, by reason, whose write the API server refused or did not keep."""
+    most_shares: dict[tuple[Entry, str], int] = field(default_factory=dict)
+    """After a shared write was refused, how many groups the next one may be for."""
+    failures: dict[Entry, list[str]] = field(default_factory=dict)
+    """Why the entry's last writes got no usable answer."""
     decisions: dict[Entry, Decision] = field(default_factory=dict)
     since: dict[Entry, datetime] = field(default_factory=dict)
     started: datetime = _NEVER

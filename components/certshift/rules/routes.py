@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import permutations
 
-from certshift.gateway.controllers.envoy.controller import CONTROLLER_NAME
+from certshift.gateway.controllers.envoy.kinds import CONTROLLER_NAME
 from certshift.gateway.observe.topology import within
 from certshift.gateway.spec.kinds import GATEWAY, GATEWAY_CLASS
 from certshift.rules.manifest import Bundle, Manifest, get, text

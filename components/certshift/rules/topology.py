@@ -61,7 +61,8 @@ def all_listeners(bundle: Bundle) -> list[Listener]:
             path,
             gateway_of(owner),
             text(listener, "name"),
-            number(listener, "port"),
+            # An app with no port takes its old listener's, which is nearly always this.
+            number(listener, "port") or (443 if owner.managed else None),
             text(listener, "protocol"),
             hostname(listener, "hostname", default=owner.default("")),
             tuple(

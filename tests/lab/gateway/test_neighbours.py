@@ -1,10 +1,12 @@
 """Other sets, other stacks, other writers, and a Gateway at its limits."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from certshift.engine.run import CannotRemoveError
+from certshift.probes.https import HttpsProbe
 from certshift_lab import manifests
 from certshift_lab.manifests import GATEWAY, HTTP_ROUTE, LISTENER_SET, NAMESPACE
 from certshift_lab.waiting import until
@@ -135,10 +137,29 @@ def test_a_writer_that_would_undo_the_move_holds_it_until_overridden(site):
 
 
 @pytest.mark.both_gateways
-def test_only_the_version_that_misses_renewals_is_warned_of(site):
-    scene = Scene(site, site.add_apps("app"))
-    warned = any("misses the renewal" in warning for warning in scene.preview()["public"].warnings)
-    assert warned == (site.lab.envoy_gateway_version == "1.8.3")
+def test_a_renewal_is_served_on_every_version(site):
+    (app,) = site.add_apps("app")
+    scene = Scene(site, [app])
+    all_in(scene.up(), "onListenerSet")
+    probe = HttpsProbe(site.address, 443, app.hostname)
+    first = probe.run().fingerprint
+    # Any other change would make the controller read the Secret too, so this one must be alone.
+    time.sleep(2)
+    renewing = [
+        {
+            "type": "Issuing",
+            "status": "True",
+            "reason": "ManuallyTriggered",
+            "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        }
+    ]
+    name = f"{app.hostname}-listener-tls"
+    conditions = site.kube.get(*manifests.CERTIFICATE, app.namespace, name)["status"]["conditions"] + renewing
+    site.kube.patch(
+        *manifests.CERTIFICATE, app.namespace, name, {"status": {"conditions": conditions}}, subresource="status"
+    )
+    until(lambda: probe.run().fingerprint not in ("", first), "the renewed certificate", timeout=30)
 
 
 def test_with_no_controller_or_no_baseline_the_app_stays_as_it_was(site, lab):

@@ -80,7 +80,8 @@ def test_the_same_host_on_a_second_gateway_takes_nothing_from_the_first(at_once)
     if not at_once:
         stack.up()
     stack.apps["inner"] = stack.apps["shop"] | {"gateway": "inner", "probe": {"statusOnly": True}}
-    stack.cluster.set_status(("Gateway", "gateway", "inner"), stack.cluster.objects[stack.cluster.gateway]["status"])
+    status = stack.cluster.objects[stack.cluster.gateway]["status"] | {"addresses": [{"value": "192.0.2.99"}]}
+    stack.cluster.set_status(("Gateway", "gateway", "inner"), status)
     assert outcomes(stack.up()) == {"shop": "onListenerSet", "inner": "NameTaken"}
     del stack.apps["inner"]
     all_in(stack.up(), "onListenerSet")

@@ -101,6 +101,52 @@ def namespace_misspelt(layout):
     entry(layout)["namespace"] = "typo"
 
 
+@example(UNTOUCHED, "FieldNotPortable", "The field tls.future of listener tls-shop")
+def listener_with_an_unknown_field(layout):
+    layout.listeners[1]["tls"]["future"] = {"strict": True}
+
+
+@example(UNTOUCHED, "HostServedElsewhere", "TLSRoute shop/pass serves new.lab.test on listener pass")
+def host_passed_through(layout):
+    listener = {"name": "pass", "protocol": "TLS", "port": 443, "tls": {"mode": "Passthrough"}}
+    layout.listeners.append(listener | {"allowedRoutes": {"namespaces": {"from": "All"}}})
+    spec = {"parentRefs": [layout.ref("pass")], "hostnames": ["new.lab.test"]}
+    layout.add(manifests.manifest("gateway.networking.k8s.io/v1", "TLSRoute", "shop", "pass", spec=spec))
+    entry(layout)["hostname"] = "new.lab.test"
+
+
+@example(UNTOUCHED, "DnsWouldChange", "does not follow ListenerSets, and would delete shop.lab.test")
+def external_dns_too_old(layout):
+    layout.deployment("dns", "external-dns:v0.20.0", ["--source=gateway-httproute"])
+
+
+@example(UNTOUCHED, "UntestedController", "No order of steps has been tested on istio.io/gateway-controller")
+def another_controller(layout):
+    spec = {"controllerName": "istio.io/gateway-controller"}
+    layout.add(manifests.manifest(*manifests.GATEWAY_CLASS, None, manifests.CLASS_NAME, spec=spec))
+
+
+@example(UNTOUCHED, "Unreadable", "The annotation certshift.io/route on HTTPRoute shop/shop is damaged")
+def record_damaged(layout):
+    layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"certshift.io/route": "{}"}
+
+
+@example(UNTOUCHED, "SetInUse", "would also end its listener http, which certshift did not add")
+def set_has_the_teams_listener(layout):
+    stack = going_back(layout)
+    own = stack.cluster.objects[SET]["spec"]["listeners"]
+    stack.cluster.patch(SET, {"spec": {"listeners": [*own, manifests.http_listener() | {"hostname": HOST}]}})
+    return stack
+
+
+@example(UNDONE, "WriteNotKept", "took a write to HTTPRoute shop/shop, and did not keep")
+def webhook_resets_the_route(layout):
+    stack = layout.stack()
+    route = stack.cluster.objects[ROUTE]
+    stack.cluster.mutate = lambda obj: route if obj["kind"] == "HTTPRoute" else obj
+    return stack
+
+
 @example(UNTOUCHED, "OwnerNotFound", "The owner ConfigMap gone (v1) does not exist in namespace shop")
 def owner_gone(layout):
     entry(layout)["owner"] = {"apiVersion": "v1", "kind": "ConfigMap", "name": "gone"}
@@ -268,7 +314,7 @@ def change_to_a_strange_issuer(layout):
     return stack
 
 
-@example(UNTOUCHED, "Http2WouldBeLost", "The certificate of listener https of Gateway gateway/shared also covers")
+@example(UNTOUCHED, "Http2WouldBeLost", "and listener https of Gateway gateway/shared overlap")
 def overlapping_certificates(layout):
     layout.shared_listener(WILDCARD)
     layout.app("wiki", on="https")

@@ -65,10 +65,13 @@ def test_every_write_comes_from_a_stage_that_preview_foresaw(monkeypatch):
 
 def test_the_gateway_class_picks_the_controller(monkeypatch):
     class Stubborn(EnvoyGateway):
-        def too_old(self):
+        def serves_gateway(self):
+            return self._view.controller_name == "example.test/other"
+
+        def unsupported(self):
             return Hold("ControllerTooOld", "It is another controller", "wait")
 
-    monkeypatch.setitem(registry._CONTROLLERS, "example.test/other", Stubborn)
+    monkeypatch.setattr(registry, "_CONTROLLERS", [EnvoyGateway, Stubborn])
     layout = Layout()
     layout.app("shop")
     stack = layout.stack()

@@ -3,7 +3,7 @@
 import pytest
 
 from certshift_lab import manifests
-from tests.support.envoy_model import NEW, OLD
+from tests.support.envoy_model import NEW
 from tests.support.layouts import WILDCARD, Layout
 
 
@@ -63,21 +63,6 @@ def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):
     assert_one(warnings_of(layout), words)
 
 
-@pytest.mark.parametrize(
-    ("tag", "arguments", "warned"),
-    [
-        ("v0.21.0", ["--source=gateway-httproute"], True),
-        ("v0.21.0", ["--source=gateway-httproute", "--gateway-listener-sets=false"], True),
-        ("v0.20.0", ["--source=gateway-httproute", "--gateway-listener-sets"], True),
-        ("v0.21.0", ["--source=gateway-httproute", "--gateway-listener-sets"], False),
-        ("v0.20.0", ["--source=service"], False),
-    ],
-)
-def test_external_dns_that_would_lose_the_host(layout, tag, arguments, warned):
-    layout.deployment("dns", f"external-dns:{tag}", arguments)
-    assert_one(warnings_of(layout), "may delete the record for shop.lab.test" if warned else "")
-
-
 def test_external_dns_that_is_known_only_from_an_annotation(layout):
     layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"external-dns.alpha.kubernetes.io/ttl": "60"}
     assert_one(warnings_of(layout), "If external-dns publishes shop.lab.test")
@@ -92,16 +77,6 @@ def test_a_solver_that_cannot_be_reached_from_the_apps_namespace(layout, namespa
     layout.add(manifests.manifest(*manifests.CLUSTER_ISSUER, None, manifests.ISSUER, spec={"acme": acme}))
     layout.listeners[0]["allowedRoutes"] = {"namespaces": {"from": routes_from}}
     assert_one(warnings_of(layout), "reaches no HTTP listener from namespace shop" if warned else "")
-
-
-@pytest.mark.parametrize(
-    ("version", "tag", "words"),
-    [(OLD, "v1.8.3", "is 1.8.3, which misses"), (OLD, None, "may be 1.8.3"), (OLD, "v1.8.4", ""), (NEW, None, "")],
-)
-def test_a_controller_that_misses_renewals(layout, version, tag, words):
-    if tag:
-        layout.deployment("envoy-gateway", f"envoyproxy/gateway:{tag}", labels={"control-plane": "envoy-gateway"})
-    assert_one(warnings_of(layout, "public", version), words)
 
 
 def test_the_first_listener_on_a_port_drains_it(layout):

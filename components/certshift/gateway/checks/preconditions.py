@@ -12,10 +12,12 @@ from certshift.gateway.observe.rewrites import Rewrites, rewritten_spec
 from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.spec.manifests import APP_LABEL
+from certshift.gateway.spec.records import RouteRecord
 from certshift.kube.kinds import NAMESPACE
-from certshift.kube.objects import describe, dig, labels_of
+from certshift.kube.objects import annotations_of, describe, dig, labels_of
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.records import is_ours, name_taken
+from certshift.planning.steps import unreadable
 
 
 def namespace_missing(move: Move) -> Hold | None:
@@ -23,6 +25,32 @@ def namespace_missing(move: Move) -> Hold | None:
     if found and not found["metadata"].get("deletionTimestamp"):
         return None
     return Hold("NamespaceNotFound", f"Namespace {move.namespace} does not exist", "create it, or correct the name")
+
+
+def not_what_it_was(move: Move) -> Hold | None:
+    """What no goal can work round: a route whose way back is damaged, or a set that was made for another host."""
+    for route in move.routes:
+        if route.record is None and RouteRecord.annotation in annotations_of(route.obj):
+            return unreadable(
+                f"The annotation {RouteRecord.annotation} on {route} is damaged, or from a newer certshift"
+            )
+    live = move.live_target
+    if live and live.hostname != move.hostname:
+        return Hold(
+            Reason.NAME_TAKEN,
+            f"{move.app.set_parent} serves {live.hostname}, and {move.hostname} would get the same name",
+            f"put {live.hostname} back, and give the other host an entry of its own with another namespace",
+        )
+    return None
+
+
+def set_is_shared(move: Move) -> Hold | None:
+    for listener in move.app.added_listeners:
+        cause = (
+            f"Deleting {move.app.set_parent} would also end its listener {listener.name}, which certshift did not add"
+        )
+        return Hold("SetInUse", cause, "move that listener and its routes to the Gateway or to another set first")
+    return None
 
 
 def owner_missing(move: Move) -> Hold | None:

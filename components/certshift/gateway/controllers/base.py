@@ -5,9 +5,11 @@ from typing import Protocol
 
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites
+from certshift.gateway.observe.topology import Parent
 from certshift.gateway.spec.api import ListenerSpec
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
+from certshift.kube.writes import Write
 from certshift.planning import Hold
 
 
@@ -16,8 +18,16 @@ class Controller(Protocol):
 
     name: str
 
-    def too_old(self) -> Hold | None:
-        """Whether this version cannot be trusted with any move."""
+    def serves_gateway(self) -> bool: ...
+
+    def unsupported(self) -> Hold | None:
+        """Whether this controller, or this version of it, cannot be trusted with any move."""
+
+    def peers(self) -> Sequence[Parent]:
+        """The other Gateways whose listeners share this one's address."""
+
+    def upkeep(self, move: Move) -> Sequence[Write]:
+        """What makes the controller serve the set's Secret once it is renewed, and goes when the set does."""
 
     def guard_would_lapse(self, move: Move) -> Hold | None:
         """A policy that stops working under a set, although it is not aimed at the old listener."""
@@ -39,7 +49,5 @@ class Controller(Protocol):
 
     def drain_seconds(self) -> float:
         """How long the proxy keeps the open connections of a listener that has changed."""
-
-    def gateway_warnings(self) -> Iterable[str]: ...
 
     def app_warnings(self, move: Move) -> Iterable[str]: ...

@@ -3,8 +3,9 @@
 Going back at the stack file's word is checked like any change. A rollback is not: its end state served a moment ago.
 """
 
-from certshift.gateway.checks import evidence, gates, preconditions
+from certshift.gateway.checks import evidence, external_dns, gates, preconditions
 from certshift.gateway.checks.writers import would_be_undone
+from certshift.gateway.controllers.base import Controller
 from certshift.gateway.cutover.stage import Cutover, Goal, stage
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
@@ -17,14 +18,15 @@ from certshift.planning import Hold, Reason, Step, Wait
 _SILENCE_SECONDS = 5
 
 
-def precondition(move: Move) -> Hold | None:
+def precondition(move: Move, controller: Controller) -> Hold | None:
     """What keeps an app on its set, known before any write."""
     if move.source_listener is None:
         cause = f"{move.hostname} never had a listener on {move.view.parent}"
         return Hold("NoWayBack", cause, "set `attach: listenerSet`, or take the app out of the stack")
     revival = revive(move)
     return (
-        (would_be_undone(move, back=True) if move.settled else None)
+        ((controller.unsupported() or would_be_undone(move, back=True)) if move.settled else None)
+        or preconditions.set_is_shared(move)
         or preconditions.route_left_out(move)
         or policies.would_lapse_going_back(move)
         or (revival if isinstance(revival, Hold) else None)
@@ -41,7 +43,9 @@ def check_routes(cutover: Cutover) -> Step | None:
     move, rewrites = cutover.move, _rewrites(cutover)
     if rewrites.unsafe:
         return preconditions.no_safe_order(move, rewrites)
-    return preconditions.too_many_parents(move, rewrites)
+    return preconditions.too_many_parents(move, rewrites) or (
+        external_dns.rewrite_would_show(move, rewrites) if move.settled and not move.has_rewrites else None
+    )
 
 
 @stage("note how the host answers")
@@ -108,7 +112,8 @@ def restore_routes(cutover: Cutover) -> Step | None:
         return step
     silent = cutover.goal is not Goal.GATEWAY and move.waited(Reason.ROUTE_PENDING) > _SILENCE_SECONDS
     unseen = move.has_rewrites and not (silent or move.follows(Reason.ROUTES_SETTLED)) and gates.routes_unseen(move)
-    return unseen or routes.restore(move, parents.on_gateway, "the Gateway alone")
+    restoring = unseen or routes.restore(move, parents.on_gateway, "the Gateway alone")
+    return restoring or listener_set.upkeep(move, cutover.controller)
 
 
 @stage("give the routes their own form")

@@ -1,6 +1,6 @@
 """The stages from the Gateway to a ListenerSet. `table` has their order."""
 
-from certshift.gateway.checks import evidence, gates, preconditions
+from certshift.gateway.checks import evidence, external_dns, fields, gates, preconditions, takeover
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.cutover.stage import Cutover, stage
@@ -26,7 +26,9 @@ def precondition(move: Move, controller: Controller, known: frozenset[str]) -> W
         or preconditions.predecessor_leaving(move)
         or preconditions.host_claimed(move)
         or preconditions.names_taken(move)
-        or controller.too_old()
+        or takeover.host_would_be_taken(move, controller.peers())
+        or controller.unsupported()
+        or fields.field_would_be_lost(move)
         or preconditions.cannot_be_admitted(move, known)
         or would_be_undone(move)
         or policies.would_lapse(move, controller)
@@ -37,7 +39,10 @@ def precondition(move: Move, controller: Controller, known: frozenset[str]) -> W
 
 @stage("check the routes")
 def check_routes(cutover: Cutover) -> Step | None:
-    return preconditions.too_many_parents(cutover.move, cutover.needed)
+    move, needed = cutover.move, cutover.needed
+    return preconditions.too_many_parents(move, needed) or (
+        None if move.under_way else external_dns.record_would_change(move, needed)
+    )
 
 
 @stage("check that the conflict is open")

@@ -110,4 +110,4 @@ def precondition(move: Move) -> Hold | None:
         filters = [each for rule in other.obj["spec"].get("rules") or [] for each in rule.get("filters") or []]
         if other.key not in ours and any(dig(each, "requestRedirect", "scheme") == "https" for each in filters):
             return Hold("RouteNotPortable", f"{other} redirects {move.hostname} to HTTPS", "delete that route first")
-    return preconditions.namespace_missing(move) or would_be_undone(move)
+    return preconditions.namespace_missing(move) or preconditions.set_is_shared(move) or would_be_undone(move)

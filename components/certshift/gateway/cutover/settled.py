@@ -5,7 +5,7 @@ from certshift.gateway.cutover.forward import admit
 from certshift.gateway.cutover.stage import Cutover, stage
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.steps import cleanup, old_certificate, policies, routes, secrets
+from certshift.gateway.steps import cleanup, listener_set, policies, retirement, routes, secrets
 from certshift.gateway.steps.listener_set import write_record, write_route, write_set
 from certshift.planning import Done, Step
 
@@ -40,6 +40,7 @@ def keep_certificate(cutover: Cutover) -> Step | None:
         or write_set(move, move.record)
         or gates.set_not_serving(move)
         or _prove_secret(move)
+        or listener_set.upkeep(move, cutover.controller)
     )
 
 
@@ -66,13 +67,13 @@ def _prove_secret(move: Move) -> Step | None:
 
 @stage("delete what is no longer used")
 def clean_up(cutover: Cutover) -> Step | None:
-    return cleanup.unused_secret(cutover.move) or old_certificate.retire(cutover.move)
+    return cleanup.unused_secret(cutover.move) or retirement.retire(cutover.move)
 
 
 @stage("report")
 def report(cutover: Cutover) -> Done:
     move = cutover.move
     how = "A real request confirmed it" if move.record.probed else "This was checked by status alone"
-    due = old_certificate.retirement_time(move)
+    due = retirement.retirement_time(move)
     retiring = f" The old Certificate is retired by the first `up` after {due:%F %H:%M} UTC." if due else ""
     return Done("OnListenerSet", f"{move.app.set_parent} serves {move.hostname}. {how}.{retiring}", "onListenerSet")

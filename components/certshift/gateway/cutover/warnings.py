@@ -1,15 +1,16 @@
 """Warnings: what a move does not break today, but would later."""
 
-import re
 from collections.abc import Iterator
 
+from certshift.gateway.checks.external_dns import dns_warnings
+from certshift.gateway.checks.takeover import shadowed_routes
 from certshift.gateway.checks.writers import writer_warnings
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Parent
-from certshift.gateway.steps.old_certificate import kept_by_another
 from certshift.gateway.steps.policies import policy_warnings
-from certshift.kube.objects import annotations_of, describe, dig
+from certshift.gateway.steps.retirement import why_it_stays
+from certshift.kube.objects import dig
 from certshift.pki.issuers import find_issuer
 
 
@@ -18,30 +19,12 @@ def app_warnings(move: Move, controller: Controller) -> list[str]:
         *writer_warnings(move),
         *controller.app_warnings(move),
         *policy_warnings(move),
-        *_external_dns(move),
+        *dns_warnings(move),
         *_http01(move),
         *_loose_ends(move, controller),
-        kept_by_another(move) if move.settled else "",
+        why_it_stays(move) if move.settled else "",
     )
     return list(dict.fromkeys(filter(None, found)))
-
-
-def _external_dns(move: Move) -> Iterator[str]:
-    if not move.routes:
-        return
-    running = move.view.survey.external_dns
-    for deployment, container in running:
-        arguments = " ".join([*container.get("command", []), *container.get("args", [])])
-        tag = re.search(r":v?(\d+)\.(\d+)", container["image"])
-        old = tag is not None and (int(tag[1]), int(tag[2])) < (0, 21)
-        if "gateway-" in arguments and (old or not re.search(r"--gateway-listener-sets(?!=false)", arguments)):
-            yield (
-                f"external-dns ({describe(deployment)}) does not follow ListenerSets, and may delete the record for "
-                f"{move.hostname}. It needs version 0.21 and --gateway-listener-sets."
-            )
-    marked = (key for route in move.routes for key in annotations_of(route.obj) if key.startswith("external-dns."))
-    if not running and any(marked):
-        yield f"If external-dns publishes {move.hostname}, it needs version 0.21 and --gateway-listener-sets."
 
 
 def _http01(move: Move) -> Iterator[str]:
@@ -67,7 +50,10 @@ def _http01(move: Move) -> Iterator[str]:
 
 
 def _loose_ends(move: Move, controller: Controller) -> Iterator[str]:
-    if move.source_listener is None and not move.routes and not move.intent.spec.service:
+    shadowed = [] if move.routes else list(shadowed_routes(move))
+    for route, listener in shadowed:
+        yield f"{route} lists {move.hostname} on {listener}, which does not get it. Attach it to {move.app.set_parent}."
+    if move.source_listener is None and not shadowed and not move.routes and not move.intent.spec.service:
         yield f"No route serves {move.hostname} yet. Attach one to {move.app.set_parent}, or give the app a service."
     if move.source_listener and move.intent.spec.service:
         yield f"{move.hostname} already has a listener and routes, so its `service` is not used."

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from certshift.gateway.observe.gateway import GatewayView
-from certshift.gateway.observe.topology import Parent
+from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import LISTENER_SET
@@ -28,6 +28,20 @@ class AppView:
 
     def owns(self, obj: Obj) -> bool:
         return self.labels.items() <= labels_of(obj).items()
+
+    @cached_property
+    def own_listeners(self) -> list[Listener]:
+        """A set that was handed to the stack has names of its first owner's choosing."""
+        found = self.view.topology.listeners[self.set_parent] if self.set else []
+        hostnames = {host.hostname for host in self.intent.hosts}
+        named = [each for each in found if each.name.startswith(manifests.SET_LISTENER)]
+        return named or [each for each in found if each.protocol == "HTTPS" and each.hostname in hostnames][:1]
+
+    @property
+    def added_listeners(self) -> list[Listener]:
+        """What the app's team has put on the set, such as a listener for port 80."""
+        found = self.view.topology.listeners[self.set_parent] if self.set else []
+        return [each for each in found if each not in self.own_listeners]
 
     @cached_property
     def owner(self) -> Obj | None:

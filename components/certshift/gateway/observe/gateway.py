@@ -8,7 +8,7 @@ from certshift.gateway.observe.topology import Listener, Parent, Topology
 from certshift.gateway.spec.intents import GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY_CLASS
 from certshift.gateway.spec.records import GatewayRecord, SetRecord
-from certshift.kube.objects import Obj
+from certshift.kube.objects import Obj, dig
 from certshift.planning import World
 
 MOST_LISTENERS = 64
@@ -33,6 +33,15 @@ class GatewayView:
         return cluster.get(GATEWAY_CLASS, None, name) if cluster.can_list(GATEWAY_CLASS) else None
 
     @cached_property
+    def controller_name(self) -> str:
+        """From the class, or else from what the controller wrote on the Gateway's routes. Empty if it is unknown."""
+        if self.gateway_class:
+            return str(self.gateway_class["spec"]["controllerName"])
+        said = ((route, each) for route in self.topology.routes for each in dig(route.obj, "status", "parents") or [])
+        ours = (each for route, each in said if Parent.named_by(each["parentRef"], route.namespace) == self.parent)
+        return next((each.get("controllerName", "") for each in ours), "")
+
+    @cached_property
     def listeners(self) -> list[Listener]:
         return self.topology.listeners[self.parent]
 
@@ -48,7 +57,7 @@ class GatewayView:
     def first_order(self) -> list[str]:
         """The names of the listeners, with those that have left in their old places."""
         names = [listener.name for listener in self.listeners]
-        records = [*map(SetRecord.read, self.topology.sets[self.parent]), *self.record.plaintext.values()]
+        records = [*map(SetRecord.peek, self.topology.sets[self.parent]), *self.record.plaintext.values()]
         origins = (record.origin for record in records if record and record.origin)
         for origin in sorted(origins, key=lambda origin: len(origin.after)):
             if origin.listener["name"] not in names:

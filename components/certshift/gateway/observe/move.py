@@ -131,11 +131,12 @@ class Move:
         host = most_specific(self.hostname, self.topology.virtual_hosts(shared))
         if shared.parent != self.view.parent or host is None:
             return False
-        if host == self.hostname:
-            return True
         # A catch-all route does not make a host with a service or a route of its own an existing app.
+        return host == self.hostname or not self.has_own_route(shared)
+
+    def has_own_route(self, shared: Listener) -> bool:
         waiting = self.topology.attached(self._set_listener({"namespaces": {"from": "All"}}))
-        return self.intent.spec.service is None and set(waiting) <= set(self.topology.attached(shared))
+        return self.intent.spec.service is not None or not set(waiting) <= set(self.topology.attached(shared))
 
     def covering(self, protocol: str, port: int | None) -> Listener | None:
         """The wildcard or hostless listener that gets the host's requests when no listener names it."""
@@ -149,8 +150,7 @@ class Move:
     @cached_property
     def live_target(self) -> Listener | None:
         """The host's listener on the set, as it is."""
-        found = self.topology.listeners[self.app.set_parent] if self.app.set else []
-        return min(found, key=lambda each: each.name != self.host.listener, default=None)
+        return min(self.app.own_listeners, key=lambda each: each.name != self.host.listener, default=None)
 
     @cached_property
     def target(self) -> Listener:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.kinds import CERTIFICATE, ISSUER
 from certshift.gateway.observe.topology import Listener, Parent
-from certshift.gateway.spec.kinds import GROUP, LISTENER_SET, REFERENCE_GRANT
+from certshift.gateway.spec.kinds import BACKEND_TLS_POLICY, GROUP, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, Kind
 from certshift.kube.objects import Obj, dig, labels_of, namespace_of, selects
@@ -99,6 +99,17 @@ class Survey:
         for kind, obj in self._policies + found:
             index[labels_of(obj).get(APP_LABEL, "")].append((kind, obj))
         return index
+
+    def referrers(self, namespace: str) -> list[Obj]:
+        """What may refer to a Secret of this namespace, besides listeners and workloads."""
+        kinds = (BACKEND_TLS_POLICY, ISSUER, *(kind for kind in self._cluster.kinds() if kind.group in self._groups))
+        local = (kind for kind in kinds if kind.namespaced and self._cluster.can_list(kind, namespace))
+        grants = [each for each in self._cluster.list(REFERENCE_GRANT) if namespace_of(each) == namespace]
+        return [
+            *(each for _, each in self._policies),
+            *grants,
+            *(each for kind in local for each in self._cluster.list(kind, namespace)),
+        ]
 
     def made_for(self, app_id: str) -> list[tuple[Kind, Obj]]:
         """The policies, and then the grants, that carry an app's label."""

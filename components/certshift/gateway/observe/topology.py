@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from certshift.gateway.spec.api import ListenerSpec, ParentRef
-from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET, ROUTE_KINDS
+from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET, ROUTE_KINDS, TLS_ROUTE
 from certshift.gateway.spec.records import RouteRecord
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import Obj, describe, dig, labels_of, name_of, namespace_of, selects
@@ -94,10 +94,10 @@ class Route:
 
     def __init__(self, obj: Obj) -> None:
         self.obj = obj
-        self.kind = ROUTE_KINDS[obj["kind"]]
+        self.kind = ROUTE_KINDS.get(obj["kind"], TLS_ROUTE)
         self.namespace = namespace_of(obj)
         self.key = describe(obj)
-        self.record = record = RouteRecord.read(obj)
+        self.record = record = RouteRecord.peek(obj)
         self.live_hostnames: list[str] = obj["spec"].get("hostnames") or []
         self.live_parents: list[ParentRef] = obj["spec"].get("parentRefs") or []
         self.hostnames, self.parents = self.live_hostnames, self.live_parents
@@ -155,6 +155,15 @@ class Topology:
     @cached_property
     def routes(self) -> list[Route]:
         return [Route(obj) for kind in ROUTE_KINDS.values() for obj in self._cluster.list(kind)]
+
+    @cached_property
+    def tls_routes(self) -> list[Route]:
+        return [Route(obj) for obj in self._cluster.list(TLS_ROUTE)]
+
+    @cached_property
+    def defaulted(self) -> list[Route]:
+        """Those that attach to the default Gateways without naming them."""
+        return [route for route in self.routes if route.obj["spec"].get("useDefaultGateways", "None") != "None"]
 
     @cached_property
     def rewritten(self) -> list[Route]:

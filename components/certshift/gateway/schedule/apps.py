@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from certshift.gateway.checks import evidence
+from certshift.gateway.checks.preconditions import not_what_it_was
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.cutover import back, preview
 from certshift.gateway.cutover.stage import Cutover, Goal
@@ -13,7 +14,6 @@ from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.schedule.turns import goal_of, make_schedule
 from certshift.gateway.steps import cleanup
-from certshift.gateway.steps.edits import GatewayEdit
 from certshift.gateway.steps.listener_set import undo_secret_change
 from certshift.gateway.steps.routes import Attach, Claims
 from certshift.planning import Decision, Done, Hold, Step, Wait
@@ -32,7 +32,10 @@ class Plan:
 
 def plan_apps(view: GatewayView, controller: Controller, moves: Sequence[Move], *, dropped: bool = False) -> list[Plan]:
     """`dropped` apps have left the stack, and go back."""
-    schedule, claimed, plans = make_schedule(view, controller, moves, dropped=dropped), Claims(), []
+    faults = {move: hold for move in moves if (hold := not_what_it_was(move))}
+    plans = [Plan(move, Decision(move.entry, hold)) for move, hold in faults.items()]
+    moves = [move for move in moves if move not in faults]
+    schedule, claimed = make_schedule(view, controller, moves, dropped=dropped), Claims()
     for move in moves:
         cutover = Cutover(move, goal_of(move, dropped=dropped), controller, schedule, claimed)
         if cutover.goal is Goal.PLAINTEXT or move.phase is Phase.PLAINTEXT:
@@ -41,7 +44,7 @@ def plan_apps(view: GatewayView, controller: Controller, moves: Sequence[Move], 
             plan = _plan_return(cutover, dropped) if cutover.goal is Goal.GATEWAY else _plan_move(cutover)
         if isinstance(plan.decision.step, Attach):
             claimed |= plan.decision.step.claims
-        plans.append(_unless_refused(plan))
+        plans.append(plan)
     return plans
 
 
@@ -115,15 +118,3 @@ def _on_gateway(move: Move, dropped: bool) -> Step:
         return probed
     how = "A real request confirmed it" if probed else "This was checked by status alone"
     return Done("OnGateway", f"The {move.source_listener} serves {move.hostname}. {how}.", "onGateway")
-
-
-def _unless_refused(plan: Plan) -> Plan:
-    """An app shares the fate of the Gateway write that it waits for."""
-    world, gateway, step = plan.move.world, plan.move.view.intent.entry, plan.decision.step
-    if not isinstance(step, GatewayEdit) or (gateway, step.reason) not in world.memory.refused:
-        return plan
-    hold = world.stop(gateway)
-    assert hold is not None
-    if plan.move.stop:
-        return Plan(plan.move, replace(plan.decision, step=hold, rollback=None))
-    return Plan(plan.move, replace(plan.decision, step=Wait("GoingBack", hold.cause), rollback=hold))

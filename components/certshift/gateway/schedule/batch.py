@@ -1,6 +1,7 @@
 """Gathering what apps ask of their Gateway into as few writes as possible."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.gateway import GatewayView
@@ -26,11 +27,13 @@ def gateway_step(
 ) -> Decision | None:
     entry = view.intent.entry
     for reason, doing in _DOING.items():
-        due = _due(view, plans, reason)
-        if due:
+        shares = _shares(_due(view, plans, reason))[: view.world.memory.most_shares.get((entry, reason))]
+        if due := [plan for share in shares for plan in share]:
             edits = [plan.decision.step for plan in due if isinstance(plan.decision.step, GatewayEdit)]
             names = ", ".join(plan.move.entry.name for plan in due)
             act = _write(view, controller, reason, f"{doing} {names} in one write", edits)
+            if isinstance(act, Act) and act.reason == reason:
+                act = replace(act, shares=[[plan.move.entry for plan in share] for share in shares])
             urgent = any(plan.decision.rollback or plan.decision.finishing for plan in due)
             return Decision(entry, act, preview=f"will be written to for {names}.", finishing=urgent)
     edits = finished_drains(view) or (_unused_namespaces(view, plans) if withdraw else [])
@@ -40,6 +43,16 @@ def gateway_step(
     shared = [plan for plan in plans if plan.move.shared]
     copies = spent_copies(view) if shared and not any(plan.approaching for plan in shared) else None
     return Decision(entry, copies, finishing=True) if copies else None
+
+
+def _shares(plans: Sequence[Plan]) -> list[list[Plan]]:
+    """Apps that admit or withdraw one namespace cannot have a write each."""
+    found: dict[str, list[Plan]] = {}
+    for plan in plans:
+        edit = plan.decision.step
+        assert isinstance(edit, GatewayEdit)
+        found.setdefault(edit.admit or edit.withdraw or str(plan.move.entry), []).append(plan)
+    return list(found.values())
 
 
 def _write(
@@ -63,6 +76,7 @@ def _due(view: GatewayView, plans: Sequence[Plan], reason: Reason) -> list[Plan]
     asking = [
         plan for plan in plans if isinstance(plan.decision.step, GatewayEdit) and plan.decision.step.reason == reason
     ]
+    asking = [plan for plan in asking if (plan.move.entry, reason) not in view.world.memory.refused]
     if not asking:
         return []
     asked = {plan.move.app.id for plan in asking}

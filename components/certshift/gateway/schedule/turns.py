@@ -32,7 +32,7 @@ def make_schedule(view: GatewayView, controller: Controller, moves: Sequence[Mov
     unmoved = [move for move in outbound if not move.on_set]
     not_yet = {move: why for move in unmoved if (why := move.stop or forward.precondition(move, controller, known))}
     returning = [move for move in moves if move.on_set and _is_returning(move, goals[move], dropped)]
-    no_return = {move: hold for move in returning if (hold := back.precondition(move))}
+    no_return = {move: hold for move in returning if (hold := back.precondition(move, controller))}
 
     disabling = [move for move in moves if goals[move] is Goal.PLAINTEXT and move.old]
     enabling = [move for move in moves if goals[move] is not Goal.PLAINTEXT and move.plaintext]

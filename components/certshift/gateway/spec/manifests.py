@@ -1,6 +1,6 @@
 """The objects that certshift makes for gateways and apps. A null asks `ensure` to remove that key."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from certshift.gateway.spec.api import ListenerSpec, ListenerTls, ParentRef, SecretRef
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
@@ -126,10 +126,11 @@ def secret_grant(app: NamedApp, labels: dict[str, str]) -> Obj | None:
 
 
 def declared(app: NamedApp) -> list[Obj]:
-    """What the stack file alone says of an app. On a cluster, the set also takes over its old listener's settings."""
+    """What the stack file alone says of an app. The set takes the rest, such as its port, from the old listener."""
     if app.spec.tls == "disabled" or app.spec.attach == "gateway":
         return []
-    listeners = [set_listener(app, host, host.port or 443, {"namespaces": {"from": "Same"}}) for host in app.hosts]
+    whole = (set_listener(app, host, host.port or 0, {}) for host in app.hosts)
+    listeners = [cast(ListenerSpec, {key: value for key, value in each.items() if value}) for each in whole]
     found = (
         certificate(app, {}, None) if app.issuer else None,
         secret_grant(app, {}),

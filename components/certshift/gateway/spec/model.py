@@ -71,6 +71,8 @@ class GatewaySpec(Model):
     """How long Envoy keeps old connections. The default is the EnvoyProxy's `drainTimeout`, or 60s."""
     ignore_other_writers: bool = False
     """Move apps although Argo CD, Flux or a controller would undo it. Stop that writer first."""
+    allow_untested_controller: bool | None = None
+    """Move apps although no order of steps has been tested on the Gateway's controller."""
 
 
 class Backend(Model):
@@ -119,6 +121,8 @@ class AppSpec(Model):
     """What to request before and after a move."""
     allow_http1: bool = False
     """Accept that Envoy Gateway stops offering HTTP/2 when the app's certificate overlaps another listener's."""
+    allow_dns_change: bool | None = None
+    """Move the app although external-dns may delete or change its record."""
     ignore_other_writers: bool = False
     """As on the gateway, for this app alone."""
 

@@ -4,6 +4,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.steps import policies
+from certshift.gateway.steps.retirement import first_user
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import describe
 from certshift.kube.writes import Delete, Write
@@ -19,6 +20,8 @@ def _own_certificate(move: Move) -> list[Write]:
     if (move.namespace, name) in move.topology.secret_users:
         return []
     kinds = [kind for kind in (CERTIFICATE, TLS_SECRET) if move.cluster.can_list(kind, move.namespace)]
+    if TLS_SECRET in kinds and (secret := move.app.made(TLS_SECRET, name)) and first_user(move, secret):
+        return []
     # The Certificate goes first, or cert-manager would issue the Secret again.
     return [Delete(kind, found) for kind in kinds if (found := move.app.made(kind, name))]
 
@@ -40,7 +43,7 @@ def everything(move: Move) -> Act | None:
 def new_app(move: Move) -> Act | Hold | None:
     """An app that never had a listener on the Gateway has nowhere to go back to."""
     route = move.app.made(HTTP_ROUTE, move.intent.name)
-    serving = bool(route or (move.app.set and move.routes))
+    serving = bool(route or (move.app.set and move.routes) or move.app.added_listeners)
     if serving and (hold := move.world.deletion_hold(move.entry, f"the only listener or route of {move.hostname}")):
         return hold
     found = ((HTTP_ROUTE, route), (LISTENER_SET, move.app.set))

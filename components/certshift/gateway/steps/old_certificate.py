@@ -1,6 +1,4 @@
-"""The certificate that the old listener used: retired after the rollback window, and revived for going back."""
-
-from datetime import datetime
+"""The certificate that the old listener used: made fit to serve again, for going back."""
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material, serving_material
@@ -8,58 +6,10 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.steps.secrets import is_trusted, secret_copy
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of
-from certshift.kube.writes import Create, Delete, Write, ensure
+from certshift.kube.writes import Create, Write, ensure
 from certshift.planning import Act, Hold, Reason, Wait
-from certshift.planning.writers import reconciler_of
 
 _FOLLOW_UP_SECONDS = 30
-
-
-def retirement_time(move: Move) -> datetime | None:
-    moved_at = move.record.moved_at
-    return moved_at + move.view.intent.spec.rollback_window if moved_at and _retirable(move) else None
-
-
-def retire(move: Move) -> Act | None:
-    due = retirement_time(move)
-    if due is None or move.world.now < due:
-        return None
-    # The Certificate goes first, or cert-manager would issue the Secret again.
-    writes = [Delete(CERTIFICATE if each["kind"] == "Certificate" else TLS_SECRET, each) for each in _retirable(move)]
-    names = " and ".join(describe(write.obj) for write in writes)
-    return Act("OldCertificateRetired", f"deleted {names}, as the rollback window has passed", writes)
-
-
-def kept_by_another(move: Move) -> str:
-    """A warning for an old Certificate that certshift must leave to its keeper."""
-    certificate = _spare_certificate(move)
-    keeper = reconciler_of(certificate) if certificate else None
-    if certificate is None or keeper is None:
-        return ""
-    return f"{describe(certificate)} is no longer used but still renews. {keeper} keeps it: remove it there."
-
-
-def _spare(move: Move) -> tuple[str, str] | None:
-    """The old Secret's place, if cert-manager issued it for this host alone and no listener uses it."""
-    saved = move.record.origin.certificate if move.record.origin else None
-    if saved is None or saved["spec"].get("dnsNames") != [move.hostname]:
-        return None
-    place = saved["metadata"]["namespace"], saved["spec"]["secretName"]
-    return None if place in move.topology.secret_users or place == move.intent.secret else place
-
-
-def _spare_certificate(move: Move) -> Obj | None:
-    place = _spare(move)
-    return move.view.survey.certificate_of(*place) if place else None
-
-
-def _retirable(move: Move) -> list[Obj]:
-    place, certificate = _spare(move), _spare_certificate(move)
-    if place is None or (
-        certificate and (reconciler_of(certificate) or certificate["spec"].get("dnsNames") != [move.hostname])
-    ):
-        return []
-    return [each for each in (certificate, move.cluster.get(TLS_SECRET, *place)) if each]
 
 
 def revive(move: Move) -> Act | Wait | Hold | None:

@@ -1,25 +1,30 @@
 """Envoy Gateway, as a move sees it."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from certshift.gateway.controllers.envoy.kinds import ENVOY_GROUP, ENVOY_PATCH_POLICY, ENVOY_PROXY, SECURITY_POLICY
+from certshift.gateway.controllers.envoy.install import Install
+from certshift.gateway.controllers.envoy.kinds import (
+    CLIENT_TRAFFIC_POLICY,
+    ENVOY_GROUP,
+    ENVOY_PATCH_POLICY,
+    SECURITY_POLICY,
+)
 from certshift.gateway.controllers.envoy.overlap import Overlaps
+from certshift.gateway.controllers.envoy.renewals import watch_secret
 from certshift.gateway.controllers.envoy.rewrites import choose_rewrites
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites
-from certshift.gateway.observe.survey import containers_of
+from certshift.gateway.observe.topology import Parent
 from certshift.gateway.spec.api import ListenerSpec
-from certshift.kube.kinds import CRD, DEPLOYMENT, Kind
+from certshift.kube.kinds import CRD, Kind
 from certshift.kube.objects import Obj, describe, dig
+from certshift.kube.writes import Write
 from certshift.planning import Hold
 from certshift.values import parse_duration
 
-CONTROLLER_NAME = "gateway.envoyproxy.io/gatewayclass-controller"
-_DEPLOYMENTS = DEPLOYMENT.labelled("control-plane=envoy-gateway")
 _DEFAULT_DRAIN_SECONDS = 60
 _SECRET_KEYS = (
     *("users", "credentialRefs", "clientSecret", "clientIDRef"),
@@ -33,21 +38,45 @@ class EnvoyGateway:
 
     def __init__(self, view: GatewayView) -> None:
         self._view, self._cluster, self._overlaps = view, view.world.cluster, Overlaps(view)
+        self._install = Install(view)
+
+    def serves_gateway(self) -> bool:
+        return self._install.is_envoy
+
+    def unsupported(self) -> Hold | None:
+        version = self._install.version
+        if version is None or not (1, 0, 0) <= version < (1, 8, 2):
+            return None
+        cause = f"Envoy Gateway {'.'.join(map(str, version))} cannot be trusted with a ListenerSet beside a listener"
+        return Hold("ControllerTooOld", cause, "upgrade to Envoy Gateway 1.8.4 or later")
+
+    def peers(self) -> Sequence[Parent]:
+        return self._peers
 
     @cached_property
-    def _version(self) -> tuple[int, ...] | None:
-        """By its image tag. It only informs warnings and refusals, never the order of steps."""
-        found = self._cluster.list(_DEPLOYMENTS) if self._cluster.can_list(_DEPLOYMENTS) else []
-        images = (container.get("image", "") for each in found for container in containers_of(each))
-        tags = (re.search(r":v?(\d+)\.(\d+)\.(\d+)", image) for image in images)
-        return min((tuple(map(int, tag.groups())) for tag in tags if tag), default=None)
+    def _peers(self) -> list[Parent]:
+        """Where the EnvoyProxy cannot be read, one published address tells as much."""
+        view, merged = self._view, self._install.proxy_setting("mergeGateways")
+        addresses = dig(view.gateway, "status", "addresses")
+        return [
+            parent
+            for parent, other in view.topology.gateways.items()
+            if parent != view.parent
+            and other["spec"]["gatewayClassName"] == view.gateway["spec"].get("gatewayClassName")
+            if merged or (addresses and dig(other, "status", "addresses") == addresses)
+        ]
 
-    def too_old(self) -> Hold | None:
-        if self._version is None or not (1, 0, 0) <= self._version < (1, 8, 2):
-            return None
-        version = ".".join(map(str, self._version))
-        cause = f"Envoy Gateway {version} cannot be trusted with a ListenerSet beside a listener"
-        return Hold("ControllerTooOld", cause, "upgrade to Envoy Gateway 1.8.4 or later")
+    def upkeep(self, move: Move) -> Sequence[Write]:
+        return watch_secret(move, needed=self._misses_renewals)
+
+    @cached_property
+    def _misses_renewals(self) -> bool:
+        """With no image tag to go by, the CRDs tell 1.9 from all that came before."""
+        if (version := self._install.version) and version >= (1,):
+            return version < (1, 8, 4)
+        readable = self._cluster.can_list(CRD, None, SECURITY_POLICY.resource)
+        known = readable and self._view.survey.can_target_sets(SECURITY_POLICY)
+        return self._cluster.serves(CLIENT_TRAFFIC_POLICY) and not known
 
     def guard_would_lapse(self, move: Move) -> Hold | None:
         return self._merging(move) or self._patched(move)
@@ -98,31 +127,8 @@ class EnvoyGateway:
         return next((each["name"] for each in listeners if each["port"] == port), None)
 
     def drain_seconds(self) -> float:
-        view, cluster = self._view, self._cluster
-        refs = (
-            dig(view.gateway, "spec", "infrastructure", "parametersRef"),
-            dig(view.gateway_class, "spec", "parametersRef"),
-        )
-        for ref in filter(None, refs):
-            home = ref.get("namespace", view.parent.namespace)
-            proxy = cluster.get(ENVOY_PROXY, home, ref["name"]) if cluster.can_list(ENVOY_PROXY, home) else None
-            if timeout := dig(proxy, "spec", "shutdown", "drainTimeout"):
-                return parse_duration(timeout).total_seconds()
-        return _DEFAULT_DRAIN_SECONDS
-
-    def gateway_warnings(self) -> Iterator[str]:
-        if self._version is None or self._version < (1,):
-            cluster = self._cluster
-            readable = cluster.serves(SECURITY_POLICY) and cluster.can_list(CRD, None, SECURITY_POLICY.resource)
-            which = "may be" if readable and not self._view.survey.can_target_sets(SECURITY_POLICY) else ""
-        else:
-            which = "is" if self._version == (1, 8, 3) else ""
-        if which:
-            yield (
-                f"Envoy Gateway here {which} 1.8.3, which misses the renewal of a Secret that only a ListenerSet uses, "
-                "and serves the old certificate until something else changes. Upgrade to 1.8.4 or later before the "
-                "first renewal."
-            )
+        timeout = self._install.proxy_setting("shutdown", "drainTimeout")
+        return parse_duration(str(timeout)).total_seconds() if timeout else _DEFAULT_DRAIN_SECONDS
 
     def app_warnings(self, move: Move) -> Iterator[str]:
         for kind, policy in self._view.survey.scoped_to(move.source_listener) if not move.settled else ():

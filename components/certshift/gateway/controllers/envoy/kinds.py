@@ -3,6 +3,7 @@
 from certshift.kube.kinds import Kind
 
 ENVOY_GROUP = "gateway.envoyproxy.io"
+CONTROLLER_NAME = f"{ENVOY_GROUP}/gatewayclass-controller"
 ENVOY_PROXY = Kind(f"{ENVOY_GROUP}/v1alpha1", "EnvoyProxy", "envoyproxies")
 SECURITY_POLICY = Kind(f"{ENVOY_GROUP}/v1alpha1", "SecurityPolicy", "securitypolicies")
 CLIENT_TRAFFIC_POLICY = Kind(f"{ENVOY_GROUP}/v1alpha1", "ClientTrafficPolicy", "clienttrafficpolicies")

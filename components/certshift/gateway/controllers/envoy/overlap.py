@@ -1,17 +1,19 @@
-"""Envoy Gateway turns HTTP/2 off on both of two listeners whose certificates share a name."""
+"""Envoy Gateway turns HTTP/2 off on listeners whose certificates share a name, pairing them in order."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
-from certshift.certs.material import Material, covers, read_material, wildcard_for
+from certshift.certs.material import Material, read_material, wildcard_for
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.topology import Listener
+from certshift.gateway.observe.topology import Listener, Parent
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig
 from certshift.planning import Hold
 from certshift.planning.world import Objects
+
+_Index = dict[tuple[str, str], list[Listener]]
 
 
 class Overlaps:
@@ -23,46 +25,68 @@ class Overlaps:
             return None
         new = _names(move.cluster, [move.intent.secret]) if move.intent.issuer is None else [move.hostname]
         old = _names(move.cluster, move.old.secrets) if move.old else []
-        for other in self._overlapping(new):
-            if other.port != move.port or other.parent == move.app.set_parent or other.is_(move.old):
-                continue
-            names = _names(move.cluster, other.secrets)
-            if _overlap(old, names) or _is_http1_already(move, other, names):
-                continue
-            if not (_sets_alpn(move, other) and _sets_alpn(move, move.source_listener)):
+        near = [each for each in _look_up(self._certified, [*new, *old]) if not each.is_(move.old)]
+        if not near or self._all_set_alpn:
+            return None
+        before = {each: self._names_of(each) for each in self._on_port(move.port) if each.parent != move.app.set_parent}
+        after = {each: names for each, names in before.items() if not each.is_(move.old)} | {move.target: new}
+        was = _paired(before)
+        for listener, other in _paired(after).items():
+            earlier = move.source_listener if listener is move.target else listener
+            if earlier and earlier not in was and not _sets_alpn(self._view, earlier):
                 return Hold(
                     "Http2WouldBeLost",
-                    f"The certificate of {other} also covers {move.hostname}, so Envoy Gateway would stop offering "
-                    "HTTP/2 on both listeners, which breaks gRPC",
+                    f"After the move of {move.hostname}, Envoy Gateway would find that the certificates of {other} "
+                    f"and {listener} overlap, and stop offering HTTP/2 there, which breaks gRPC",
                     "set allowHttp1 on the app, or set tls.alpnProtocols in a ClientTrafficPolicy for the Gateway",
                 )
         return None
 
-    def _overlapping(self, names: Sequence[str]) -> list[Listener]:
-        keys = (key for name in names for key in (("is", name), ("is", wildcard_for(name)), ("under", name)))
-        return list(dict.fromkeys(listener for key in keys for listener in self._certified.get(key, ())))
+    def _on_port(self, port: int) -> list[Listener]:
+        """In Envoy Gateway's order: the Gateway's own, and then its sets' by age."""
+        topology, parent = self._view.topology, self._view.parent
+        born = {Parent.of(each): each["metadata"].get("creationTimestamp", "") for each in topology.sets[parent]}
+        found = (each for each in topology.admitted[parent] if each.port == port and each.protocol == "HTTPS")
+        return sorted(found, key=lambda each: born.get(each.parent, ""))
+
+    def _names_of(self, listener: Listener) -> list[str]:
+        """Another app's set has a certificate for its own host, and its Secret need not be read."""
+        own = listener.exact and listener.parent != self._view.parent
+        return [listener.hostname] if own else _names(self._view.world.cluster, listener.secrets)
 
     @cached_property
-    def _certified(self) -> dict[tuple[str, str], list[Listener]]:
-        """Another app's set has a certificate for its own host, so only the Gateway's and shared listeners count."""
-        index: dict[tuple[str, str], list[Listener]] = {}
-        for listener in dict.fromkeys([*self._view.listeners, *self._view.shared_listeners]):
-            for name in _names(self._view.world.cluster, listener.secrets):
-                index.setdefault(("is", name), []).append(listener)
-                index.setdefault(("under", wildcard_for(name)), []).append(listener)
-        return index
+    def _certified(self) -> _Index:
+        return _index({each: self._names_of(each) for each in [*self._view.listeners, *self._view.shared_listeners]})
+
+    @cached_property
+    def _all_set_alpn(self) -> bool:
+        view = self._view
+        secure = (each for each in view.topology.admitted[view.parent] if each.protocol == "HTTPS")
+        return all(_sets_alpn(view, each) for each in secure)
 
 
-def _is_http1_already(move: Move, other: Listener, names: Sequence[str]) -> bool:
-    """Whether a third listener has already cost this one HTTP/2, and the app has none of its own to lose."""
-    if move.old:
-        return False
-    third = (
-        each for each in move.topology.admitted[move.view.parent] if each.port == move.port and not each.is_(other)
-    )
-    return any(
-        _overlap(names, _names(move.cluster, each.secrets)) for each in third if each.parent != move.app.set_parent
-    )
+def _paired(listeners: dict[Listener, list[str]]) -> dict[Listener, Listener]:
+    """Each listener that loses HTTP/2, and to which. One that an earlier one has claimed claims no other."""
+    order, index = {each: place for place, each in enumerate(listeners)}, _index(listeners)
+    paired: dict[Listener, Listener] = {}
+    for one, names in listeners.items():
+        later = (other for other in _look_up(index, names) if order[other] > order[one] and other not in paired)
+        for other in [] if one in paired else list(later):
+            paired |= {one: other, other: one}
+    return paired
+
+
+def _index(listeners: dict[Listener, list[str]]) -> _Index:
+    index: _Index = {}
+    for listener, names in listeners.items():
+        for key in (key for name in names for key in (("is", name), ("under", wildcard_for(name)))):
+            index.setdefault(key, []).append(listener)
+    return index
+
+
+def _look_up(index: _Index, names: Sequence[str]) -> list[Listener]:
+    keys = (key for name in names for key in (("is", name), ("is", wildcard_for(name)), ("under", name)))
+    return list(dict.fromkeys(listener for key in keys for listener in index.get(key, ())))
 
 
 def _names(cluster: Objects, places: Sequence[tuple[str, str]]) -> list[str]:
@@ -72,13 +96,9 @@ def _names(cluster: Objects, places: Sequence[tuple[str, str]]) -> list[str]:
     return [name for material in found if isinstance(material, Material) for name in material.names]
 
 
-def _overlap(ours: Sequence[str], theirs: Sequence[str]) -> bool:
-    return any(covers(theirs, name) for name in ours) or any(covers(ours, name) for name in theirs)
-
-
-def _sets_alpn(move: Move, listener: Listener | None) -> bool:
-    survey = move.view.survey
-    scoped = survey.policies_on(listener.parent, listener.name) if listener else []
-    aimed = [*scoped, *survey.policies_on(move.view.parent), *survey.selecting(move.view.gateway)]
+def _sets_alpn(view: GatewayView, listener: Listener) -> bool:
+    survey = view.survey
+    scoped = survey.policies_on(listener.parent, listener.name)
+    aimed = [*scoped, *survey.policies_on(view.parent), *survey.selecting(view.gateway)]
     policy = next((policy for kind, policy in aimed if kind.name == CLIENT_TRAFFIC_POLICY.name), None)
     return dig(policy, "spec", "tls", "alpnProtocols") is not None

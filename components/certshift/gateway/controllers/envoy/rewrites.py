@@ -66,7 +66,7 @@ def _no_host_match(move: Move, route: Route, listener: Listener) -> str:
 
 def _came_from(move: Move, host: str, listener: Listener) -> bool:
     claims = {claim.parent for claim in move.topology.claims(listener.gateway, host, listener.port)}
-    records = [SetRecord.read(each) for each in move.topology.sets[listener.gateway] if Parent.of(each) in claims]
+    records = [SetRecord.peek(each) for each in move.topology.sets[listener.gateway] if Parent.of(each) in claims]
     return any(record and record.origin and record.origin.listener["name"] == listener.name for record in records)
 
 
