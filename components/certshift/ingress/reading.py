@@ -97,7 +97,8 @@ class Values:
 
     def networks(self, name: str) -> tuple[str, ...]:
         try:
-            return tuple(str(ipaddress.ip_network(each, strict=False)) for each in self.items(name))
+            listed = self.items(name) or filter(None, [self.text(name)])
+            return tuple(str(ipaddress.ip_network(each, strict=False)) for each in listed)
         except ValueError as error:
             self.lose(name, str(error))
             return ()
