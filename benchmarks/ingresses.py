@@ -39,7 +39,10 @@ def ingresses_in(text):
     except yaml.YAMLError:
         return
     for each in documents:
-        if not isinstance(each, dict) or (each.get("apiVersion"), each.get("kind")) != ("networking.k8s.io/v1", "Ingress"):
+        if not isinstance(each, dict) or (each.get("apiVersion"), each.get("kind")) != (
+            "networking.k8s.io/v1",
+            "Ingress",
+        ):
             continue
         each["metadata"].setdefault("namespace", "default")
         notes = each["metadata"].get("annotations") or {}

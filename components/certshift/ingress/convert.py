@@ -82,7 +82,7 @@ class _Source:
     def __init__(self, ingress: Obj, values: Values, server: Server) -> None:
         self.ingress, self.values, self.namespace = ingress, values, namespace_of(ingress)
         self.guards, self.cors = guards.read_guards(values, server), guards.read_cors(values)
-        self.traffic, self.redirect = read_traffic(values), rules.read_redirect(values)
+        self.traffic = read_traffic(values)
         self.app_root = values.matching("app-root", r"/[!-#%-~]*", "a path")
         self.to_https = values.flag("force-ssl-redirect") or (values.flag("ssl-redirect", True) and server.has_tls)
         for name in ("use-regex", "canary", "from-to-www-redirect"):
@@ -155,12 +155,13 @@ class _Converter:
 
     def _redirect_of(self, location: Location, scheme: str) -> Obj | None:
         source = self._sources[key_of(location.ingress)]
+        own = rules.read_redirect(source.values, location)
         secured = scheme == "http" and source.to_https and not self._listed("no-tls-redirect-locations", location)
         if secured and "https" not in self._target.parents:
             source.values.lose("force-ssl-redirect", "the app has `tls: disabled`, so it would lead nowhere")
-        elif secured and not source.redirect:
+        elif secured and not own:
             return rules.redirect(rules.status_code(self._settings, "http-redirect-code", 308), scheme="https")
-        return source.redirect
+        return own
 
     def _add_rules(self, scheme: str) -> None:
         server, sources = self._server, self._sources

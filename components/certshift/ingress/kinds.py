@@ -20,5 +20,7 @@ USERS_SECRET = SECRET.labelled(MADE_LABEL)
 
 REFERENTS = (USERS_SECRET, GRANT, BACKEND, ROUTE_FILTER)
 POLICIES = (CLIENT_POLICY, SECURITY_POLICY, BACKEND_POLICY)
+LISTED = (GRANT, *POLICIES, ROUTE)
+"""Those that every app reads in the whole cluster."""
 MADE = (*REFERENTS, *POLICIES, ROUTE)
 """In the order in which they are made."""

@@ -56,10 +56,15 @@ def status_code(values: Values, name: str, default: int) -> int:
     return int(values.matching(name, _CODES, "a status that a route can redirect with", str(default)))
 
 
-def read_redirect(values: Values) -> Obj | None:
-    for name, default in (("temporal-redirect", 302), ("permanent-redirect", 301)):
-        if not (text := values.text(name)):
+def read_redirect(values: Values, location: Location) -> Obj | None:
+    for name, default in (("temporal-redirect", 302), ("permanent-redirect", 301), ("rewrite-target", 302)):
+        text = values.text(name)
+        if not text or (name == "rewrite-target" and not text.startswith(("http://", "https://"))):
             continue
+        if name == "rewrite-target" and location.path in ("/(.*)", "/(.*)$", "/?(.*)"):
+            text = text.replace("/$1", "$request_uri")
+        elif name == "rewrite-target" and location.backend is None:
+            text = text.replace("$1", "")
         if url := _URL.fullmatch(text):
             path = None if url[4] == "$request_uri" else "/" + url[4].removeprefix("/")
             where = {"scheme": (url[1] or "").lower(), "hostname": (url[2] or "").lower(), "port": int(url[3] or 0)}

@@ -59,7 +59,7 @@ ANNOTATIONS = (
     Row(
         Fate.CONVERTED,
         "rewrite-target",
-        "A `URLRewrite`, or an HTTPRouteFilter for `$1` to `$9`. Another variable, a query or a URL holds",
+        "A `URLRewrite`, or an HTTPRouteFilter for `$1` to `$9`. A URL is a 302. Another variable, or a query, holds",
     ),
     Row(Fate.CONVERTED, "upstream-vhost x-forwarded-prefix custom-headers", "Header modifiers. A variable holds"),
     Row(
@@ -121,8 +121,8 @@ ANNOTATIONS = (
     ),
     Row(
         Fate.IRRELEVANT,
-        "secure-backends grpc-backend add-base-url base-url-scheme",
-        "ingress-nginx stopped reading it before 1.0",
+        "secure-backends grpc-backend add-base-url base-url-scheme set-real-ip-from",
+        "ingress-nginx 1.x does not read it",
     ),
     Row(Fate.HOLDS, "*-snippet", _SNIPPET),
     Row(Fate.HOLDS, "modsecurity-transaction-id", _WAF),

@@ -30,6 +30,7 @@ REGEX = {"use-regex": "true"}
         ([ingress({"/": "web"}, age=1), ingress({"/": "api"}, name="later", namespace="other")], {"/": "web"}),
         ([ingress({"/": "web"}, name="a"), ingress({"/": "api"}, name="b")], {"/": "api"}),
         ([ingress({"/": "web"}, {"app-root": "/app"})], {"/": 302, "/app": "web"}),
+        ([ingress({"/(.*)": "web"}, {"rewrite-target": "https://new.test/$1"})], {"/": 302, "/a": 302}),
         ([ingress({"/old": "web"}, {"permanent-redirect": "https://new.test"})], {"/old": 301, "/other": 301}),
     ],
 )
