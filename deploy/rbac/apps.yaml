@@ -22,6 +22,10 @@ rules:
   - apiGroups: [cert-manager.io]
     resources: [clusterissuers]
     verbs: [get, list, watch]
+  # Optional: counts the ACME orders of all namespaces against the rate limits.
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, list, watch]
   # These two give Envoy Gateway's version and drain time, and the settings of external-dns.
   - apiGroups: [gateway.envoyproxy.io]
     resources: [envoyproxies]
@@ -42,7 +46,7 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes, grpcroutes]
     verbs: [patch]
-  # Only for an app with a `service`.
+  # Only for an app with a `service` or an ACME issuer.
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
     verbs: [create, delete]
@@ -59,6 +63,9 @@ rules:
   # Optional: names the cause when a certificate is not issued.
   - apiGroups: [cert-manager.io]
     resources: [certificaterequests]
+    verbs: [get, list, watch]
+  - apiGroups: [acme.cert-manager.io]
+    resources: [orders, challenges]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [secrets]

@@ -8,7 +8,7 @@ import certshift
 
 _ROOT = Path(certshift.__file__).parent
 _SHARED = (
-    *("pki/certificates", "pki/issuers", "pki/authority", "certs/material"),
+    *("pki/certificates", "pki/issuers", "pki/authority", "certs/material", "acme/limits"),
     *("planning/records", "planning/steps", "planning/world", "engine/loop"),
 )
 

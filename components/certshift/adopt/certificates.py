@@ -1,27 +1,41 @@
 """Where a host's certificate comes from today, as the stack file would say it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from cryptography import x509
 
 from certshift.adopt.hosts import Host
 from certshift.certs.kinds import CERTIFICATE, GROUP
-from certshift.certs.material import Material, chain_fault, covers, material_in, signed_by
+from certshift.certs.material import Material, chain_fault, material_in, signed_by
+from certshift.gateway.observe.certificates import chosen_for
 from certshift.gateway.observe.topology import Listener
+from certshift.gateway.spec.manifests import APP_LABEL, SET_LISTENER
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of, describe, dig, owners_of
+from certshift.kube.objects import (
+    Obj,
+    annotations_of,
+    contains,
+    describe,
+    dig,
+    labels_of,
+    merge_patch,
+    owners_of,
+    without_nulls,
+)
+from certshift.pki.certificates import certificate_manifest
+from certshift.pki.inheritance import CertificateRecord, as_written, successor
 from certshift.pki.issuers import find_issuer, issuer_kind, signing_certificates
-from certshift.pki.lifetimes import DEFAULT_DURATION, in_words
-from certshift.pki.sources import IssuerRef, PrivateKey
+from certshift.pki.lifetimes import in_words
+from certshift.pki.sources import CertManager, IssuerRef, PrivateKey
 from certshift.planning import World
+from certshift.planning.records import owned_labels
 from certshift.values import parse_duration
 
-_NOT_CARRIED = (
-    *("subject", "literalSubject", "ipAddresses", "uris", "emailAddresses", "otherNames"),
-    *("keystores", "additionalOutputFormats", "signatureAlgorithm"),
-)
+_MOST_HOSTS = 16
 
 
 @dataclass(frozen=True)
@@ -39,8 +53,7 @@ class Certificates:
 
     def source_of(self, host: Host, listener: Listener) -> Source:
         place = self._secret_for(host, listener)
-        several = len(listener.secrets) > 1
-        notes = [f"Its listener has several certificates, and its ListenerSet gets only one: {place[1]}."] * several
+        notes = []
         provided = {"secretName": place[1]} | ({"namespace": place[0]} if place[0] != host.namespace else {})
         certificate = self._certificate_of(*place)
         if certificate is None:
@@ -48,15 +61,34 @@ class Certificates:
             if secret and f"{GROUP}/certificate-name" in annotations_of(secret):
                 notes.append(f"cert-manager issued {describe(secret)}, but no Certificate renews it any more.")
             return Source(provided, notes=notes)
-        if host.own_set and place != (host.namespace, f"{listener.parent.name}-listener-tls"):
+        if host.own_set and APP_LABEL not in labels_of(certificate):
             return Source(provided, notes=notes)
         ref = IssuerRef.of(certificate)
         if self._stays_in_place(certificate, ref, place[0], host):
             why = f"{ref} signs only in namespace {place[0]}, so {describe(certificate)} goes on renewing it there."
             return Source(provided, notes=[*notes, why])
-        if lost := [key for key in _NOT_CARRIED if certificate["spec"].get(key)]:
-            notes.append(f"The new Certificate will not have these fields of the old one: {', '.join(lost)}.")
-        return Source(_key(certificate["spec"]) | _lifetime(certificate["spec"]), ref, notes)
+        values = _key(certificate["spec"]) | _lifetime(certificate["spec"])
+        return Source(values | (_stated(certificate, host) if host.own_set else {}), ref, notes)
+
+    def shared_by(self, hosts: Sequence[Host]) -> list[list[Host]]:
+        """The hosts, with those together that are one app: on one set, or all the names of one Certificate."""
+        groups: dict[object, list[Host]] = defaultdict(list)
+        for host in sorted(hosts, key=lambda each: (_is_extra(each), len(each.hostname), each.hostname)):
+            own = host.listener if host.listener and host.listener.hostname == host.hostname else None
+            key = own and (host.namespace, host.port, own.parent if host.own_set else self._secret_for(host, own))
+            groups[key or id(host)].append(host)
+        return [
+            each for group in groups.values() for each in ([group] if self._is_one_app(group) else [[h] for h in group])
+        ]
+
+    def _is_one_app(self, group: Sequence[Host]) -> bool:
+        first = group[0]
+        if first.own_set or first.listener is None or len(group) == 1:
+            return True
+        certificate = self._certificate_of(*self._secret_for(first, first.listener))
+        return len(group) <= _MOST_HOSTS and set(dig(certificate, "spec", "dnsNames") or ()) == {
+            each.hostname for each in group
+        }
 
     def roots_for(self, hosts: Iterable[Host], system: Sequence[x509.Certificate]) -> list[x509.Certificate]:
         """The roots of all these hosts' certificates, if some are private. Otherwise the system's will do."""
@@ -88,12 +120,7 @@ class Certificates:
         return signing_certificates(here, self._world) != signing_certificates(there, self._world)
 
     def _secret_for(self, host: Host, listener: Listener) -> tuple[str, str]:
-        fitting = (
-            place
-            for place in listener.secrets
-            if (material := self._material(place)) and covers(material.names, host.hostname)
-        )
-        return next(fitting, listener.secrets[0])
+        return chosen_for(host.hostname, listener.secrets, self._world.cluster)[0].place
 
     def _material(self, place: tuple[str, str]) -> Material | None:
         return material_in(self._world.cluster.get(TLS_SECRET, *place))
@@ -107,7 +134,7 @@ class Certificates:
 
 
 def _key(spec: Obj) -> Obj:
-    """cert-manager's default is RSA and certshift's is ECDSA. With another key type the certificate is not kept."""
+    """It would be inherited. A key that is not certshift's usual one is still worth showing."""
     algorithm, size = dig(spec, "privateKey", "algorithm") or "RSA", dig(spec, "privateKey", "size")
     usual = algorithm == "Ed25519" or (algorithm, size) in (("RSA", 2048), ("ECDSA", 256))
     key = {"algorithm": algorithm} | ({"size": size} if size and not usual else {})
@@ -119,7 +146,46 @@ def _lifetime(spec: Obj) -> Obj:
     # What does not parse is passed on, for the stack's own check to name.
     with suppress(ValueError):
         times = {key: parse_duration(text) for key, text in values.items()}
-        if share := spec.get("renewBeforePercentage"):
-            times["renewBefore"] = times.get("duration", DEFAULT_DURATION) * share / 100
         values = {key: in_words(time) for key, time in times.items()}
     return values
+
+
+def _is_extra(host: Host) -> bool:
+    return host.listener is not None and host.listener.name != SET_LISTENER
+
+
+def _stated(certificate: Obj, host: Host) -> Obj:
+    """What the stack file must have said, for the stack's own Certificate to be as it is."""
+    record = CertificateRecord.peek(certificate)
+    if record is None:
+        return {}
+    spec, ref = certificate["spec"], IssuerRef.of(certificate)
+    key = {"algorithm": spec["privateKey"]["algorithm"], "size": spec["privateKey"].get("size")}
+    source = CertManager.model_validate({"privateKey": key} | _lifetime(spec))
+    hosts = [
+        each["hostname"] for each in dig(host.own_set, "spec", "listeners") if each["name"].startswith(SET_LISTENER)
+    ]
+    names = [name for name in spec["dnsNames"] if name in hosts]
+    marks = {key: value for key, value in labels_of(certificate).items() if key in (*owned_labels(""), APP_LABEL)}
+    plain = certificate_manifest(host.namespace, spec["secretName"], source, ref, names, marks)
+    rekeyed = record.inherited is not None and not contains(record.inherited.spec["privateKey"], key)
+    given = bool(_key(spec)) or rekeyed
+    unstated = successor(plain, source, record.inherited, key_given=given)
+    written = as_written(certificate)
+    found = {
+        part: merge_patch(unstated["metadata"].get(part, {}), written["metadata"].get(part, {}))
+        for part in ("labels", "annotations")
+    }
+    found["spec"] = merge_patch(unstated["spec"], written["spec"])
+    found["privateKey"] = without_nulls(key) if rekeyed else None
+    return {part: _nulls_as_text(value) for part, value in found.items() if value}
+
+
+def _nulls_as_text(value: Any) -> Any:
+    return (
+        {key: _nulls_as_text(each) for key, each in value.items()}
+        if isinstance(value, dict)
+        else ""
+        if value is None
+        else value
+    )

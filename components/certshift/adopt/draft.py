@@ -103,10 +103,13 @@ def _add_apps(draft: Draft, gateway: str, hosts: Sequence[Host], certificates: C
     apps, issuers = draft.sections["apps"], dict[IssuerRef, str]()
     wishes = Counter(name for host in hosts for name in set(host.names))
     ports = Counter(host.hostname for host in hosts)
-    for host in sorted(hosts, key=lambda host: (host.namespace, host.hostname, host.port)):
+    groups = certificates.shared_by(hosts)
+    for host, *others in sorted(groups, key=lambda each: (each[0].namespace, each[0].hostname, each[0].port)):
         key = _free_key([name for name in host.names if wishes[name] == 1] or host.names[-1:], apps)
         entry: Obj = {"gateway": gateway, "namespace": host.namespace, "hostname": host.hostname}
         apps[key], remarks = entry, draft.remarks[Entry("apps", key)]
+        if others:
+            entry["extraHostnames"] = [each.hostname for each in others]
         if _needs_port(host, ports[host.hostname]):
             entry["port"] = host.port
         if host.listener is None:
@@ -171,14 +174,16 @@ def _keep_valid(draft: Draft, project: Path) -> list[Intent]:
 
 def _add_preview(draft: Draft, decisions: Sequence[Decision], world: World) -> None:
     for decision in decisions:
-        step, remarks = decision.rollback or decision.step, draft.remarks[decision.entry]
+        # An app's extra hosts are reported as APP/HOSTNAME.
+        entry = Entry(decision.entry.section, decision.entry.name.partition("/")[0])
+        step, remarks = decision.rollback or decision.step, draft.remarks[entry]
         if isinstance(step, Hold):
-            draft.held[decision.entry] = step.reason
+            draft.held[entry] = step.reason
             remarks.insert(0, f"Will be held ({step.reason}): {step.message}")
         elif isinstance(step, Wait) and step.reason in _MAY_LAST:
-            draft.held[decision.entry] = step.reason
+            draft.held[entry] = step.reason
             remarks.insert(0, f"Will be held ({step.reason}) if this wait does not end: {step.message}")
         remarks += [f"Warning: {warning}" for warning in decision.warnings]
     for move in moves_of(world):
-        if move.intent.issuer and not move.app.set and (why := why_not_kept(move)):
+        if move.intent.issuer and not move.app.set and (why := why_not_kept(move, move.certificates[0])):
             draft.remarks[move.entry].append(f"It gets a new certificate, as {why}.")

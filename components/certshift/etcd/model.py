@@ -10,7 +10,7 @@ from certshift.certs.kinds import CA_SECRET_SUFFIX
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.certificates import certificate_manifest
-from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
+from certshift.pki.sources import IssuerLookup, IssuerRef, PlainSource
 from certshift.planning import Intent
 from certshift.values import DnsLabel, Duration, Model, ObjectName, split_address
 
@@ -74,7 +74,7 @@ class EtcdSpec(Model):
     """A new certificate's lifetime. One that certshift signs never outlives its CA."""
     common_name: Annotated[str, Field(min_length=1, max_length=64)] | None = None
     """The client's name. The default is the etcdadm controller's, or else the current certificate's, or kubeadm's."""
-    certificate: CertificateSource | None = None
+    certificate: PlainSource | None = None
     """For an etcd that etcdadm does not manage: `certManager`, with an issuer that signs under etcd's CA."""
     etcdadm: EtcdadmChange | None = None
     """Change the EtcdadmCluster, with the control plane paused first."""

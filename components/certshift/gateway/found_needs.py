@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.checks import renewal
 from certshift.gateway.controllers.registry import POLICY_GROUPS
 from certshift.gateway.observe.survey import policy_kinds
 from certshift.gateway.planner import moves_of
-from certshift.gateway.spec.kinds import REFERENCE_GRANT
+from certshift.gateway.spec.kinds import HTTP_ROUTE, REFERENCE_GRANT
 from certshift.gateway.steps import policies
 from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import namespace_of
@@ -16,6 +17,10 @@ from certshift.planning import READ, WRITE, Need, World
 def found_needs(world: World) -> Iterator[Need]:
     yield from (Need(kind, READ) for kind in policy_kinds(world.cluster, POLICY_GROUPS) if kind.group in POLICY_GROUPS)
     for move in moves_of(world):
+        if move.intent.spec.certificate:
+            yield from (Need(REFERENCE_GRANT, WRITE, home) for home, _ in move.target.secrets if home != move.namespace)
+        if any(slot.wanted and renewal.acme_issuer_of(slot.wanted, world) for slot in move.certificates):
+            yield Need(HTTP_ROUTE, WRITE, move.namespace)
         if move.source_listener is None:
             continue
         yield from (Need(route.kind, ("patch",), route.namespace) for route in move.routes)

@@ -34,14 +34,16 @@ def _apps(world: World) -> Iterator[Item]:
         move = moves.get(app.entry)
         serving = _serving(move) if move else None
         if move and serving:
+            origin = move.origin.certified if move.origin else None
             path = app.spec.probe.path or "/"
             request = probe_for(move, move.probe_hostname, path, "status") if probes_wanted(move) else None
-            base = Kept(app.entry, "serving", "", "", TLS_SECRET, hostnames=[move.probe_hostname])
+            base = Kept(app.entry, "serving", "", "", TLS_SECRET, hostnames=origin or [move.probe_hostname])
             base = replace(base, issuers=_roots(move.view.intent.roots), unseen=_unseen(probes_wanted(move)))
             yield from _of_listener(base, serving, request, world)
         wanted = app.spec.tls == "enabled" and app.spec.attach == "listenerSet"
-        if wanted and not (serving and app.secret in serving.secrets):
-            yield Kept(app.entry, "next", *app.secret, TLS_SECRET, in_use=False, unseen="no listener uses it yet")
+        for secret in (move.target.secrets if move else [app.secret]) if wanted else ():
+            if not (serving and secret in serving.secrets):
+                yield Kept(app.entry, "next", *secret, TLS_SECRET, in_use=False, unseen="no listener uses it yet")
         if move and move.under_way:
             place = f"{serving} serves it" if serving else "no listener serves it yet"
             yield Activity(app.entry, "move", f"The move of {move.hostname} is unfinished: {place}")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from certshift.errors import UnreadableError
 from certshift.gateway import made_gateway
@@ -15,6 +16,7 @@ from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Parent, Topology
 from certshift.gateway.schedule.apps import Plan, plan_apps
 from certshift.gateway.schedule.batch import gateway_step
+from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.steps import cleanup
 from certshift.kube.objects import condition
@@ -23,16 +25,18 @@ from certshift.planning.steps import unreadable
 
 
 def converge(world: World) -> Iterator[Decision]:
+    orders, decisions = Orders(world), list[Decision]()
     for intent, apps, view in _views(world, world.wanted(GatewayIntent), world.wanted(AppIntent)):
         try:
-            decisions = list(_converge(world, intent, apps, view))
+            decisions += list(_converge(world, intent, apps, view, orders))
         except UnreadableError as error:
-            decisions = [Decision(each.entry, unreadable(error)) for each in (*apps, intent)]
-        yield from decisions
+            decisions += [Decision(each.entry, unreadable(error)) for each in (*apps, intent)]
+    yield from decisions[:-1]
+    yield from (replace(last, warnings=[*last.warnings, *orders.summary()]) for last in decisions[-1:])
 
 
 def _converge(
-    world: World, intent: GatewayIntent, apps: list[AppIntent], view: GatewayView | None
+    world: World, intent: GatewayIntent, apps: list[AppIntent], view: GatewayView | None, orders: Orders
 ) -> Iterator[Decision]:
     making = made_gateway.make(intent, view, world)
     if view is None or isinstance(making, Hold):
@@ -48,7 +52,7 @@ def _converge(
             moves += _moves(view, [app])
         except UnreadableError as error:
             yield Decision(app.entry, unreadable(error))
-    plans = plan_apps(view, controller, moves)
+    plans = plan_apps(view, controller, moves, orders)
     yield from (plan.decision for plan in plans)
     yield gateway_step(view, controller, plans) or Decision(intent.entry, making or _judged(view))
 
@@ -57,7 +61,7 @@ def put_back(world: World) -> Iterator[Decision]:
     for _, apps, view in _dropped_views(world):
         if view and apps:
             controller = controller_of(view)
-            plans = plan_apps(view, controller, _moves(view, apps), dropped=True)
+            plans = plan_apps(view, controller, _moves(view, apps), Orders(world), dropped=True)
             yield from (plan.decision for plan in plans)
             yield from filter(None, [gateway_step(view, controller, plans, withdraw=False)])
 
@@ -85,7 +89,7 @@ def moves_of(world: World) -> Iterator[Move]:
 
 
 def _moves(view: GatewayView, apps: Sequence[AppIntent]) -> list[Move]:
-    return [Move(app, host) for app in (AppView(each, view) for each in apps) for host in app.intent.hosts]
+    return [Move(AppView(app, view), app.host) for app in apps]
 
 
 def _removal(move: Move, *, gateway_exists: bool) -> Plan:

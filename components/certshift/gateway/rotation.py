@@ -16,23 +16,29 @@ _TRIES_FOR_PROXY = 30
 
 
 def rotation_step(app: AppIntent, authority: Authority, world: World) -> Loaded | Pending:
-    certificate = world.cluster.get(CERTIFICATE, app.spec.namespace, app.issued_name)
-    if certificate is None or not is_ours(certificate, world.stack):
-        return Loaded(False)
-    if dig(certificate, "spec", "issuerRef", "name") != authority.ref.name:
-        # The app's own planner decides whether it may change to this issuer.
+    found = (world.cluster.get(CERTIFICATE, app.spec.namespace, name) for name in app.issued_names)
+    # The app's own planner decides whether it may change to this issuer.
+    certificates = [
+        each
+        for each in found
+        if each and is_ours(each, world.stack) and dig(each, "spec", "issuerRef", "name") == authority.ref.name
+    ]
+    if not certificates:
         return Loaded(False)
     gateway = next(each for each in world.wanted(GatewayIntent) if each.identity == app.gateway)
-    if step := _clients_distrust(gateway, authority) or follow_signer(certificate, authority, app.entry, world):
-        return step
-    leaf = issued_leaf(certificate, app.entry, world)
-    if isinstance(leaf, Wait | Hold):
-        return leaf
-    probe = _probe(app, gateway, f"serving {fingerprint(leaf)}", world)
+    prints = []
+    for certificate in certificates:
+        if step := _clients_distrust(gateway, authority) or follow_signer(certificate, authority, app.entry, world):
+            return step
+        leaf = issued_leaf(certificate, app.entry, world)
+        if isinstance(leaf, Wait | Hold):
+            return leaf
+        prints.append(fingerprint(leaf))
+    probe = _probe(app, gateway, f"serving {prints}", world)
     if probe is None:
         return Loaded(False)
     answers = world.results(probe)
-    if answers and answers[-1].fingerprint == fingerprint(leaf) and not answers[-1].distrust:
+    if answers and answers[-1].fingerprint in prints and not answers[-1].distrust:
         return Loaded(True)
     if len(answers) < _TRIES_FOR_PROXY:
         return Wait("Verifying", f"checking the certificate that https://{app.spec.hostname} serves", [probe])

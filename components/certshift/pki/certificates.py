@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cryptography import x509
 
+from certshift.acme.orders import servers_words
 from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST
 from certshift.certs.material import stored_certificate
 from certshift.kube.kinds import SECRET
@@ -50,28 +51,43 @@ def certificate_not_ready(certificate: Obj, entry: Entry, world: World) -> Wait 
         # cert-manager waits an hour or more before it tries again.
         return Hold(
             Reason.CERTIFICATE_FAILED,
-            f"{describe(certificate)} could not be issued: {issuing.message}",
+            f"{describe(certificate)} could not be issued: {_order_status(certificate, world) or issuing.message}",
             f"remove the cause, then run `cmctl renew --namespace {namespace_of(certificate)} {name_of(certificate)}`",
         )
     if ready and ready.true:
         return None
     slow = world.waited(entry, Reason.CERTIFICATE_PENDING) > _SLOW_SECONDS
-    cause = slow and (_request_status(certificate, world) or ready or "cert-manager has not looked at it")
+    cause = slow and (
+        _order_status(certificate, world)
+        or _request_status(certificate, world)
+        or ready
+        or "cert-manager has not looked at it"
+    )
     return Wait(
         Reason.CERTIFICATE_PENDING, f"{describe(certificate)} is not issued yet" + (f": {cause}" if cause else "")
     )
 
 
-def _request_status(certificate: Obj, world: World) -> str:
+def _latest_request(certificate: Obj, world: World) -> Obj | None:
     namespace = namespace_of(certificate)
-    if not world.cluster.can_list(CERTIFICATE_REQUEST, namespace):
-        return ""
-    requests = [
-        request
-        for request in world.cluster.list(CERTIFICATE_REQUEST, namespace)
-        if annotations_of(request).get("cert-manager.io/certificate-name") == name_of(certificate)
-    ]
-    latest = max(requests, key=lambda request: request["metadata"].get("creationTimestamp", ""), default=None)
+    found = (
+        world.cluster.list(CERTIFICATE_REQUEST, namespace)
+        if world.cluster.can_list(CERTIFICATE_REQUEST, namespace)
+        else []
+    )
+    requests = (
+        each for each in found if annotations_of(each).get("cert-manager.io/certificate-name") == name_of(certificate)
+    )
+    return max(requests, key=lambda request: request["metadata"].get("creationTimestamp", ""), default=None)
+
+
+def _order_status(certificate: Obj, world: World) -> str:
+    latest = _latest_request(certificate, world)
+    return servers_words(latest, world.cluster) if latest else ""
+
+
+def _request_status(certificate: Obj, world: World) -> str:
+    latest = _latest_request(certificate, world)
     if latest is None:
         return ""
     said = [found.get("message", "") for found in latest.get("status", {}).get("conditions", [])]

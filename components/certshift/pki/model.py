@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -24,6 +24,8 @@ class ExistingIssuer(Model):
     """The issuer's name."""
     group: ObjectName = GROUP
     """The API group of an external issuer."""
+    certificates_per_domain: Annotated[int, Field(ge=1)] | None = None
+    """An ACME server's weekly limit for a registered domain. The default is 50 for Let's Encrypt, and else none."""
 
     @model_validator(mode="before")
     @classmethod
@@ -70,7 +72,7 @@ class IssuerIntent(Intent):
     def ref(self) -> IssuerRef:
         existing, ca = self.spec.existing, self.spec.private_ca
         if existing:
-            return IssuerRef(kind=existing.kind, name=existing.name, group=existing.group)
+            return IssuerRef.model_validate(dict(existing))
         assert ca is not None
         longest = ca.intermediate.lifetime("the intermediate").renew_before
         return IssuerRef(name=ca.name or _label_for(self.key), made_by=self.key, longest_leaf=longest)

@@ -2,17 +2,29 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from certshift.certs.kinds import GROUP
-from certshift.kube.objects import Obj
+from certshift.kube.objects import Obj, dig
 from certshift.pki.lifetimes import Lifetime, in_words, unusable
 from certshift.values import DnsLabel, Duration, Model, ObjectName
 
 _KEY_SIZES = {"ECDSA": (256, 384, 521), "RSA": (2048, 3072, 4096, 8192), "Ed25519": ()}
 _ALGORITHMS = {name.lower(): name for name in _KEY_SIZES}
+_OWN_KEYS = {
+    "secretName": "certshift names the Secret after the host",
+    "issuerRef": "use issuer",
+    **{
+        key: f"give it as {key}, beside spec"
+        for key in ("duration", "renewBefore", "privateKey.algorithm", "privateKey.size")
+    },
+}
+_SHAPES: dict[str, type] = {
+    **dict.fromkeys(("privateKey", "secretTemplate", "keystores", "subject"), dict),
+    **dict.fromkeys(("dnsNames", "ipAddresses", "uris", "emailAddresses", "usages"), list),
+}
 
 
 class IssuerRef(Model):
@@ -25,6 +37,7 @@ class IssuerRef(Model):
     """The key of the `issuers` entry that makes it, if this stack does."""
     longest_leaf: Duration | None = None
     """For a private CA, the longest lifetime that cannot outlast the signer."""
+    certificates_per_domain: int | None = None
 
     @staticmethod
     def of(certificate: Obj) -> "IssuerRef":
@@ -91,7 +104,25 @@ class CertManager(Model):
     renew_before: Duration | None = None
     """How long before expiry to renew. The default is a third of the lifetime."""
     private_key: PrivateKey = PrivateKey()
-    """The key's type."""
+    """The key's type. An app that has a certificate keeps that one's type, unless this is given."""
+    spec: dict[str, Any] | None = None
+    """For an app: any other fields of the Certificate's `spec`. An empty text removes one that it would inherit."""
+    labels: dict[str, str] | None = None
+    """For an app: the Certificate's labels, which can choose an ACME solver. An empty text removes one."""
+    annotations: dict[str, str] | None = None
+    """For an app: the Certificate's annotations. An empty text removes one."""
+    inherit: bool | None = None
+    """For an app: `false` takes nothing over from the Certificate that serves it now."""
+
+    @model_validator(mode="after")
+    def _each_field_has_one_place(self) -> Self:
+        for path, place in _OWN_KEYS.items():
+            if dig(self.spec, *path.split(".")):
+                raise ValueError(f"spec.{path} cannot be set there; {place}")
+        for key, value in (self.spec or {}).items():
+            if value and key in _SHAPES and not isinstance(value, _SHAPES[key]):
+                raise ValueError(f"spec.{key} must be a {'mapping' if _SHAPES[key] is dict else 'list'}")
+        return self
 
 
 class CertificateSource(Model):
@@ -111,3 +142,13 @@ class CertificateSource(Model):
         if self.namespace and not self.secret_name:
             raise ValueError("namespace goes with secretName; an issued certificate lives in the entry's namespace")
         return self
+
+
+def _without_app_keys(source: CertificateSource) -> CertificateSource:
+    for key in ("spec", "labels", "annotations", "inherit"):
+        if getattr(source.cert_manager, key, None) is not None:
+            raise ValueError(f"certManager.{key} is only for apps; here the server decides what its certificate has")
+    return source
+
+
+PlainSource = Annotated[CertificateSource, AfterValidator(_without_app_keys)]

@@ -60,6 +60,10 @@ class Intent(Model):
         """What no two entries of a section may share, in words for an error."""
         return self.identity
 
+    def parts(self) -> Sequence["Intent"]:
+        """The entries that the loop plans for this one."""
+        return [self]
+
     def manifests(self) -> Sequence[Obj]:
         """The objects that this asks for, as far as they are known without a cluster. Policies judge these."""
         return ()

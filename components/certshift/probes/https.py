@@ -39,6 +39,8 @@ class HttpsProbe:
     """PEM. Without it the system's roots are used."""
     occasion: str = ""
     """Tells apart requests that are otherwise the same, such as the ones before and after a change."""
+    key: str | None = None
+    """`RSA` or `ECDSA`, to ask as a TLS 1.2 client that can use no other type of key."""
     headers: tuple[tuple[str, str], ...] = ()
     plain: bool = False
     """Use no TLS."""
@@ -50,10 +52,10 @@ class HttpsProbe:
                     status, location = self._http1(plain)
                 return Answer(status, "http/1.1", location=location)
             try:
-                return self._request(_context(self.roots, verify=True), "")
+                return self._request(_context(self.roots, self.key, verify=True), "")
             except ssl.SSLCertVerificationError as error:
                 # The request carries no credentials, and what is served is evidence even when it is not trusted.
-                return self._request(_context("", verify=False), error.verify_message)
+                return self._request(_context("", self.key, verify=False), error.verify_message)
         except (OSError, http.client.HTTPException, ValueError) as error:
             return Answer(error=self._failure(error))
 
@@ -108,10 +110,13 @@ class HttpsProbe:
 
 
 @lru_cache(maxsize=16)
-def _context(roots: str, *, verify: bool) -> ssl.SSLContext:
+def _context(roots: str, key: str | None = None, *, verify: bool) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["h2", "http/1.1"])
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if key:
+        context.maximum_version = ssl.TLSVersion.TLSv1_2
+        context.set_ciphers(f"a{key}")
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     elif roots:

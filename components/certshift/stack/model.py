@@ -69,11 +69,11 @@ class StackFile(Settings):
             "valkey": lambda key, spec: ValkeyIntent.of(key, spec, self._issuer),
             "etcd": lambda key, spec: EtcdIntent.of(key, spec, self._issuer),
         }
-        intents, problems = [], []
+        intents, problems = list[Intent](), []
         for section, resolve in sections.items():
             for key, spec in getattr(self, section).items():
                 try:
-                    intents.append(resolve(key, spec))
+                    intents += resolve(key, spec).parts()
                 except ValueError as error:
                     problems.append(f"{section}.{key}: {error}")
         return intents, problems + clashes(intents)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from certshift.acme.kinds import CHALLENGE, ORDER
 from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST
 from certshift.certs.material import Material, read_material
 from certshift.kube.kinds import SECRET, Kind
@@ -12,8 +13,6 @@ from certshift.pki.sources import IssuerRef
 from certshift.planning import Reason, World
 from certshift.status.report import Finding
 
-_ORDER = Kind("acme.cert-manager.io/v1", "Order", "orders")
-_CHALLENGE = Kind("acme.cert-manager.io/v1", "Challenge", "challenges")
 _SLOW_RENEWAL = timedelta(minutes=10)
 _RUNNING = "check that cert-manager is running, and read its log"
 Key = Callable[[Obj], str | None]
@@ -126,8 +125,8 @@ class Issuance:
 
     def _acme_faults(self, request: Obj) -> list[Step]:
         namespace, faults = namespace_of(request), []
-        for order in self._find(_ORDER, _owner_name, namespace, name_of(request))[-1:]:
-            for obj in (order, *self._find(_CHALLENGE, _owner_name, namespace, name_of(order))):
+        for order in self._find(ORDER, _owner_name, namespace, name_of(request))[-1:]:
+            for obj in (order, *self._find(CHALLENGE, _owner_name, namespace, name_of(order))):
                 state, why = dig(obj, "status", "state"), dig(obj, "status", "reason")
                 if why and state != "valid":
                     cause = f"{describe(obj)} is {state or 'not started'}: {why}"

@@ -10,7 +10,7 @@ from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, dig, without_nulls
 from certshift.kube.writes import manifest
 from certshift.pki.certificates import certificate_manifest
-from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef
+from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef, PlainSource
 from certshift.planning.records import owned_labels
 from certshift.planning.targets import Target, TargetIntent, merged, name_from_key
 from certshift.probes.reach import ProbeSettings
@@ -24,13 +24,13 @@ _USAGES = ("digital signature", "key encipherment", "client auth")
 class ValkeyCertificates(Model):
     """A slot that the installed CRD lacks is refused. So far, released CRDs have only `server`."""
 
-    server: CertificateSource
+    server: PlainSource
     """What each node serves. Without `outbound` it is also presented for replication, so it needs client auth too."""
-    server_ca: CertificateSource | None = Field(default=None, alias="serverCA")
+    server_ca: PlainSource | None = Field(default=None, alias="serverCA")
     """A Secret whose `ca.crt` is trusted in place of the one in `server`."""
-    outbound: CertificateSource | None = None
+    outbound: PlainSource | None = None
     """What nodes present to each other, for replication and the cluster bus."""
-    operator: CertificateSource | None = None
+    operator: PlainSource | None = None
     """What the operator presents to the nodes."""
 
     def by_slot(self) -> dict[str, CertificateSource]:

@@ -1,6 +1,7 @@
 """Every program that the lab can install. The first version of a name is its default."""
 
 from certshift_lab.errors import LabError
+from certshift_lab.programs.debian import Debian
 from certshift_lab.programs.pulumi_recipes import PACKAGED_PULUMI, KubernetesPlugin, PulumiBuild
 from certshift_lab.programs.recipes import Conda, GoBuild, GoModuleCrds, Program, Wheel, conda
 from certshift_lab.programs.wheelhouse import Wheelhouse
@@ -39,6 +40,12 @@ CATALOG = [
         "crds.json",
         GoModuleCrds("github.com/cert-manager/cert-manager@v1.21.3", "deploy/crds"),
     ),
+    Program("cert-manager-acme", "1.21.3", "bin/cert-manager", GoBuild("acme", "./cert-manager")),
+    *(
+        Program(name, "2.10.3", f"bin/{name}", GoBuild("acme", f"github.com/letsencrypt/pebble/v2/cmd/{name}"))
+        for name in ("pebble", "pebble-challtestsrv")
+    ),
+    Program("bind", "9", "usr/sbin/named", Debian("bind9")),
     *_envoy_gateway("1.8.3", "envoy-gateway-1.8"),
     Program(
         "temporal-server", "1.30.4", "bin/temporal-server", GoBuild("temporal", "go.temporal.io/server/cmd/server")

@@ -106,7 +106,7 @@ def test_a_pair_of_listeners_from_ingress2gateway_is_one_app():
         ({"privateKey": {"algorithm": "ECDSA", "size": 384}}, {"privateKey": {"algorithm": "ECDSA", "size": 384}}),
         ({"privateKey": {"algorithm": "Ed25519", "size": 256}}, {"privateKey": {"algorithm": "Ed25519"}}),
         ({"duration": "2160h0m0s", "renewBefore": "36h"}, {"duration": "90d", "renewBefore": "36h"}),
-        ({"duration": "240h", "renewBeforePercentage": 20}, {"duration": "10d", "renewBefore": "2d"}),
+        ({"duration": "240h", "renewBeforePercentage": 20}, {"duration": "10d"}),
     ],
 )
 def test_the_key_type_and_lifetime_are_the_old_certificates(spec, expected):
@@ -132,7 +132,7 @@ def test_a_secret_that_no_certificate_renews_is_used_where_it_is():
     [
         (False, None, False, None),
         (False, {"acme": {"server": "https://other.test"}}, False, None),
-        (False, {"acme": {"server": "https://acme.test"}}, True, None),
+        (False, {"acme": {"server": "https://acme.test", "solvers": [{"dns01": {}}]}}, True, None),
         (True, None, True, "IssuerNotFound"),
     ],
 )
@@ -144,7 +144,10 @@ def test_an_issuer_of_the_gateways_namespace_is_used_only_if_the_app_has_its_equ
     certificate = layout.find("Certificate", "shop-cert")
     certificate["spec"]["issuerRef"] = {"name": "lab-ca"}
     certificate["metadata"]["ownerReferences"] = [{"kind": "Gateway", "name": "shared"}] * annotation_made
-    for namespace, spec in (("gateway", {"acme": {"server": "https://acme.test"}}), ("shop", twin)):
+    for namespace, spec in (
+        ("gateway", {"acme": {"server": "https://acme.test", "solvers": [{"dns01": {}}]}}),
+        ("shop", twin),
+    ):
         if spec:
             layout.add(manifests.manifest("cert-manager.io/v1", "Issuer", namespace, "lab-ca", spec=spec))
     draft = adopt(layout.stack())

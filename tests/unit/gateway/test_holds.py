@@ -20,6 +20,7 @@ from tests.support import hold_reasons
 from tests.support.authorities import issue
 from tests.support.envoy_model import NEW, OLD
 from tests.support.envoy_status import conditions
+from tests.support.fake_acme import acme_issuer, stack_of
 from tests.support.fake_cluster import ROOT, STRANGE_ROOT, issued, tls_secret
 from tests.support.journeys import specs
 from tests.support.layouts import WILDCARD, Layout
@@ -144,6 +145,29 @@ def webhook_resets_the_route(layout):
     stack = layout.stack()
     route = stack.cluster.objects[ROUTE]
     stack.cluster.mutate = lambda obj: route if obj["kind"] == "HTTPRoute" else obj
+    return stack
+
+
+@example(UNTOUCHED, "KeyNotServable", "tls.ciphers of ClientTrafficPolicy gateway/mine leave clients no handshake")
+def key_that_no_cipher_fits(layout):
+    target = {"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "shared"}
+    policy(layout, "ClientTrafficPolicy", "gateway", targetRefs=[target], tls={"ciphers": ["ECDHE-ECDSA-AES128-SHA"]})
+    entry(layout)["certificate"]["certManager"]["privateKey"] = {"algorithm": "RSA"}
+
+
+@example(UNTOUCHED, "RenewalWouldFail", "could not validate shop.lab.test from namespace shop, so renewal would fail")
+def solver_for_another_zone(layout):
+    layout.add(acme_issuer({"dns01": {}, "selector": {"dnsZones": ["other.test"]}}))
+
+
+@example(UNTOUCHED, "RateLimited", "limit of 1 new certificates under lab.test in 7 days")
+def no_order_left(layout):
+    layout.add(acme_issuer({"dns01": {}}))
+    layout.config["issuers"]["lab"]["existing"]["certificatesPerDomain"] = 1
+    entry(layout)["certificate"]["certManager"]["spec"] = {"dnsNames": ["more.lab.test"]}
+    stack = stack_of(layout)
+    stack.cluster.store(manifests.certificate("shop", "theirs", "theirs", "theirs.lab.test"))
+    stack.cluster.settle()
     return stack
 
 

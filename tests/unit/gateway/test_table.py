@@ -11,6 +11,7 @@ from certshift.gateway.cutover import preview, table
 from certshift.gateway.cutover.stage import CutoverOrder
 from certshift.gateway.observe.move import Phase
 from certshift.gateway.schedule import apps
+from certshift.gateway.schedule.orders import Orders
 from certshift.planning import Act, Hold
 from tests.support.envoy_model import NEW
 from tests.support.journeys import journey
@@ -28,9 +29,9 @@ def test_the_table_has_stages_for_every_phase_and_order():
 def test_asking_twice_gives_the_same_answer_and_changes_nothing(monkeypatch, seed):
     asked = []
 
-    def twice(view, controller, moves, **how):
+    def twice(view, controller, moves, orders, **how):
         before = copy.deepcopy([view.gateway, *(route.obj for route in view.topology.routes)])
-        first, second = (apps.plan_apps(view, controller, moves, **how) for _ in range(2))
+        first, second = (apps.plan_apps(view, controller, moves, Orders(view.world), **how) for _ in range(2))
         assert first == second
         assert before == [view.gateway, *(route.obj for route in view.topology.routes)]
         asked.append(len(moves))

@@ -2,7 +2,6 @@
 
 import pytest
 
-from certshift_lab import manifests
 from tests.support.envoy_model import NEW
 from tests.support.layouts import WILDCARD, Layout
 
@@ -66,17 +65,6 @@ def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):
 def test_external_dns_that_is_known_only_from_an_annotation(layout):
     layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"external-dns.alpha.kubernetes.io/ttl": "60"}
     assert_one(warnings_of(layout), "If external-dns publishes shop.lab.test")
-
-
-@pytest.mark.parametrize(
-    ("namespace", "routes_from", "warned"), [("gateway", "All", False), ("gateway", "Same", True), (None, "All", True)]
-)
-def test_a_solver_that_cannot_be_reached_from_the_apps_namespace(layout, namespace, routes_from, warned):
-    parent = {"name": "shared"} | ({"namespace": namespace} if namespace else {})
-    acme = {"solvers": [{"http01": {"gatewayHTTPRoute": {"parentRefs": [parent]}}}]}
-    layout.add(manifests.manifest(*manifests.CLUSTER_ISSUER, None, manifests.ISSUER, spec={"acme": acme}))
-    layout.listeners[0]["allowedRoutes"] = {"namespaces": {"from": routes_from}}
-    assert_one(warnings_of(layout), "reaches no HTTP listener from namespace shop" if warned else "")
 
 
 def test_the_first_listener_on_a_port_drains_it(layout):

@@ -24,26 +24,28 @@ def probes_wanted(move: Move) -> bool:
     return not (move.view.intent.spec.probe.status_only or move.intent.spec.probe.status_only)
 
 
-def probe_for(move: Move, hostname: str, path: str, occasion: str) -> HttpsProbe | None:
+def probe_for(move: Move, hostname: str, path: str, occasion: str, key: str | None = None) -> HttpsProbe | None:
     """None while the Gateway has no address."""
     given = move.view.intent.spec.probe.address
     published = [each["value"] for each in dig(move.view.gateway, "status", "addresses") or []]
     if not given and not published:
         return None
     address, port = split_address(given) if given else (published[0], None)
-    return HttpsProbe(address, port or move.port, hostname, path, move.view.intent.roots, occasion)
+    return HttpsProbe(address, port or move.port, hostname, path, move.view.intent.roots, occasion, key)
 
 
 def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict: bool) -> Baseline | Wait | Hold:
-    """`strict` also asks for a trusted certificate that is the listener's own, which shows the address to be right."""
+    """`strict` also asks for a certificate that is the listener's own, which shows the address to be right."""
     if not probes_wanted(move):
         return ()
     paths = [move.intent.spec.probe.path] if move.intent.spec.probe.path else probe_paths(move)
-    wanted = [(move.probe_hostname, path) for path in paths] + [(host, "/") for host in neighbours(move)]
+    wanted: list[tuple[str, str, str | None]] = [(move.probe_hostname, path, None) for path in paths]
+    wanted += [(move.probe_hostname, paths[0], key) for key in _key_types(move)]
+    wanted += [(host, "/", None) for host in neighbours(move)]
     expected = _fingerprints(move, serving) if strict else None
     readings, missing = [], []
-    for hostname, path in wanted:
-        probe = probe_for(move, hostname, path, occasion)
+    for hostname, path, key in wanted:
+        probe = probe_for(move, hostname, path, occasion, key)
         if probe is None:
             return _no_baseline(move, f"{move.view.parent} has no address in its status")
         own, answers = hostname == move.probe_hostname, move.world.results(probe)
@@ -51,16 +53,24 @@ def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict
         if not fault:
             last = answers[-1]
             trusted = not last.distrust
-            readings.append(Reading(hostname=hostname, path=path, status=last.status, alpn=last.alpn, trusted=trusted))
+            readings.append(
+                Reading(hostname=hostname, path=path, status=last.status, alpn=last.alpn, trusted=trusted, key=key)
+            )
         elif len(answers) < _TRIES:
             missing.append(probe)
-        elif own:
+        elif own and not key:
             return _no_baseline(move, fault)
     return (
         Wait(Reason.PROBING, f"asking https://{move.hostname} how it answers now", missing)
         if missing
         else tuple(readings)
     )
+
+
+def _key_types(move: Move) -> list[str]:
+    """A client that can use both gets ECDSA, so only one that cannot shows that the other is served."""
+    now = {each.algorithm for each in move.serving.certificates} & {"RSA", "ECDSA"}
+    return sorted(now & {slot.algorithm for slot in move.certificates}) if len(now) > 1 else []
 
 
 def neighbours(move: Move) -> list[str]:
@@ -75,7 +85,7 @@ def neighbours(move: Move) -> list[str]:
 def got_worse(move: Move, baseline: Baseline, serving: Listener, occasion: str, passes: int = 1) -> Wait | Hold | None:
     expected, again = _fingerprints(move, serving), []
     for before in baseline if probes_wanted(move) else ():
-        probe = probe_for(move, before.hostname, before.path, occasion)
+        probe = probe_for(move, before.hostname, before.path, occasion, before.key)
         if probe is None:
             return Wait(Reason.GATEWAY_PENDING, f"{move.view.parent} has no address in its status")
         answers = move.world.results(probe)
@@ -124,7 +134,8 @@ def _no_baseline(move: Move, cause: str) -> Hold:
 
 
 def _worse_hold(before: Reading, fault: str) -> Hold:
-    cause = f"After the change, https://{before.hostname}{before.path} got worse, so it was undone: {fault}"
+    client = f" for a client that needs {before.key}" if before.key else ""
+    cause = f"After the change, https://{before.hostname}{before.path} got worse{client}, so it was undone: {fault}"
     return Hold(Reason.PROBE_WORSE, cause, "find what differs between the two listeners, then run `pulumi up` again")
 
 
@@ -137,8 +148,6 @@ def _fingerprints(move: Move, listener: Listener | None) -> Sequence[str]:
 def _unfit(answer: Answer, expected: Sequence[str] | None) -> str:
     if answer.status is None:
         return answer.error
-    if expected is not None and answer.distrust:
-        return f"its certificate is not trusted ({answer.distrust})"
     if expected is not None and answer.fingerprint not in expected:
         return "the certificate served is not its listener's, so the address leads elsewhere"
     return ""
@@ -156,4 +165,5 @@ def _worse(move: Move, before: Reading, answer: Answer) -> str:
         return f"the status went from {before.status} to {answer.status}"
     if before.alpn == "h2" != answer.alpn and not move.intent.spec.allow_http1:
         return f"ALPN went from h2 to {answer.alpn}"
-    return f"its certificate is no longer trusted ({answer.distrust})" if before.trusted and answer.distrust else ""
+    distrusted = before.trusted and answer.distrust and not move.intent.spec.allow_untrusted_certificate
+    return f"its certificate is no longer trusted ({answer.distrust})" if distrusted else ""

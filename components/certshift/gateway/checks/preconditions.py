@@ -45,7 +45,7 @@ def not_what_it_was(move: Move) -> Hold | None:
 
 
 def set_is_shared(move: Move) -> Hold | None:
-    for listener in move.app.added_listeners:
+    for listener in () if move.app.siblings else move.app.added_listeners:
         cause = (
             f"Deleting {move.app.set_parent} would also end its listener {listener.name}, which certshift did not add"
         )
@@ -62,15 +62,16 @@ def owner_missing(move: Move) -> Hold | None:
 
 
 def names_taken(move: Move) -> Hold | None:
-    kinds = [LISTENER_SET, HTTP_ROUTE] if move.intent.spec.service and move.source_listener is None else [LISTENER_SET]
-    for found in (move.cluster.get(kind, move.namespace, move.intent.name) for kind in kinds):
+    routed = move.intent.spec.service and move.source_listener is None
+    names = {LISTENER_SET: move.intent.name} | ({HTTP_ROUTE: move.intent.host_name} if routed else {})
+    for found in (move.cluster.get(kind, move.namespace, name) for kind, name in names.items()):
         if found and not move.app.owns(found):
             return name_taken(found, move.world.stack) or Hold(
                 Reason.NAME_TAKEN, f"{describe(found)} serves this host on another Gateway", "take that app out first"
             )
     # The Certificate comes first, so it decides between two apps that start at once.
     certificate = move.cluster.get(CERTIFICATE, move.namespace, move.intent.issued_name) if move.intent.issuer else None
-    if certificate and labels_of(certificate).get(APP_LABEL, move.app.id) != move.app.id:
+    if certificate and labels_of(certificate).get(APP_LABEL) not in (None, move.app.shared_labels[APP_LABEL]):
         return Hold(
             Reason.NAME_TAKEN, f"{describe(certificate)} is for this host on another Gateway", "take that app out first"
         )
@@ -88,7 +89,7 @@ def predecessor_leaving(move: Move) -> Wait | None:
     """After an edit of the app's namespace. Only a preview sees this: going back comes first."""
     for app in move.world.dropped(AppIntent) if move.app.set is None else ():
         if app.spec.hostname == move.hostname and app.gateway == move.intent.gateway:
-            earlier = Move(AppView(app, move.view), move.host._replace(port=app.spec.port))
+            earlier = Move(AppView(app, move.view), app.host)
             if earlier.on_set and earlier.source_listener and earlier.port == move.port:
                 return Wait("GoingBack", f"{earlier.app.set_parent} hands {move.hostname} back to the Gateway first")
     return None

@@ -88,17 +88,12 @@ def take_baseline(cutover: Cutover) -> Step | None:
 
 
 def _certificate_words(cutover: Cutover) -> str:
-    move = cutover.move
-    if move.intent.issuer is None:
-        return f"It uses Secret {'/'.join(move.intent.secret)}."
-    why = secrets.why_not_kept(move)
-    reason = f", as {why}" if move.source else ""
-    return f"{move.intent.issuer} issues a new certificate{reason}." if why else "Its certificate is kept."
+    return " ".join(secrets.in_words(cutover.move, slot) for slot in cutover.move.certificates)
 
 
 @stage("get the certificate", _certificate_words)
 def get_certificate(cutover: Cutover) -> Step | None:
-    return secrets.prepare_secret(cutover.move)
+    return secrets.prepare_secret(cutover.move, cutover.schedule.over_limit.get(cutover.move.app.id))
 
 
 def _policy_words(cutover: Cutover) -> str:
@@ -184,7 +179,10 @@ def make_new_set(cutover: Cutover) -> Step | None:
 
 def _switch_words(cutover: Cutover) -> str:
     move, words = cutover.move, "One Gateway write removes the old listener."
-    if move.source and move.origin and move.origin.certificate and move.intent.secret not in move.source.secrets:
+    old = move.origin.certificate if move.origin else None
+    if secrets.is_shims(old):
+        return f"{words} cert-manager then takes the host out of the Certificate that it made from the Gateway."
+    if move.source and old and not set(move.target.secrets) & set(move.source.secrets[:1]):
         window = format_duration(move.view.intent.spec.rollback_window)
         return f"{words} The old Certificate is kept for {window}, for going back."
     return words

@@ -4,6 +4,7 @@ from certshift.gateway.checks import preconditions
 from certshift.gateway.cutover.stage import Cutover, Goal, Stage
 from certshift.gateway.cutover.table import stages
 from certshift.gateway.observe.move import Phase
+from certshift.gateway.steps import secrets
 
 _WAYS = {
     Goal.LISTENER_SET: ({Phase.NEW, Phase.ON_GATEWAY, Phase.PREPARED}, [Phase.SWITCHED]),
@@ -23,6 +24,8 @@ def words(cutover: Cutover) -> str:
     move = cutover.move
     if cutover.goal is Goal.LISTENER_SET and (leaving := preconditions.predecessor_leaving(move)):
         return f"will move {move.hostname} to {move.app.set_parent}. {leaving.message}."
+    if cutover.goal is Goal.LISTENER_SET and (edit := secrets.reshaped(move)):
+        return edit
     headline = _headline(cutover)
     return headline and " ".join(filter(None, [headline, *(stage.says(cutover) for stage in stages_ahead(cutover))]))
 

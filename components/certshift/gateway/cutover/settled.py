@@ -6,8 +6,9 @@ from certshift.gateway.cutover.stage import Cutover, stage
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.steps import cleanup, listener_set, policies, retirement, routes, secrets
+from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.gateway.steps.listener_set import write_record, write_route, write_set
-from certshift.planning import Done, Step
+from certshift.planning import Done, Reason, Step, Wait
 
 
 @stage("keep the namespace admitted")
@@ -35,12 +36,14 @@ def keep_certificate(cutover: Cutover) -> Step | None:
         or preconditions.names_taken(move)
         or write_route(move, move.target.ref())
         or secrets.secret_precondition(move)
-        or secrets.prepare_secret(move)
+        or cutover.controller.would_degrade(move)
+        or secrets.prepare_secret(move, cutover.schedule.over_limit.get(move.app.id))
         or _change_secret(move)
         or write_set(move, move.record)
         or gates.set_not_serving(move)
         or _prove_secret(move)
         or listener_set.upkeep(move, cutover.controller)
+        or secrets.still_blocked(move)
     )
 
 
@@ -49,19 +52,24 @@ def _change_secret(move: Move) -> Step | None:
     if live is None or live.secrets == move.target.secrets:
         return None
     serving = gates.set_is_serving(move)
-    baseline = evidence.take_baseline(move, live, "before", strict=False) if serving else ()
+    baseline = evidence.take_baseline(move, live, f"before {move.target.secrets}", strict=False) if serving else ()
     if not isinstance(baseline, tuple):
         return baseline
-    previous = next(iter(live.spec["tls"]["certificateRefs"])) if serving else None
-    return write_set(move, move.record.model_copy(update={"baseline": baseline, "previous_secret": previous}))
+    if serving and move.waited(Reason.SECRET_COPIED) < HEAD_START_SECONDS:
+        return Wait(Reason.SECRET_COPIED, "a moment, for the controller to see the Secret before the set names it")
+    refs = live.spec["tls"]["certificateRefs"] if serving else []
+    previous = {"previous_secret": next(iter(refs), None), "previous_others": tuple(refs[1:]) or None}
+    return write_set(move, move.record.model_copy(update={"baseline": baseline} | previous))
 
 
 def _prove_secret(move: Move) -> Step | None:
     if move.record.baseline is None or move.live_target is None:
         return None
-    proven = move.record.model_copy(update={"baseline": None, "previous_secret": None})
-    return evidence.got_worse(move, move.record.baseline, move.live_target, "new secret") or write_record(
-        move, proven, "SecretChanged", f"{move.app.set_parent} serves from Secret {'/'.join(move.intent.secret)}"
+    proven = move.record.model_copy(update={"baseline": None, "previous_secret": None, "previous_others": None})
+    return evidence.got_worse(
+        move, move.record.baseline, move.live_target, f"with {move.live_target.secrets}"
+    ) or write_record(
+        move, proven, "SecretChanged", f"{move.app.set_parent} serves from Secret {'/'.join(move.target.secrets[0])}"
     )
 
 

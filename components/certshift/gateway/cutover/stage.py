@@ -51,6 +51,8 @@ class Schedule:
     """What keeps an app on its set."""
     no_room: Mapping[str, Hold] = field(default_factory=dict)
     """Apps changing `tls` that would leave the Gateway with no listener, or with too many."""
+    over_limit: Mapping[str, Hold] = field(default_factory=dict)
+    """Apps whose ACME order would pass a rate limit."""
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,8 @@ from certshift.gateway.checks.takeover import shadowed_routes
 from certshift.gateway.checks.writers import writer_warnings
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.topology import Parent
 from certshift.gateway.steps.policies import policy_warnings
 from certshift.gateway.steps.retirement import why_it_stays
-from certshift.kube.objects import dig
-from certshift.pki.issuers import find_issuer
 
 
 def app_warnings(move: Move, controller: Controller) -> list[str]:
@@ -20,33 +17,10 @@ def app_warnings(move: Move, controller: Controller) -> list[str]:
         *controller.app_warnings(move),
         *policy_warnings(move),
         *dns_warnings(move),
-        *_http01(move),
         *_loose_ends(move, controller),
         why_it_stays(move) if move.settled else "",
     )
     return list(dict.fromkeys(filter(None, found)))
-
-
-def _http01(move: Move) -> Iterator[str]:
-    """The solver's route is made in the Certificate's namespace, which is now the app's."""
-    issuer = find_issuer(move.intent.issuer, move.namespace, move.world) if move.intent.issuer else None
-    for solver in dig(issuer, "spec", "acme", "solvers") or []:
-        refs = dig(solver, "http01", "gatewayHTTPRoute", "parentRefs")
-        if dig(solver, "http01", "gatewayHTTPRoute") is None:
-            continue
-        reachable = any(
-            listener.protocol == "HTTP"
-            and listener.named_by(ref, move.namespace)
-            and move.topology.allows(listener, "HTTPRoute", move.namespace)
-            for ref in refs or []
-            for listener in move.topology.listeners.get(Parent.named_by(ref, move.namespace), [])
-        )
-        if not reachable:
-            yield (
-                f"The HTTP-01 solver of {move.intent.issuer} reaches no HTTP listener from namespace "
-                f"{move.namespace}, so renewal would fail. Give its parentRefs a namespace, and let that listener "
-                "allow the app's routes."
-            )
 
 
 def _loose_ends(move: Move, controller: Controller) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What all the hosts of one app share: its labels, its ListenerSet and its owner."""
+"""An app as one of its hosts sees it: its labels, its ListenerSet and its owner."""
 
 from functools import cached_property
 
@@ -7,7 +7,7 @@ from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import LISTENER_SET
-from certshift.gateway.spec.records import SetRecord
+from certshift.gateway.spec.records import SetRecord, record_key, under_own_key
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, labels_of, owner_reference
 
@@ -17,9 +17,22 @@ class AppView:
         self.intent, self.view, self.namespace = intent, view, intent.spec.namespace
         self.labels = manifests.app_labels(intent, view.world.stack)
         self.id = self.labels[manifests.APP_LABEL]
+        self.shared_labels = manifests.app_labels(intent.for_host(intent.hostnames[0]), view.world.stack)
+        """Of what all its hosts use: the set and the Certificates."""
         self.set_parent = Parent(LISTENER_SET.name, self.namespace, intent.name)
-        self.set = self.made(LISTENER_SET, intent.name)
-        self.record = SetRecord.read(self.set) or SetRecord()
+        self.holder = self.made(LISTENER_SET, intent.name)
+        """The set, even if it has only the app's other hosts."""
+        own, found = intent.host.listener, view.topology.listeners[self.set_parent] if self.holder else []
+        self.siblings = [each for each in found if each.name.startswith(manifests.SET_LISTENER) and each.name != own]
+        """The listeners of those other hosts."""
+        absent = (intent.part_of or self.siblings) and all(each.name != own for each in found)
+        self.set = None if absent else self.holder
+        self.record_key = record_key(own)
+        self.record = SetRecord.read(under_own_key(self.set, self.record_key)) or SetRecord()
+
+    def note(self, record: SetRecord) -> dict[str, str]:
+        """The annotation that stores this host's record on the set."""
+        return {self.record_key: record.annotations(under_own_key(self.set, self.record_key))[SetRecord.annotation]}
 
     def made(self, kind: Kind, name: str) -> Obj | None:
         """An object in the app's namespace, if this stack made it for this app."""
@@ -27,7 +40,7 @@ class AppView:
         return found if found and self.owns(found) else None
 
     def owns(self, obj: Obj) -> bool:
-        return self.labels.items() <= labels_of(obj).items()
+        return any(each.items() <= labels_of(obj).items() for each in (self.labels, self.shared_labels))
 
     @cached_property
     def own_listeners(self) -> list[Listener]:

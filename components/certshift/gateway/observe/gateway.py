@@ -7,7 +7,7 @@ from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Listener, Parent, Topology
 from certshift.gateway.spec.intents import GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY_CLASS
-from certshift.gateway.spec.records import GatewayRecord, SetRecord
+from certshift.gateway.spec.records import GatewayRecord, Plaintext, SetRecord, records_on
 from certshift.kube.objects import Obj, dig
 from certshift.planning import World
 
@@ -57,7 +57,10 @@ class GatewayView:
     def first_order(self) -> list[str]:
         """The names of the listeners, with those that have left in their old places."""
         names = [listener.name for listener in self.listeners]
-        records = [*map(SetRecord.peek, self.topology.sets[self.parent]), *self.record.plaintext.values()]
+        records: list[SetRecord | Plaintext] = [
+            *(record for each in self.topology.sets[self.parent] for record in records_on(each)),
+            *self.record.plaintext.values(),
+        ]
         origins = (record.origin for record in records if record and record.origin)
         for origin in sorted(origins, key=lambda origin: len(origin.after)):
             if origin.listener["name"] not in names:

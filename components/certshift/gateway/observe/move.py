@@ -1,10 +1,13 @@
 """The facts of one host of an app, gathered once a round for the checks and steps that judge them."""
 
+from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cached_property
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import covers
 from certshift.gateway.observe.app import AppView
+from certshift.gateway.observe.certificates import Place, Served, Serving, Slot, chosen_for, slots_of
 from certshift.gateway.observe.source import OwnListener, SharedListener, Source
 from certshift.gateway.observe.topology import NAME_LABEL, Listener, Route, most_specific
 from certshift.gateway.spec import manifests
@@ -38,7 +41,7 @@ class Move:
         self.world, self.topology, self.cluster = app.view.world, app.view.topology, app.view.world.cluster
         self.entry, self.hostname, self.namespace = app.intent.entry, host.hostname, app.namespace
         self.record = app.record
-        self.plaintext_key = f"{self.world.stack}/{self.namespace}/{self.intent.name}"
+        self.plaintext_key = f"{self.world.stack}/{self.namespace}/{self.intent.host_name}"
         self.plaintext: Plaintext | None = self.view.record.plaintext.get(self.plaintext_key)
         self._saved = self.record.origin or (self.plaintext.origin if self.plaintext else None)
         self.candidates = [
@@ -155,17 +158,44 @@ class Move:
     @cached_property
     def target(self) -> Listener:
         """The host's listener on the set, as it should be."""
+        secrets = [slot.place for slot in self.certificates]
         if self.live_target and (self.settled or not self.source_listener):
             was = self.live_target.spec
-            return self._set_listener(was.get("allowedRoutes") or {}, dig(was, "tls", "options"))
+            return self._set_listener(was.get("allowedRoutes") or {}, dig(was, "tls", "options"), secrets)
         if self.source_listener:
             was = self.source_listener.spec
-            return self._set_listener(self._carried(was.get("allowedRoutes") or {}), dig(was, "tls", "options"))
-        return self._set_listener({"namespaces": {"from": "Same"}})
+            return self._set_listener(
+                self._carried(was.get("allowedRoutes") or {}), dig(was, "tls", "options"), secrets
+            )
+        return self._set_listener({"namespaces": {"from": "Same"}}, None, secrets)
 
-    def _set_listener(self, allowed: Obj, options: Obj | None = None) -> Listener:
-        spec = manifests.set_listener(self.intent, self.host, self.port, allowed, options)
+    def _set_listener(self, allowed: Obj, options: Obj | None = None, secrets: Sequence[Place] = ()) -> Listener:
+        spec = manifests.set_listener(self.intent, self.host, self.port, allowed, options, secrets)
         return Listener(self.app.set_parent, self.view.parent, spec)
+
+    @property
+    def hosts(self) -> list["Move"]:
+        """The moves of all the app's hosts."""
+        return [self._others.get(hostname, self) for hostname in self.intent.hostnames]
+
+    @cached_property
+    def _others(self) -> dict[str, "Move"]:
+        others = (self.intent.for_host(hostname) for hostname in self.intent.hostnames if hostname != self.hostname)
+        return {each.spec.hostname: Move(AppView(each, self.view), each.host) for each in others}
+
+    @cached_property
+    def serving(self) -> Serving:
+        """The certificates that the host's clients get now."""
+        if self.on_set and self.live_target:
+            found = [Served.at(place, self.cluster) for place in self.live_target.secrets]
+        else:
+            found = chosen_for(self.hostname, self.source.secrets if self.source else (), self.cluster)
+        return Serving(self.hostname, found, self.on_set, self.shared and not self.on_set)
+
+    @cached_property
+    def certificates(self) -> list[Slot]:
+        served = [each.serving for each in self.hosts]
+        return slots_of(self.app, self.serving, min(served, key=lambda each: (not each.on_set, not each.certificates)))
 
     def _carried(self, allowed: Obj) -> Obj:
         """`Same` means the Gateway's namespace on a Gateway, and the set's on a set."""
@@ -190,7 +220,13 @@ class Move:
 
     @cached_property
     def origin(self) -> Origin | None:
-        return self.source.origin(self.routes) if self.source else None
+        origin = self.source.origin(self.routes) if self.source else None
+        names = () if self.on_set else next((each.names for each in self.serving.certificates), ())
+        return (
+            origin.model_copy(update={"certified": names})
+            if origin and names and not covers(names, self.hostname)
+            else origin
+        )
 
     def secret_of(self, server: Listener | Source | None) -> Obj | None:
         """The Secret that it serves first."""
@@ -198,8 +234,8 @@ class Move:
 
     @property
     def is_being_issued(self) -> bool:
-        certificate = self.app.made(CERTIFICATE, self.intent.issued_name) if self.intent.issuer else None
-        return certificate is not None and not is_true(certificate, "Ready")
+        found = (self.app.made(CERTIFICATE, slot.place[1]) for slot in self.certificates if slot.wanted)
+        return any(certificate and not is_true(certificate, "Ready") for certificate in found)
 
     @property
     def probe_hostname(self) -> str:

@@ -4,12 +4,16 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Parent, Route
 from certshift.gateway.spec.api import ParentRef
 from certshift.gateway.spec.kinds import LISTENER_SET
+from certshift.gateway.spec.manifests import SET_LISTENER
 
 MOST_PARENTS = 32
 
 
 def names_set(move: Move, route: Route, ref: ParentRef) -> bool:
-    return Parent.named_by(ref, route.namespace) == move.app.set_parent
+    """Not by the listener of another of the app's hosts."""
+    section = ref.get("sectionName", "")
+    theirs = section.startswith(SET_LISTENER) and section != move.host.listener
+    return Parent.named_by(ref, route.namespace) == move.app.set_parent and not theirs
 
 
 def names_source(move: Move, route: Route, ref: ParentRef) -> bool:
@@ -45,13 +49,21 @@ def on_set(move: Move, route: Route, parents: list[ParentRef] | None = None) -> 
 
 def on_gateway(move: Move, route: Route, parents: list[ParentRef] | None = None) -> list[ParentRef]:
     if (
-        move.app.set is None
+        move.app.holder is None
         and move.cluster.get(LISTENER_SET, move.namespace, move.intent.name)
         and not move.rewrote(route)
     ):
         # The set of that name is another app's, on another Gateway or of another stack, and so are the refs to it.
         return route.parents if parents is None else parents
-    return [ref for ref in on_both(move, route, parents) if not names_set(move, route, ref)]
+    return [
+        ref
+        for ref in on_both(move, route, parents)
+        if not names_set(move, route, ref) or _serves_sibling(move, route, ref)
+    ]
+
+
+def _serves_sibling(move: Move, route: Route, ref: ParentRef) -> bool:
+    return any(each.named_by(ref, route.namespace) and route.hosts_on(each) for each in move.app.siblings)
 
 
 def _original(move: Move, route: Route, others: list[ParentRef]) -> list[ParentRef]:

@@ -12,6 +12,7 @@ from certshift.gateway.cutover.table import next_step
 from certshift.gateway.cutover.warnings import app_warnings
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move, Phase
+from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.turns import goal_of, make_schedule
 from certshift.gateway.steps import cleanup
 from certshift.gateway.steps.listener_set import undo_secret_change
@@ -30,12 +31,14 @@ class Plan:
     """It switches in the write that admits its namespace."""
 
 
-def plan_apps(view: GatewayView, controller: Controller, moves: Sequence[Move], *, dropped: bool = False) -> list[Plan]:
+def plan_apps(
+    view: GatewayView, controller: Controller, moves: Sequence[Move], orders: Orders, *, dropped: bool = False
+) -> list[Plan]:
     """`dropped` apps have left the stack, and go back."""
     faults = {move: hold for move in moves if (hold := not_what_it_was(move))}
     plans = [Plan(move, Decision(move.entry, hold)) for move, hold in faults.items()]
     moves = [move for move in moves if move not in faults]
-    schedule, claimed = make_schedule(view, controller, moves, dropped=dropped), Claims()
+    schedule, claimed = make_schedule(view, controller, moves, orders, dropped=dropped), Claims()
     for move in moves:
         cutover = Cutover(move, goal_of(move, dropped=dropped), controller, schedule, claimed)
         if cutover.goal is Goal.PLAINTEXT or move.phase is Phase.PLAINTEXT:
@@ -94,7 +97,11 @@ def _roll_back(decision: Decision, hold: Hold, undo: Step | None) -> Decision:
 def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
     move = cutover.move
     if dropped and move.source_listener is None:
-        return Plan(move, Decision(move.entry, next_step(cutover, Goal.GATEWAY) or Done("New", "Nothing was moved.")))
+        # A host that the app has lost goes now, so that the same run takes its name out of the certificate.
+        gone = cleanup.new_app(move) if cleanup.is_lost_host(move) else None
+        return Plan(
+            move, Decision(move.entry, next_step(cutover, Goal.GATEWAY) or gone or Done("New", "Nothing was moved."))
+        )
     restored = not move.on_set
     # Once the old listener serves again, only a worse answer or a broken listener is a reason to turn round.
     stop = move.stop if not restored or (move.stop and move.stop.reason in HARM) else None

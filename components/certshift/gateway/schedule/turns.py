@@ -11,6 +11,7 @@ from certshift.gateway.cutover.stage import Goal, Schedule
 from certshift.gateway.observe.admission import admitted_names
 from certshift.gateway.observe.gateway import MOST_LISTENERS, GatewayView
 from certshift.gateway.observe.move import Move
+from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.timing import awaits_issuer
 from certshift.planning import Hold, Wait
 from certshift.planning.reasons import HARM, Reason
@@ -25,12 +26,23 @@ def goal_of(move: Move, *, dropped: bool) -> Goal:
     return Goal.GATEWAY if dropped or spec.attach == "gateway" else Goal.LISTENER_SET
 
 
-def make_schedule(view: GatewayView, controller: Controller, moves: Sequence[Move], *, dropped: bool) -> Schedule:
+def make_schedule(
+    view: GatewayView, controller: Controller, moves: Sequence[Move], orders: Orders, *, dropped: bool
+) -> Schedule:
     goals = {move: goal_of(move, dropped=dropped) for move in moves}
     known = frozenset(move.app.id for move in moves)
     outbound = [move for move in moves if goals[move] is Goal.LISTENER_SET and not move.plaintext]
     unmoved = [move for move in outbound if not move.on_set]
     not_yet = {move: why for move in unmoved if (why := move.stop or forward.precondition(move, controller, known))}
+    over_limit = orders.refuse(
+        [move for move in outbound if move not in not_yet and not move.stop and not _was_held(move)]
+    )
+    over_limit |= {
+        move: step
+        for move in outbound
+        if isinstance(step := move.last_step, Hold) and move.follows(Reason.RATE_LIMITED)
+    }
+    not_yet |= {move: over_limit[move] for move in unmoved if move in over_limit}
     returning = [move for move in moves if move.on_set and _is_returning(move, goals[move], dropped)]
     no_return = {move: hold for move in returning if (hold := back.precondition(move, controller))}
 
@@ -52,7 +64,12 @@ def make_schedule(view: GatewayView, controller: Controller, moves: Sequence[Mov
     free = [move for move in returning if move not in no_return]
     withdrawn, dragged = _return_together(view, controller, moves, outbound, free)
     return Schedule(
-        known, frozenset(together | withdrawn), _by_id(dragged | not_yet), _by_id(no_return), _by_id(no_room)
+        known,
+        frozenset(together | withdrawn),
+        _by_id(dragged | not_yet),
+        _by_id(no_return),
+        _by_id(no_room),
+        _by_id(over_limit),
     )
 
 
@@ -124,7 +141,13 @@ def _return_together(
         neighbours = [each for each in moves if each.namespace == move.namespace and each.app.set]
         # One from a shared listener returns by deleting its set, and the write waits for that.
         movable = all(each.source_listener and (not each.shared or each in returning) for each in neighbours)
-        if not movable or len(neighbours) != len(view.topology.sets_in[view.parent, move.namespace]):
+        movable &= all(
+            len(each.app.siblings) < sum(other.app.set_parent == each.app.set_parent for other in neighbours)
+            for each in neighbours
+        )
+        if not movable or len({each.app.set_parent for each in neighbours}) != len(
+            view.topology.sets_in[view.parent, move.namespace]
+        ):
             continue
         if staying := [each for each in neighbours if each.on_set and each not in returning]:
             if not (rewrites.unsafe and move.stop and all(each in outbound and not each.settled for each in staying)):

@@ -6,9 +6,12 @@ from pathlib import Path
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.model import AppSpec, GatewaySpec
 from certshift.kube.objects import Obj, without_nulls
-from certshift.pki.sources import IssuerLookup, IssuerRef
+from certshift.pki.sources import CertManager, IssuerLookup, IssuerRef, PrivateKey
 from certshift.planning import Intent
-from certshift.values import fit_name
+from certshift.values import Hostname, fit_name, short_hash
+
+ASIDE = "-next"
+"""Ends the name under which a Certificate's successor is tried."""
 
 
 def _read_ca_file(path: Path) -> bytes:
@@ -56,6 +59,10 @@ class AppIntent(Intent):
     gateway_namespace: str
     gateway_name: str
     issuer: IssuerRef | None = None
+    key_given: bool | None = None
+    """The stack file asks for the default key in words, so the old type of key is not inherited."""
+    part_of: Hostname | None = None
+    """For one of an app's `extraHostnames`, which is then `spec.hostname`: the app's own hostname."""
 
     @staticmethod
     def of(key: str, spec: AppSpec, gateway: GatewaySpec, issuers: IssuerLookup) -> "AppIntent":
@@ -68,7 +75,39 @@ class AppIntent(Intent):
             gateway_namespace=gateway.namespace,
             gateway_name=gateway.name,
             issuer=issuers(issued.issuer) if issued else None,
+            key_given=(issued and issued.private_key == PrivateKey() and bool(issued.private_key.model_fields_set))
+            or None,
         )
+
+    def parts(self) -> Sequence["AppIntent"]:
+        """Each host is an entry of its own, so that it moves, is held and leaves the stack by itself."""
+        return [self] if self.part_of else [self.for_host(hostname) for hostname in self.hostnames]
+
+    def for_host(self, hostname: str) -> "AppIntent":
+        if hostname == self.spec.hostname:
+            return self
+        main, key = self.hostnames[0], self.key.removesuffix(f"/{self.spec.hostname}") if self.part_of else self.key
+        own = {"key": key, "part_of": None} if hostname == main else {"key": f"{key}/{hostname}", "part_of": main}
+        return self.model_copy(update=own | {"spec": self.spec.model_copy(update={"hostname": hostname})})
+
+    @property
+    def hostnames(self) -> tuple[str, ...]:
+        """Of the whole app."""
+        return (self.part_of or self.spec.hostname, *(self.spec.extra_hostnames or ()))
+
+    @property
+    def source(self) -> CertManager | None:
+        return self.spec.certificate.cert_manager if self.spec.certificate else None
+
+    @property
+    def inherits(self) -> bool:
+        return self.source is not None and self.source.inherit is not False
+
+    @property
+    def stated_algorithm(self) -> str:
+        """Empty where the stack file leaves it to the old certificate."""
+        key = self.source.private_key if self.source else None
+        return key.algorithm if key and (self.key_given or key != PrivateKey()) else ""
 
     @property
     def gateway(self) -> str:
@@ -77,7 +116,7 @@ class AppIntent(Intent):
 
     @property
     def identity(self) -> str:
-        return f"{self.gateway}/{self.spec.namespace}/{self.name}"
+        return f"{self.gateway}/{self.spec.namespace}/{self.name}" + (f"/{self.host_name}" if self.part_of else "")
 
     @property
     def claim(self) -> str:
@@ -85,18 +124,40 @@ class AppIntent(Intent):
 
     @property
     def name(self) -> str:
-        """Of the app's ListenerSet and HTTPRoute. It follows the hostname, so that the app's key can change."""
+        """Of the app's ListenerSet. It follows the hostname, so that the app's key can change."""
+        return self._name_for(self.hostnames[0])
+
+    @property
+    def host_name(self) -> str:
+        """Of what each host has for itself, such as the HTTPRoute to its `service`."""
+        return self._name_for(self.spec.hostname)
+
+    def _name_for(self, hostname: str) -> str:
         port = f"-{self.spec.port}" if self.spec.port not in (None, 443) else ""
-        return fit_name(self.spec.hostname.replace("*", "wildcard") + port, 200)
+        return fit_name(hostname.replace("*", "wildcard") + port, 200)
+
+    @property
+    def host(self) -> manifests.Host:
+        suffix = f"-{short_hash(self.spec.hostname)}" if self.part_of else ""
+        return manifests.Host(self.spec.hostname, self.spec.port, manifests.SET_LISTENER + suffix)
 
     @property
     def hosts(self) -> tuple[manifests.Host, ...]:
-        return (manifests.Host(self.spec.hostname, self.spec.port, manifests.SET_LISTENER),)
+        return tuple(self.for_host(hostname).host for hostname in self.hostnames)
 
     @property
     def issued_name(self) -> str:
         """Of the app's Certificate and its Secret."""
-        return f"{self.name}-listener-tls"
+        return self.issued_name_for("")
+
+    @property
+    def issued_names(self) -> list[str]:
+        """Every name that one of the app's Certificates can have."""
+        return [self.issued_name_for(key) + end for key in ("", "RSA", "ECDSA") for end in ("", ASIDE)]
+
+    def issued_name_for(self, algorithm: str) -> str:
+        """Of the further Certificate that a host with two types of key has."""
+        return f"{self.name}-listener{algorithm and '-'}{algorithm.lower()}-tls"
 
     @property
     def secret(self) -> tuple[str, str]:
@@ -110,4 +171,4 @@ class AppIntent(Intent):
         return [self.issuer] if self.issuer else []
 
     def manifests(self) -> Sequence[Obj]:
-        return [without_nulls(found) for found in manifests.declared(self)]
+        return [without_nulls(found) for found in manifests.declared(self)] if not self.part_of else []

@@ -1,5 +1,6 @@
 """The objects that certshift makes for gateways and apps. A null asks `ensure` to remove that key."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, cast
 
 from certshift.gateway.spec.api import ListenerSpec, ListenerTls, ParentRef, SecretRef
@@ -8,7 +9,8 @@ from certshift.gateway.spec.model import AppSpec, GatewaySpec
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
 from certshift.pki.certificates import certificate_manifest
-from certshift.pki.sources import IssuerRef
+from certshift.pki.inheritance import Inherited, successor
+from certshift.pki.sources import CertManager, IssuerRef
 from certshift.planning.records import owned_labels
 from certshift.values import short_hash
 
@@ -43,6 +45,14 @@ class NamedApp(Protocol):
     @property
     def name(self) -> str: ...
     @property
+    def host_name(self) -> str: ...
+    @property
+    def hostnames(self) -> tuple[str, ...]: ...
+    @property
+    def source(self) -> CertManager | None: ...
+    @property
+    def stated_algorithm(self) -> str: ...
+    @property
     def issued_name(self) -> str: ...
     @property
     def secret(self) -> tuple[str, str]: ...
@@ -62,17 +72,34 @@ def gateway(spec: GatewaySpec, labels: dict[str, str]) -> Obj:
     return manifest(GATEWAY, spec.namespace, spec.name, {"labels": labels or None}, spec=body)
 
 
-def certificate(app: NamedApp, labels: dict[str, str], owner: Obj | None) -> Obj:
-    source = app.spec.certificate.cert_manager if app.spec.certificate else None
-    assert source is not None and app.issuer is not None
-    names = [host.hostname for host in app.hosts]
-    return certificate_manifest(app.spec.namespace, app.issued_name, source, app.issuer, names, labels, owner=owner)
+def certificate(
+    app: NamedApp,
+    labels: dict[str, str],
+    owner: Obj | None,
+    name: str,
+    inherited: Inherited | None = None,
+    *,
+    main: bool = True,
+) -> Obj:
+    """The key that the stack file gives is for the main one only."""
+    assert app.source is not None and app.issuer is not None
+    plain = certificate_manifest(app.spec.namespace, name, app.source, app.issuer, app.hostnames, labels, owner=owner)
+    return successor(plain, app.source, inherited, key_given=main and bool(app.stated_algorithm))
 
 
-def set_listener(app: NamedApp, host: Host, port: int, allowed_routes: Obj, options: Obj | None = None) -> ListenerSpec:
-    namespace, name = app.secret
-    secret: SecretRef = {"group": "", "kind": "Secret", "name": name, "namespace": namespace}
-    tls: ListenerTls = {"mode": "Terminate", "certificateRefs": [secret]}
+def set_listener(
+    app: NamedApp,
+    host: Host,
+    port: int,
+    allowed_routes: Obj,
+    options: Obj | None = None,
+    secrets: Sequence[tuple[str, str]] = (),
+) -> ListenerSpec:
+    refs: list[SecretRef] = [
+        {"group": "", "kind": "Secret", "name": name, "namespace": namespace}
+        for namespace, name in secrets or [app.secret]
+    ]
+    tls: ListenerTls = {"mode": "Terminate", "certificateRefs": refs}
     return {
         "name": host.listener,
         "protocol": "HTTPS",
@@ -85,7 +112,7 @@ def set_listener(app: NamedApp, host: Host, port: int, allowed_routes: Obj, opti
 
 def listener_set(app: NamedApp, listeners: list[ListenerSpec], metadata: Obj) -> Obj:
     # A set inherits the Gateway's issuer annotation, and cert-manager would then issue over the user's own Secret.
-    ignored = ",".join(host.listener for host in app.hosts)
+    ignored = ",".join(each["name"] for each in listeners if each["name"].startswith(SET_LISTENER))
     annotations = {"cert-manager.io/ignore-tls-listeners": ignored} | metadata.get("annotations", {})
     parent = {"group": GROUP, "kind": "Gateway", "namespace": app.gateway_namespace, "name": app.gateway_name}
     spec = {"parentRef": parent, "listeners": listeners}
@@ -106,8 +133,8 @@ def route(app: NamedApp, parents: list[ParentRef], metadata: Obj) -> Obj:
     assert app.spec.service is not None
     backend = {"group": "", "kind": "Service", "name": app.spec.service.name, "port": app.spec.service.port}
     rule = {"matches": [{"path": {"type": "PathPrefix", "value": "/"}}], "backendRefs": [backend]}
-    spec = {"parentRefs": parents, "hostnames": [host.hostname for host in app.hosts], "rules": [rule]}
-    return manifest(HTTP_ROUTE, app.spec.namespace, app.name, metadata, spec=spec)
+    spec = {"parentRefs": parents, "hostnames": [app.spec.hostname], "rules": [rule]}
+    return manifest(HTTP_ROUTE, app.spec.namespace, app.host_name, metadata, spec=spec)
 
 
 def grant(app: NamedApp, namespace: str, from_kind: Obj, to: list[Obj], labels: dict[str, str]) -> Obj:
@@ -117,12 +144,10 @@ def grant(app: NamedApp, namespace: str, from_kind: Obj, to: list[Obj], labels: 
     return manifest(REFERENCE_GRANT, namespace, name, {"labels": labels or None}, spec=spec)
 
 
-def secret_grant(app: NamedApp, labels: dict[str, str]) -> Obj | None:
-    namespace, name = app.secret
-    if namespace == app.spec.namespace:
-        return None
-    secret = {"group": "", "kind": "Secret", "name": name}
-    return grant(app, namespace, {"group": GROUP, "kind": LISTENER_SET.name}, [secret], labels)
+def secret_grants(app: NamedApp, secrets: Sequence[tuple[str, str]], labels: dict[str, str]) -> list[Obj]:
+    user = {"group": GROUP, "kind": LISTENER_SET.name}
+    foreign = ((namespace, name) for namespace, name in secrets if namespace != app.spec.namespace)
+    return [grant(app, home, user, [{"group": "", "kind": "Secret", "name": name}], labels) for home, name in foreign]
 
 
 def declared(app: NamedApp) -> list[Obj]:
@@ -132,9 +157,9 @@ def declared(app: NamedApp) -> list[Obj]:
     whole = (set_listener(app, host, host.port or 0, {}) for host in app.hosts)
     listeners = [cast(ListenerSpec, {key: value for key, value in each.items() if value}) for each in whole]
     found = (
-        certificate(app, {}, None) if app.issuer else None,
-        secret_grant(app, {}),
+        certificate(app, {}, None, app.issued_name) if app.issuer else None,
+        *secret_grants(app, [app.secret], {}),
         listener_set(app, listeners, {}),
-        route(app, [set_parent(app, host) for host in app.hosts], {}) if app.spec.service else None,
+        route(app, [set_parent(app, app.hosts[0])], {}) if app.spec.service else None,
     )
     return [each for each in found if each]

@@ -21,6 +21,8 @@ class GatewayProbe(Model):
 
     address: Address | None = None
     """`HOST:PORT`. The default is the address in the Gateway's status, and the listener's port."""
+    http_address: Address | None = None
+    """`HOST:PORT` for plain HTTP, by which an ACME challenge is tried. The default is port 80 of that address."""
     ca_file: str | None = None
     """A PEM file of the roots that clients trust, relative to the project. The default is the system's roots."""
     ca_bundle: str | None = None
@@ -105,6 +107,8 @@ class AppSpec(Model):
     """Where the app's ListenerSet and Certificate go."""
     hostname: Hostname
     """The app's listener and routes are found from this."""
+    extra_hostnames: Annotated[tuple[Hostname, ...], Field(max_length=15)] | None = None
+    """More hosts on the same ListenerSet and certificate. Each moves by itself, and is reported as `APP/HOSTNAME`."""
     port: Port | None = None
     """The HTTPS port. The default is that of the host's only listener, or else 443."""
     certificate: CertificateSource | None = None
@@ -123,6 +127,10 @@ class AppSpec(Model):
     """Accept that Envoy Gateway stops offering HTTP/2 when the app's certificate overlaps another listener's."""
     allow_dns_change: bool | None = None
     """Move the app although external-dns may delete or change its record."""
+    allow_untrusted_certificate: bool | None = None
+    """Serve a certificate that the host's clients may not trust, such as one from a staging CA."""
+    drop_other_certificates: bool | None = None
+    """Serve only `certificate`, although the host also had one with another type of key."""
     ignore_other_writers: bool = False
     """As on the gateway, for this app alone."""
 
@@ -130,6 +138,9 @@ class AppSpec(Model):
     def _has_certificate(self) -> Self:
         if self.certificate is None and self.tls == "enabled" and self.attach == "listenerSet":
             raise ValueError("certificate is missing; give certManager or secretName, or set `tls: disabled`")
+        hosts = [self.hostname, *(self.extra_hostnames or ())]
+        if twice := next((host for host in hosts if hosts.count(host) > 1), None):
+            raise ValueError(f"{twice} is given twice in hostname and extraHostnames; keep one of them")
         return self
 
 

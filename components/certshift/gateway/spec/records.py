@@ -6,6 +6,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from certshift.gateway.spec.api import StoredListener, StoredParent, StoredSecret
+from certshift.gateway.spec.manifests import SET_LISTENER
+from certshift.kube.objects import Obj, annotations_of
 from certshift.planning.records import Record, Stored
 
 Json = dict[str, Any]
@@ -20,6 +22,8 @@ class Reading(Stored):
     status: int
     alpn: str
     trusted: bool
+    key: str | None = None
+    """The only type of key that the client could use."""
 
 
 class Origin(Stored):
@@ -34,6 +38,8 @@ class Origin(Stored):
     """By route, the `parentRefs` that led to it."""
     certificate: Json | None = None
     """The Certificate that renewed its Secret."""
+    certified: tuple[str, ...] | None = None
+    """The names in its certificate, if the host was not among them, as behind a CDN."""
 
 
 class SetRecord(Record):
@@ -45,8 +51,34 @@ class SetRecord(Record):
     """Present until the last change has been compared with it."""
     previous_secret: StoredSecret | None = None
     """The `certificateRefs` entry to return to if a new one proves worse."""
+    previous_others: tuple[StoredSecret, ...] | None = None
+    """The entries that followed it."""
     moved_at: datetime | None = None
     probed: bool = False
+
+    @property
+    def previous_secrets(self) -> list[StoredSecret]:
+        return [self.previous_secret, *(self.previous_others or ())] if self.previous_secret else []
+
+
+def record_key(listener: str) -> str:
+    """The annotation for the host of this listener of a set."""
+    return SetRecord.annotation + listener.removeprefix(SET_LISTENER)
+
+
+def under_own_key(listener_set: Obj | None, key: str) -> Obj | None:
+    """Each extra host has its record under a key of its own. This is the set as if that were the usual key."""
+    if listener_set is None or key == SetRecord.annotation:
+        return listener_set
+    text = annotations_of(listener_set).get(key)
+    annotations = {SetRecord.annotation: text} if text else {}
+    return listener_set | {"metadata": listener_set["metadata"] | {"annotations": annotations}}
+
+
+def records_on(listener_set: Obj | None) -> list[SetRecord]:
+    """The readable records of all the set's hosts."""
+    keys = [key for key in annotations_of(listener_set) if key.startswith(SetRecord.annotation)] if listener_set else []
+    return [record for key in keys if (record := SetRecord.peek(under_own_key(listener_set, key)))]
 
 
 class RouteRecord(Record):

@@ -10,10 +10,10 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.api import SecretRef
 from certshift.gateway.spec.records import Drain
 from certshift.gateway.steps.edits import GatewayEdit
-from certshift.gateway.steps.secrets import secret_copy
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, labels_of, name_of
 from certshift.kube.writes import Create, Delete, Write, ensure
+from certshift.pki.adoption import secret_copy
 from certshift.planning import Act, Reason, Wait
 from certshift.planning.records import owned_labels
 from certshift.values import fit_name, short_hash

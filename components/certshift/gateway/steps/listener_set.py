@@ -13,19 +13,16 @@ from certshift.planning import Act, Reason
 
 def write_set(move: Move, record: SetRecord) -> Act | None:
     app = move.app
-    wanted = manifests.listener_set(
-        move.intent,
-        _beside_added(move, move.target.spec),
-        app.metadata | {"annotations": record.annotations(move.app.set)},
-    )
-    writes = ensure(LISTENER_SET, app.set, wanted)
-    return Act("SetWritten", f"{'updated' if app.set else 'made'} {app.set_parent}", writes) if writes else None
+    metadata = app.metadata | {"labels": app.shared_labels, "annotations": app.note(record)}
+    wanted = manifests.listener_set(move.intent, _beside_added(move, move.target.spec), metadata)
+    writes = ensure(LISTENER_SET, app.holder, wanted)
+    return Act("SetWritten", f"{'updated' if app.holder else 'made'} {app.set_parent}", writes) if writes else None
 
 
 def _beside_added(move: Move, own: ListenerSpec) -> list[ListenerSpec]:
-    found = [each.spec for each in move.topology.listeners[move.app.set_parent]] if move.app.set else []
+    found = [each.spec for each in move.topology.listeners[move.app.set_parent]] if move.app.holder else []
     live = move.live_target
-    return [own if each is live.spec else each for each in found] if live else [own, *found]
+    return [own if each is live.spec else each for each in found] if live else [*found, own]
 
 
 def upkeep(move: Move, controller: Controller) -> Act | None:
@@ -38,27 +35,33 @@ def upkeep(move: Move, controller: Controller) -> Act | None:
 
 def write_record(move: Move, record: SetRecord, reason: str, message: str) -> Act | None:
     assert move.app.set is not None
-    change = Patch(LISTENER_SET, move.app.set, {"metadata": {"annotations": record.annotations(move.app.set)}})
+    change = Patch(LISTENER_SET, move.app.set, {"metadata": {"annotations": move.app.note(record)}})
     return Act(reason, message, [change]) if record != move.record else None
 
 
 def delete_set(move: Move) -> Act:
-    assert move.app.set is not None
-    return Act(Reason.SET_DELETED, f"deleted {move.app.set_parent}", [Delete(LISTENER_SET, move.app.set)])
+    """While it has other hosts of the app, only this one's listener goes."""
+    app, own = move.app, move.live_target
+    assert app.set is not None
+    if not app.siblings:
+        return Act(Reason.SET_DELETED, f"deleted {app.set_parent}", [Delete(LISTENER_SET, app.set)])
+    rest = [each.spec for each in move.topology.listeners[app.set_parent] if each is not own]
+    change = {"metadata": {"annotations": {app.record_key: None}}, "spec": {"listeners": rest}}
+    return Act(Reason.SET_DELETED, f"took {move.hostname} off {app.set_parent}", [Patch(LISTENER_SET, app.set, change)])
 
 
 def undo_secret_change(move: Move) -> Act | None:
-    live, previous = move.live_target, move.record.previous_secret
-    if move.app.set is None or live is None or previous is None:
+    live, previous = move.live_target, move.record.previous_secrets
+    if move.app.set is None or live is None or not previous:
         return None
-    record = move.record.model_copy(update={"baseline": None, "previous_secret": None})
-    listeners = _beside_added(move, with_secrets(live.spec, [previous]))
+    record = move.record.model_copy(update={"baseline": None, "previous_secret": None, "previous_others": None})
+    listeners = _beside_added(move, with_secrets(live.spec, previous))
     change = Patch(
         LISTENER_SET,
         move.app.set,
-        {"metadata": {"annotations": record.annotations(move.app.set)}, "spec": {"listeners": listeners}},
+        {"metadata": {"annotations": move.app.note(record)}, "spec": {"listeners": listeners}},
     )
-    return Act("SecretRestored", f"went back to Secret {previous['name']}", [change])
+    return Act("SecretRestored", f"went back to Secret {previous[0]['name']}", [change])
 
 
 def write_route(move: Move, parent: ParentRef) -> Act | None:
@@ -66,7 +69,7 @@ def write_route(move: Move, parent: ParentRef) -> Act | None:
     service = move.intent.spec.service
     if move.source or not service:
         return None
-    live = move.cluster.get(HTTP_ROUTE, move.namespace, move.intent.name)
+    live = move.cluster.get(HTTP_ROUTE, move.namespace, move.intent.host_name)
     added = [
         ref
         for ref in dig(live, "spec", "parentRefs") or []

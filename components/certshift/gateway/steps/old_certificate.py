@@ -1,12 +1,15 @@
 """The certificate that the old listener used: made fit to serve again, for going back."""
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.certs.material import Material, serving_material
+from certshift.certs.material import Material
+from certshift.gateway.checks.trust import is_trusted, servable
+from certshift.gateway.observe.certificates import chosen_for
 from certshift.gateway.observe.move import Move
-from certshift.gateway.steps.secrets import is_trusted, secret_copy
+from certshift.gateway.steps.secrets import is_shims
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of
 from certshift.kube.writes import Create, Write, ensure
+from certshift.pki.adoption import secret_copy
 from certshift.planning import Act, Hold, Reason, Wait
 
 _FOLLOW_UP_SECONDS = 30
@@ -17,15 +20,16 @@ def revive(move: Move) -> Act | Wait | Hold | None:
     origin, source = move.origin, move.source_listener
     assert origin is not None and source is not None
     current = move.secret_of(move.live_target) or move.cluster.get(TLS_SECRET, *move.intent.secret)
-    serving = serving_material(current, [move.hostname], move.world.now) if current else None
+    serving = servable(move, current) if current else None
     must_be_trusted = isinstance(serving, Material) and is_trusted(move, serving)
-    for place in source.secrets:
+    # The listener's other certificates are for other hosts.
+    for place, _, _ in chosen_for(move.hostname, source.secrets, move.cluster):
         secret = move.cluster.get(TLS_SECRET, *place)
         fault = _fault(move, place, secret, must_be_trusted)
         certificate = move.view.survey.certificate_of(*place)
         saved = origin.certificate if dig(origin.certificate, "spec", "secretName") == place[1] else None
         # The Gateway shim makes its own Certificate again, once the listener is back.
-        made_by_shim = any(owner["kind"] == "Gateway" for owner in dig(saved, "metadata", "ownerReferences") or [])
+        made_by_shim = is_shims(saved)
         writes: list[Write] = [Create(CERTIFICATE, saved)] if saved and not certificate and not made_by_shim else []
         if fault:
             others = [each for each in move.topology.secret_users.get(place, []) if each.parent != move.app.set_parent]
@@ -54,7 +58,7 @@ def _revived(writes: list[Write]) -> Act | None:
 def _fault(move: Move, place: tuple[str, str], secret: Obj | None, must_be_trusted: bool) -> str:
     if secret is None:
         return f"Secret {'/'.join(place)} is gone"
-    material = serving_material(secret, [move.hostname], move.world.now)
+    material = servable(move, secret)
     if isinstance(material, Hold):
         return material.cause
     return f"clients do not trust {describe(secret)}" if must_be_trusted and not is_trusted(move, material) else ""

@@ -18,6 +18,7 @@ from certshift.kube.objects import (
     condition,
     describe,
     dig,
+    labels_of,
     merge_patch,
     name_of,
     namespace_of,
@@ -189,18 +190,22 @@ def leftovers(move: Move, *, keep: bool) -> list[Write]:
     made = move.view.survey.made_for(move.app.id)
     made = [(kind, obj) for kind, obj in made if move.app.owns(obj)]
     if keep:
-        wanted = manifests.secret_grant(move.intent, move.app.labels)
+        wanted = {describe(each) for each in manifests.secret_grants(move.intent, move.target.secrets, {})}
         return [
             Delete(kind, obj)
             for kind, obj in made
             if kind == REFERENCE_GRANT
             and obj["spec"]["from"][0]["kind"] == move.app.set_parent.kind
-            and (wanted is None or describe(obj) != describe(wanted))
+            and describe(obj) not in wanted
         ]
     copied = any('"ConfigMap"' in json.dumps(obj["spec"]) for kind, obj in made if kind != REFERENCE_GRANT)
     copies = move.cluster.list(COPIED_CONFIG_MAP, move.namespace) if copied else []
     # The ConfigMaps go first: the policies are what shows that there are any.
-    return [Delete(*each) for each in [(COPIED_CONFIG_MAP, copy) for copy in copies if move.app.owns(copy)] + made]
+    return [
+        Delete(*each)
+        for each in [(COPIED_CONFIG_MAP, copy) for copy in copies if labels_of(copy).items() >= move.app.labels.items()]
+        + made
+    ]
 
 
 def policy_warnings(move: Move) -> Iterator[str]:

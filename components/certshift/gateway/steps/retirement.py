@@ -6,7 +6,7 @@ from certshift.certs.kinds import CERTIFICATE, GROUP
 from certshift.certs.material import Material, read_material
 from certshift.gateway.observe.move import Move
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of, describe, labels_of, name_of, namespace_of
+from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, namespace_of
 from certshift.kube.writes import Delete
 from certshift.planning import Act
 from certshift.planning.records import is_ours
@@ -65,20 +65,27 @@ def _owner(obj: Obj) -> str | None:
 
 
 def _spare(move: Move) -> list[Obj]:
-    """The old Certificate and Secret, if cert-manager issued it for this host alone and no listener uses it."""
+    """The old Certificate and Secret, if cert-manager issued it for this app alone and no listener uses it."""
     saved = move.record.origin.certificate if move.record.origin else None
-    if saved is None or saved["spec"].get("dnsNames") != [move.hostname]:
+    names = dig(saved, "spec", "dnsNames")
+    taken_over = {
+        move.hostname,
+        *(name for each in move.serving.certificates for name in each.names if "*" not in name),
+    }
+    if saved is None or not names or not set(names) <= taken_over:
         return []
     place = namespace_of(saved), saved["spec"]["secretName"]
-    if place in move.topology.secret_users or place == move.intent.secret:
+    # Another host of the app may still go back to it.
+    waiting = any(not host.settled for host in move.hosts)
+    if waiting or place in move.topology.secret_users or place == move.intent.secret:
         return []
     certificate, secret = move.view.survey.certificate_of(*place), move.cluster.get(TLS_SECRET, *place)
     # Others may have taken either name since.
-    if certificate and (name_of(certificate), certificate["spec"].get("dnsNames")) != (name_of(saved), [move.hostname]):
+    if certificate and (name_of(certificate), certificate["spec"].get("dnsNames")) != (name_of(saved), names):
         return []
     if secret:
         material = read_material(secret)
         issued_for = annotations_of(secret).get(f"{GROUP}/certificate-name")
-        if issued_for != name_of(saved) or not isinstance(material, Material) or set(material.names) != {move.hostname}:
+        if issued_for != name_of(saved) or not isinstance(material, Material) or set(material.names) != set(names):
             return []
     return [each for each in (certificate, secret) if each]

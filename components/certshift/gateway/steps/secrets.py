@@ -1,211 +1,264 @@
-"""The Secret that an app's ListenerSet uses: seeded from the old one, issued, or the user's own, and always checked."""
+"""The Secrets that an app's ListenerSet uses: seeded from the old ones, issued, or the user's own. All are checked."""
 
-from cryptography import x509
+from collections.abc import Iterator
 
-from certshift.certs.kinds import CERTIFICATE, GROUP
-from certshift.certs.material import Material, chain_fault, key_type, read_certificates, read_material, serving_material
+from certshift.acme.limits import Order
+from certshift.acme.solvers import is_acme
+from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import Material, chain_fault
+from certshift.errors import UnreadableError
+from certshift.gateway.checks import renewal, trust
+from certshift.gateway.observe.certificates import Slot, is_in_use
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.source import Source
-from certshift.gateway.observe.topology import Listener
+from certshift.gateway.observe.topology import within
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import REFERENCE_GRANT
+from certshift.gateway.steps import challenge
 from certshift.kube.kinds import SECRET, TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of, contains, describe, dig, name_of, namespace_of
-from certshift.kube.writes import Create, Patch, ensure, manifest
+from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of, owners_of
+from certshift.kube.writes import Create, Delete, Patch, Write, ensure
+from certshift.pki.adoption import seed_for, why_not_adopted
 from certshift.pki.certificates import certificate_not_ready
-from certshift.pki.issuers import find_issuer, issuer_not_ready, signing_certificates
+from certshift.pki.inheritance import CertificateRecord, reshaping_fields, write_certificate
+from certshift.pki.issuers import find_issuer, issuer_kind, issuer_not_ready, signers_of
 from certshift.planning import Act, Hold, Reason, Step, Wait
 from certshift.planning.records import name_taken
-from certshift.probes.https import system_roots
-
-_CERTIFICATE_NAME = f"{GROUP}/certificate-name"
-
-
-def secret_copy(secret: Obj, namespace: str, name: str, labels: dict[str, str], certificate: str = "") -> Obj:
-    """A copy that cert-manager would adopt for the named Certificate, which is by default named like the copy."""
-    annotations = {key: value for key, value in annotations_of(secret).items() if key.startswith(f"{GROUP}/")}
-    if annotations:
-        annotations[_CERTIFICATE_NAME] = certificate or name
-    # cert-manager would add this label itself. The Secret is then in neither of its caches for a moment, and can be
-    # issued again as missing.
-    metadata = {"labels": labels | {f"controller.{GROUP}/fao": "true"}} | (
-        {"annotations": annotations} if annotations else {}
-    )
-    data = {key: value for key, value in secret["data"].items() if key in ("tls.crt", "tls.key", "ca.crt") and value}
-    return manifest(TLS_SECRET, namespace, name, metadata, type="kubernetes.io/tls", data=data)
+from certshift.planning.steps import together, unreadable
+from certshift.values import parse_duration
 
 
 def secret_precondition(move: Move) -> Wait | Hold | None:
-    """What stands in the way of the app's certificate, known before any write."""
-    if move.intent.issuer is None:
-        found = _usable(move)
-        return found if isinstance(found, Hold) else _orphaned(move) or _distrusted(move, found)
-    stack, name = move.world.stack, move.intent.issued_name
-    certificate = move.cluster.get(CERTIFICATE, move.namespace, name)
+    """What stands in the way of the app's certificates, known before any write."""
+    if move.intent.issuer and (fault := issuer_not_ready(move.intent.issuer, move.namespace, move.world)):
+        return fault
+    faults = (_issued_fault(move, slot) if slot.wanted else _provided_fault(move, slot) for slot in move.certificates)
+    return next(filter(None, faults), None)
+
+
+def _provided_fault(move: Move, slot: Slot) -> Hold | None:
+    return None if slot.blocked else _unusable(move, slot) or _would_lapse(move, slot)
+
+
+def _issued_fault(move: Move, slot: Slot) -> Wait | Hold | None:
+    taken = move.cluster.get(CERTIFICATE, *slot.place) or move.cluster.get(TLS_SECRET, *slot.place)
     return (
-        issuer_not_ready(move.intent.issuer, move.namespace, move.world)
-        or name_taken(certificate, stack)
-        or (None if certificate else name_taken(move.cluster.get(TLS_SECRET, move.namespace, name), stack))
-        or _issuer_distrusted(move, certificate)
+        name_taken(taken, move.world.stack)
+        or _record_damaged(move, slot)
+        or _field_not_portable(move, slot)
+        or trust.issuer_would_be_distrusted(move, slot)
+        or renewal.would_fail(move, slot, issues=_issues(move, slot))
     )
 
 
-def prepare_secret(move: Move) -> Step | None:
-    """The steps after which the set may refer to the Secret."""
-    if move.intent.issuer is None:
-        grant = manifests.secret_grant(move.intent, move.app.labels)
-        live = grant and move.cluster.get(REFERENCE_GRANT, namespace_of(grant), name_of(grant))
-        writes = ensure(REFERENCE_GRANT, live, grant) if grant else []
-        return (
-            Act("GrantMade", f"let the ListenerSet use Secret {'/'.join(move.intent.secret)}", writes)
-            if writes
-            else None
-        )
-    certificate = move.cluster.get(CERTIFICATE, move.namespace, move.intent.issued_name)
-    secret = move.cluster.get(TLS_SECRET, *move.intent.secret)
-    writes = ensure(CERTIFICATE, certificate, manifests.certificate(move.intent, move.app.labels, move.app.owner))
-    if certificate is None and secret is None and (seed := _seed(move)):
-        return Act("CertificateKept", "copied the old certificate for a Certificate to adopt", [seed, *writes])
-    if certificate is None or writes:
-        return Act("CertificateRequested", f"asked {move.intent.issuer} for a certificate", writes)
+def _record_damaged(move: Move, slot: Slot) -> Hold | None:
+    try:
+        for place in (slot.place, *([slot.model.place] if slot.model else [])):
+            CertificateRecord.read(move.view.survey.certificate_of(*place))
+    except UnreadableError as error:
+        return unreadable(error)
+    return None
+
+
+def prepare_secret(move: Move, over_limit: Hold | None) -> Step | None:
+    """The steps after which the set may refer to the Secrets."""
+    issued = [slot for slot in move.certificates if slot.wanted]
+    unproven = [slot for slot in issued if _is_to_be_made(move, slot) and not _is_copied_back(move, slot)]
+    return (
+        over_limit
+        or challenge.prove(move, unproven, issues=any(_issues(move, slot) for slot in issued))
+        or _grant(move)
+        or together(_issue(move, slot) for slot in issued)
+    )
+
+
+def still_blocked(move: Move) -> Wait | None:
+    names = [slot.place[1] for slot in move.certificates if slot.blocked]
+    words = (
+        f"both Secrets of Certificate {move.namespace}/{names[0]} are served, so neither can change" if names else ""
+    )
+    return Wait(Reason.CERTIFICATE_PENDING, words) if names else None
+
+
+def _grant(move: Move) -> Act | None:
+    grants = manifests.secret_grants(move.intent, move.target.secrets, move.app.labels)
+    pairs = ((move.cluster.get(REFERENCE_GRANT, namespace_of(each), name_of(each)), each) for each in grants)
+    writes = [write for live, wanted in pairs for write in ensure(REFERENCE_GRANT, live, wanted)]
+    names = " and ".join("/".join(place) for place in move.target.secrets if place[0] != move.namespace)
+    return Act("GrantMade", f"let the ListenerSet use Secret {names}", writes) if writes else None
+
+
+def _is_to_be_made(move: Move, slot: Slot) -> bool:
+    live = move.cluster.get(CERTIFICATE, *slot.place)
+    return slot.wanted is not None and (live is None or bool(reshaping_fields(live, slot.wanted)))
+
+
+def _is_copied_back(move: Move, slot: Slot) -> bool:
+    model = slot.model.secret if slot.model else None
+    return model is not None and move.app.owns(model) and not why_not_kept(move, slot)
+
+
+def _issues(move: Move, slot: Slot) -> bool:
+    """Whether the next steps have the issuer sign."""
+    return _is_to_be_made(move, slot) and bool(why_not_kept(move, slot))
+
+
+def _issue(move: Move, slot: Slot) -> Act | Wait | Hold | None:
+    wanted = renewal.mended(move, slot, issues=_issues(move, slot))
+    certificate, secret = move.cluster.get(CERTIFICATE, *slot.place), move.cluster.get(TLS_SECRET, *slot.place)
+    if _is_to_be_made(move, slot):
+        model = slot.model.secret if slot.model and not why_not_kept(move, slot) else None
+        if stale := _stale(move, slot, model):
+            return Act("Tidied", f"deleted {', '.join(describe(each.obj) for each in stale)}, to start anew", stale)
+        writes = write_certificate(None, wanted, slot.inherited)
+        if model is None:
+            return Act("CertificateRequested", f"asked {move.intent.issuer} for a certificate", writes)
+        seed = [] if secret else [Create(TLS_SECRET, seed_for(wanted, model, move.app.shared_labels))]
+        return Act("CertificateKept", "copied the old certificate for a Certificate to adopt", [*seed, *writes])
+    assert certificate is not None
+    if writes := write_certificate(certificate, wanted, slot.inherited):
+        return Act("CertificateUpdated", f"updated {describe(certificate)}", writes)
     if pending := certificate_not_ready(certificate, move.entry, move.world):
         return pending
     if secret is None:
-        return Wait(Reason.CERTIFICATE_PENDING, f"Secret {'/'.join(move.intent.secret)} is not there yet")
-    if move.app.owner and move.app.owner not in (owners := secret["metadata"].get("ownerReferences") or []):
-        change = Patch(TLS_SECRET, secret, {"metadata": {"ownerReferences": [*owners, move.app.owner]}})
+        return Wait(Reason.CERTIFICATE_PENDING, f"Secret {'/'.join(slot.place)} is not there yet")
+    if move.app.owner and move.app.owner not in owners_of(secret):
+        change = Patch(TLS_SECRET, secret, {"metadata": {"ownerReferences": [*owners_of(secret), move.app.owner]}})
         return Act("OwnerSet", f"gave {describe(secret)} its owner", [change])
-    found = _usable(move)
-    return found if isinstance(found, Hold) else _distrusted(move, found)
+    return _unusable(move, slot)
 
 
-def why_not_kept(move: Move) -> str:
+def _stale(move: Move, slot: Slot, model: Obj | None) -> list[Write]:
+    """What an earlier shape left under this name. Nothing serves it, and patching it would spend an order."""
+    name = slot.place[1]
+    certificate, secret = move.app.made(CERTIFICATE, name), move.app.made(TLS_SECRET, name)
+    assert not (certificate or secret) or not is_in_use(move.app, name)
+    # The Certificate goes first, or cert-manager would issue the Secret again.
+    writes: list[Write] = [Delete(CERTIFICATE, certificate)] if certificate else []
+    is_seed = not certificate and model and dig(secret, "data", "tls.crt") == model["data"]["tls.crt"]
+    return writes + ([Delete(TLS_SECRET, secret)] if secret and not (is_seed and not owners_of(secret)) else [])
+
+
+def in_words(move: Move, slot: Slot) -> str:
+    """For preview."""
+    kind = f"{slot.algorithm} certificate" if len(move.certificates) > 1 else "certificate"
+    if slot.wanted is None:
+        return f"It uses Secret {'/'.join(slot.place)}."
+    if not _is_to_be_made(move, slot):
+        return f"Its {kind} has been asked for already."
+    if why := why_not_kept(move, slot):
+        return f"{move.intent.issuer} issues a new {kind}{f', as {why}' if slot.model else ''}."
+    return f"Its {kind} is kept."
+
+
+def reshaped(move: Move) -> str:
+    """For the preview of an edit."""
+    for slot in move.certificates if move.settled else ():
+        served = move.view.survey.certificate_of(*slot.model.place) if slot.model else None
+        if served and slot.wanted and _issues(move, slot):
+            fields = [field for field in reshaping_fields(served, slot.wanted) if field != "secretName"]
+            return (
+                f"will get a certificate with other {', '.join(fields)}. It is issued into Secret "
+                f"{'/'.join(slot.place)}, which nothing serves, and takes over only if clients would take it."
+            )
+    return ""
+
+
+def why_not_kept(move: Move, slot: Slot) -> str:
     """Why the certificate that serves the app now cannot be adopted, or nothing if it can."""
-    secret, ref = move.secret_of(_serving(move)), move.intent.issuer
-    source = move.intent.spec.certificate.cert_manager if move.intent.spec.certificate else None
-    if secret is None or ref is None or source is None:
+    if slot.model is None or slot.model.secret is None or slot.wanted is None:
         return "there is none to keep"
-    old = serving_material(secret, [move.hostname], move.world.now)
+    old = trust.servable(move, slot.model.secret, slot.model.names)
     if isinstance(old, Hold):
         return "the old one is not valid"
-    common = {str(each.value) for each in old.leaf.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)}
-    alternatives = old.leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    if {*old.names, *common} != {move.hostname} or len(alternatives) != 1:
-        return "the old one is not for this host alone"
-    if key_type(old.leaf) != (source.private_key.algorithm, source.private_key.bits):
-        return f"the old key is not {source.private_key}"
-    start, end = old.leaf.not_valid_before_utc, old.leaf.not_valid_after_utc
-    if move.world.now > end - (source.renew_before or (end - start) / 3):
-        return "the old one is due for renewal"
-    if source.duration and abs(end - start - source.duration) > source.duration / 10:
-        return "the old one has another lifetime"
-    return "" if _signed_by_issuer(move, secret, old) else f"the old one cannot be shown to come from {ref}"
+    certificate = move.view.survey.certificate_of(*slot.model.place)
+    return why_not_adopted(old, dig(certificate, "spec"), slot.wanted["spec"], move.world.now) or (
+        ""
+        if _signed_by_issuer(move, slot.model.secret, old, renewed=certificate is not None)
+        else f"the old one cannot be shown to come from {move.intent.issuer}"
+    )
 
 
-def trusted_roots(move: Move) -> tuple[x509.Certificate, ...]:
-    return read_certificates(move.view.intent.roots.encode() or system_roots())
-
-
-def is_trusted(move: Move, material: Material) -> bool:
-    return chain_fault(material.leaf, material.chain, trusted_roots(move), move.world.now) is None
-
-
-def _serving(move: Move) -> Listener | Source | None:
-    return move.live_target if move.on_set else move.source
-
-
-def _seed(move: Move) -> Create | None:
-    secret, ref = move.secret_of(_serving(move)), move.intent.issuer
-    if why_not_kept(move) or secret is None or ref is None:
-        return None
-    copy = secret_copy(secret, *move.intent.secret, move.app.labels)
-    issued_by = {f"{GROUP}/issuer-{key}": value for key, value in ref.as_reference().items()}
-    copy["metadata"]["annotations"] = issued_by | {_CERTIFICATE_NAME: move.intent.issued_name}
-    return Create(TLS_SECRET, copy)
-
-
-def _signed_by_issuer(move: Move, secret: Obj, old: Material) -> bool:
+def _signed_by_issuer(move: Move, secret: Obj, old: Material, *, renewed: bool) -> bool:
     """cert-manager adopts a Secret on the word of its annotations, and never checks the signature."""
-    ref = move.intent.issuer
-    issuer = find_issuer(ref, move.namespace, move.world) if ref else None
+    ref, world = move.intent.issuer, move.world
+    issuer = find_issuer(ref, move.namespace, world) if ref else None
     if ref is None or issuer is None:
         return False
-    if signers := _signers(move, issuer):
-        return chain_fault(old.leaf, (), signers[:1], move.world.now) is None
-    said = annotations_of(secret)
-    named = (said.get(f"{GROUP}/issuer-name"), said.get(f"{GROUP}/issuer-kind") or "Issuer") == (ref.name, ref.kind)
-    # An outside CA's own certificate is not on the cluster. The chain must then lead to the roots that clients trust.
-    return named and dig(issuer, "spec", "selfSigned") is None and is_trusted(move, old)
+    if signers := signers_of(ref, move.namespace, world):
+        return chain_fault(old.leaf, (), signers[:1], world.now) is None
+    if not trust.issued_by(secret, ref) or dig(issuer, "spec", "selfSigned") is not None:
+        return False
+    # An outside CA's own certificate is not on the cluster. Either the chain leads to the roots that clients trust, or
+    # this very issuer renews it today.
+    same = not issuer_kind(ref, world).namespaced or namespace_of(secret) == move.namespace
+    return trust.is_trusted(move, old) or (renewed and same and dig(issuer, "spec", "ca") is None)
 
 
-def _signers(move: Move, issuer: Obj) -> tuple[x509.Certificate, ...]:
-    try:
-        return read_certificates(signing_certificates(issuer, move.world))
-    except ValueError:
-        return ()
-
-
-def _usable(move: Move) -> Material | Hold:
-    place = "/".join(move.intent.secret)
-    secret = move.cluster.get(TLS_SECRET, *move.intent.secret) or move.cluster.get(SECRET, *move.intent.secret)
+def _unusable(move: Move, slot: Slot) -> Hold | None:
+    place = "/".join(slot.place)
+    secret = move.cluster.get(TLS_SECRET, *slot.place) or move.cluster.get(SECRET, *slot.place)
     if secret is None:
         return Hold("SecretMissing", f"Secret {place} does not exist", "create it, or correct certificate.secretName")
     if secret.get("type") != "kubernetes.io/tls":
         return Hold("SecretInvalid", f"Secret {place} has type {secret.get('type')}", "make it kubernetes.io/tls")
-    material = serving_material(secret, [move.hostname], move.world.now)
-    if (
-        isinstance(material, Material)
-        and move.intent.issuer is None
-        and move.world.now < material.leaf.not_valid_before_utc
-    ):
-        start = material.leaf.not_valid_before_utc
+    origin = slot.inherited is not None and slot.inherited.names_origin
+    material = trust.servable(move, secret, tuple(dig(slot.wanted, "spec", "dnsNames")) if origin else ())
+    if isinstance(material, Hold):
+        return material
+    if slot.wanted is None and move.world.now < (start := material.leaf.not_valid_before_utc):
         return Hold("SecretNotYetValid", f"The certificate in Secret {place} is valid from {start:%F %T} UTC", "wait")
-    return material
+    return trust.would_be_distrusted(move, slot, material)
 
 
-def _trusted_now(move: Move) -> bool:
-    secret = move.secret_of(_serving(move))
-    material = read_material(secret) if secret else None
-    return isinstance(material, Material) and is_trusted(move, material)
+def _field_not_portable(move: Move, slot: Slot) -> Hold | None:
+    spec, ref = dig(slot.wanted, "spec"), move.intent.issuer
+    for kind, store in (spec.get("keystores") or {}).items():
+        name = dig(store, "passwordSecretRef", "name")
+        if store.get("create") and name and move.cluster.get(SECRET, move.namespace, name) is None:
+            cause = (
+                f"The Certificate's keystores.{kind} needs Secret {name}, which is not in namespace {move.namespace}"
+            )
+            return Hold(
+                "FieldNotPortable", cause, "copy that Secret there, or set `spec: {keystores: ''}` in certManager"
+            )
+    if ref and ref.longest_leaf and "duration" in spec and parse_duration(spec["duration"]) > ref.longest_leaf:
+        cause = f"The old Certificate's duration, {spec['duration']}, could outlive the intermediate of {ref}"
+        return Hold("FieldNotPortable", cause, "give certManager a shorter duration")
+    return None
 
 
-def _distrusted(move: Move, new: Material) -> Hold | None:
-    serving = _serving(move)
-    if serving is None or move.intent.secret in serving.secrets or is_trusted(move, new) or not _trusted_now(move):
-        return None
-    return _untrusted_hold(f"the one in Secret {'/'.join(move.intent.secret)}")
+def is_shims(certificate: Obj | None) -> bool:
+    """cert-manager's Gateway shim makes it from the listeners, and so changes or deletes it when one goes."""
+    return any(owner["kind"] == "Gateway" for owner in dig(certificate, "metadata", "ownerReferences") or [])
 
 
-def _issuer_distrusted(move: Move, certificate: Obj | None) -> Hold | None:
-    """cert-manager writes a new issuer's certificate straight into the Secret that is being served."""
-    ref = move.intent.issuer
-    if ref is None or not move.on_set or certificate is None:
-        return None
-    if contains(certificate["spec"]["issuerRef"], ref.as_reference()) or not _trusted_now(move):
-        return None
-    issuer = find_issuer(ref, move.namespace, move.world) or {}
-    signers, roots = _signers(move, issuer), trusted_roots(move)
-    foreign = signers and signers[0] not in roots and chain_fault(signers[0], signers, roots, move.world.now)
-    return _untrusted_hold(f"one from {ref}") if foreign or dig(issuer, "spec", "selfSigned") is not None else None
-
-
-def _untrusted_hold(which: str) -> Hold:
-    return Hold(
-        "CertificateNotTrusted",
-        f"Clients trust the certificate that is served now, and would not trust {which}",
-        "choose another certificate, or give clients its root and add that to the gateway's probe.caFile",
-    )
-
-
-def _orphaned(move: Move) -> Hold | None:
-    certificate = move.view.survey.certificate_of(*move.intent.secret) if move.old else None
-    owners = {owner["kind"] for owner in dig(certificate, "metadata", "ownerReferences") or []}
-    users = [each for each in move.topology.secret_users.get(move.intent.secret, []) if each.parent == move.view.parent]
-    if certificate is None or "Gateway" not in owners or any(not user.is_(move.old) for user in users):
+def _would_lapse(move: Move, slot: Slot) -> Hold | None:
+    certificate = move.view.survey.certificate_of(*slot.place) if move.old else None
+    users = [each for each in move.topology.secret_users.get(slot.place, []) if each.parent == move.view.parent]
+    staying = (each for each in users if not each.is_(move.old) and "hostname" in each.spec)
+    if (
+        certificate is None
+        or not is_shims(certificate)
+        or any(within(move.hostname, each.hostname) for each in staying)
+    ):
         return None
     return Hold(
         "SecretWouldLapse",
-        f"{describe(certificate)} comes from the Gateway's annotation and goes with the old listener, so nothing would "
-        "renew the Secret",
-        "use certificate.certManager, which keeps the same certificate",
+        f"{describe(certificate)} comes from the Gateway's annotation, and would stop covering {move.hostname} once "
+        "the old listener has gone",
+        "use certificate.certManager, which gives the app a Certificate of its own",
     )
+
+
+def orders_of(move: Move) -> Iterator[Order]:
+    """The ACME orders that the app's next steps would place."""
+    ref = move.intent.issuer
+    issuer = find_issuer(ref, move.namespace, move.world) if ref else None
+    for slot in move.certificates if is_acme(issuer) else ():
+        if ref and issuer and slot.wanted and _issues(move, slot):
+            yield Order.of(slot.wanted, issuer, ref.certificates_per_domain)
+    for place in move.old.secrets if move.old else ():
+        old = move.view.survey.certificate_of(*place)
+        rest = [name for name in dig(old, "spec", "dnsNames") or [] if name != move.hostname] if is_shims(old) else []
+        if old and rest and (issuer := renewal.acme_issuer_of(old, move.world)):
+            yield Order.of(old | {"spec": {"dnsNames": rest}}, issuer)

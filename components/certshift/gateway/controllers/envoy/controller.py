@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from certshift.gateway.controllers.envoy.install import Install
+from certshift.gateway.controllers.envoy.keys import key_would_be_refused
 from certshift.gateway.controllers.envoy.kinds import (
     CLIENT_TRAFFIC_POLICY,
     ENVOY_GROUP,
@@ -111,7 +112,7 @@ class EnvoyGateway:
         return None
 
     def would_degrade(self, move: Move) -> Hold | None:
-        return self._overlaps.http2_would_be_lost(move)
+        return key_would_be_refused(move) or self._overlaps.http2_would_be_lost(move)
 
     def rewrites(self, move: Move) -> Rewrites:
         return choose_rewrites(move)

@@ -5,11 +5,12 @@ from functools import cached_property
 
 from certshift.certs.material import Material, read_material, wildcard_for
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY
+from certshift.gateway.observe.certificates import Slot
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Parent
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import dig
+from certshift.kube.objects import Obj, dig
 from certshift.planning import Hold
 from certshift.planning.world import Objects
 
@@ -21,9 +22,11 @@ class Overlaps:
         self._view = view
 
     def http2_would_be_lost(self, move: Move) -> Hold | None:
-        if move.intent.spec.allow_http1 or move.on_set:
+        if move.intent.spec.allow_http1:
             return None
-        new = _names(move.cluster, [move.intent.secret]) if move.intent.issuer is None else [move.hostname]
+        if move.on_set or len(move.hosts) > 1:
+            return self._hosts_would_overlap(move)
+        new = [name for slot in move.certificates for name in _names_in(move, slot)]
         old = _names(move.cluster, move.old.secrets) if move.old else []
         near = [each for each in _look_up(self._certified, [*new, *old]) if not each.is_(move.old)]
         if not near or self._all_set_alpn:
@@ -42,6 +45,24 @@ class Overlaps:
                 )
         return None
 
+    def _hosts_would_overlap(self, move: Move) -> Hold | None:
+        """The listeners of one app have one certificate, so they are always paired."""
+        if len(move.hosts) == 1 or (
+            move.live_target and move.on_set and move.live_target.secrets == move.target.secrets
+        ):
+            return None
+        was = _paired({each: self._names_of(each) for each in self._on_port(move.port)})
+        for host in move.hosts:
+            now = host.live_target if host.on_set else host.source_listener
+            if now and not any(map(now.is_, was)) and not _sets_alpn(self._view, now):
+                return Hold(
+                    "Http2WouldBeLost",
+                    f"{' and '.join(move.intent.hostnames)} would share a certificate, so Envoy Gateway would stop "
+                    f"offering HTTP/2 for {host.hostname}, which breaks gRPC",
+                    "set allowHttp1 on the app, or set tls.alpnProtocols in a ClientTrafficPolicy for the Gateway",
+                )
+        return None
+
     def _on_port(self, port: int) -> list[Listener]:
         """In Envoy Gateway's order: the Gateway's own, and then its sets' by age."""
         topology, parent = self._view.topology, self._view.parent
@@ -51,8 +72,13 @@ class Overlaps:
 
     def _names_of(self, listener: Listener) -> list[str]:
         """Another app's set has a certificate for its own host, and its Secret need not be read."""
-        own = listener.exact and listener.parent != self._view.parent
-        return [listener.hostname] if own else _names(self._view.world.cluster, listener.secrets)
+        if listener.exact and listener.parent != self._view.parent:
+            return [
+                each.hostname
+                for each in self._view.topology.listeners[listener.parent]
+                if each.secrets == listener.secrets
+            ]
+        return _names(self._view.world.cluster, listener.secrets)
 
     @cached_property
     def _certified(self) -> _Index:
@@ -96,9 +122,17 @@ def _names(cluster: Objects, places: Sequence[tuple[str, str]]) -> list[str]:
     return [name for material in found if isinstance(material, Material) for name in material.names]
 
 
-def _sets_alpn(view: GatewayView, listener: Listener) -> bool:
+def _names_in(move: Move, slot: Slot) -> list[str]:
+    return slot.wanted["spec"]["dnsNames"] if slot.wanted else _names(move.cluster, [slot.place])
+
+
+def client_policy(view: GatewayView, listener: Listener) -> Obj | None:
+    """The one ClientTrafficPolicy that holds for a listener."""
     survey = view.survey
-    scoped = survey.policies_on(listener.parent, listener.name)
-    aimed = [*scoped, *survey.policies_on(view.parent), *survey.selecting(view.gateway)]
-    policy = next((policy for kind, policy in aimed if kind.name == CLIENT_TRAFFIC_POLICY.name), None)
-    return dig(policy, "spec", "tls", "alpnProtocols") is not None
+    own = [*survey.policies_on(listener.parent, listener.name), *survey.policies_on(listener.parent)]
+    aimed = [*own, *survey.policies_on(view.parent), *survey.selecting(view.gateway)]
+    return next((policy for kind, policy in aimed if kind.name == CLIENT_TRAFFIC_POLICY.name), None)
+
+
+def _sets_alpn(view: GatewayView, listener: Listener) -> bool:
+    return dig(client_policy(view, listener), "spec", "tls", "alpnProtocols") is not None

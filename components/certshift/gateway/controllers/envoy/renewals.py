@@ -12,7 +12,7 @@ from certshift.planning.records import is_ours, owned_labels
 
 
 def watch_secret(move: Move, *, needed: bool) -> list[Write]:
-    kind, name, listener = CLIENT_TRAFFIC_POLICY, f"{move.intent.name}-renewals", move.live_target
+    kind, name, listener = CLIENT_TRAFFIC_POLICY, f"{move.intent.host_name}-renewals", move.live_target
     live = move.cluster.get(kind, move.namespace, name)
     if live and not is_ours(live, move.world.stack):
         return []

@@ -11,7 +11,7 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites, hosts_at, matches_of, reached, wildcards_of
 from certshift.gateway.observe.topology import Listener, Parent, Route, within
-from certshift.gateway.spec.records import Rewrite, SetRecord
+from certshift.gateway.spec.records import Rewrite, SetRecord, record_key, under_own_key
 
 _MOST_HEADERS = _MOST_HOSTNAMES = 16
 _EVERYTHING = {"path": {"type": "PathPrefix", "value": "/"}}
@@ -65,8 +65,9 @@ def _no_host_match(move: Move, route: Route, listener: Listener) -> str:
 
 
 def _came_from(move: Move, host: str, listener: Listener) -> bool:
-    claims = {claim.parent for claim in move.topology.claims(listener.gateway, host, listener.port)}
-    records = [SetRecord.peek(each) for each in move.topology.sets[listener.gateway] if Parent.of(each) in claims]
+    claims = {claim.parent: claim.name for claim in move.topology.claims(listener.gateway, host, listener.port)}
+    sets = (each for each in move.topology.sets[listener.gateway] if Parent.of(each) in claims)
+    records = [SetRecord.peek(under_own_key(each, record_key(claims[Parent.of(each)]))) for each in sets]
     return any(record and record.origin and record.origin.listener["name"] == listener.name for record in records)
 
 
