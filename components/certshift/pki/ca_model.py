@@ -3,8 +3,10 @@
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
+from cryptography import x509
 from pydantic import Field, model_validator
 
+from certshift.certs.material import first_certificate
 from certshift.pki.lifetimes import Lifetime, chain_faults
 from certshift.pki.sources import PrivateKey
 from certshift.planning.records import Record, Stored
@@ -49,6 +51,8 @@ class PrivateCA(Model):
     """Take a rotation no further than this phase."""
     other_certificates: Literal["hold", "reissue", "ignore"] = "hold"
     """What a rotation does about Certificates that use this issuer and belong to no entry of the stack."""
+    start_anew: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    """The fingerprint of a lost root, as its hold gives it. Makes a new CA of this name, which nobody trusts yet."""
 
     @model_validator(mode="after")
     def _lifetimes_fit(self) -> Self:
@@ -79,6 +83,8 @@ class CaRecord(Record):
     old: Generation | None = None
     returning: bool = False
     """The rotation was turned round, so `new` is the generation that it began from."""
+    revision: int | None = None
+    """Raised at each step, so that a copy from a backup is known to be the older one."""
 
     @property
     def signer(self) -> Generation:
@@ -97,3 +103,34 @@ class CaRecord(Record):
         """Highest first: some servers notice a changed bundle only by its first certificate."""
         trusted = (self.new,) if self.phase == "narrow" else self.generations
         return sorted({generation.root for generation in trusted}, reverse=True)
+
+
+class CaIdentity(Record):
+    """Which CA this is. It is on the ClusterIssuer, which outlives the CA's namespace and which every stack can read.
+
+    The trust bundle is written first, and consumers follow this copy. So all that they have seen is stored twice.
+    """
+
+    annotation = "certshift.io/ca-identity"
+    namespace: str
+    record: CaRecord
+    roots: dict[int, str]
+    """The PEM of each root that `record` names, as published."""
+
+    @property
+    def revision(self) -> int:
+        return self.record.revision or 0
+
+    @property
+    def bundle(self) -> str:
+        return "".join(self.roots.get(root, "") for root in self.record.trusted_roots)
+
+    def root(self, root: int) -> x509.Certificate | None:
+        return first_certificate(self.roots.get(root, "").encode())
+
+
+class CaLoaded(Record):
+    """On a Certificate of another stack than the CA's: its users have loaded this step of the rotation."""
+
+    annotation = "certshift.io/ca-loaded"
+    step: str

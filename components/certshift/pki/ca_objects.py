@@ -1,13 +1,12 @@
 """The names and manifests of a private CA's objects."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER, ISSUER
 from certshift.kube.kinds import CONFIG_MAP
-from certshift.kube.objects import Obj
+from certshift.kube.objects import Obj, dig, namespace_of
 from certshift.kube.writes import manifest
-from certshift.pki.ca_model import CaRecord, Generation, RootSpec
+from certshift.pki.ca_model import CaIdentity, CaRecord, Generation, RootSpec
 from certshift.pki.certificates import certificate_manifest
 from certshift.pki.sources import CertManager, IssuerRef
 from certshift.planning.records import owned_labels
@@ -20,6 +19,15 @@ BUNDLE_KEY = "ca.crt"
 def root_key(root: int) -> str:
     """The trust ConfigMap's key for one root. It outlasts the root's place in the bundle, and the root's Secret."""
     return f"root-{root}.crt"
+
+
+def identity_in(trust: Obj | None) -> CaIdentity | None:
+    """What the trust ConfigMap says."""
+    record = CaRecord.read(trust)
+    if trust is None or record is None:
+        return None
+    roots = {each.root: pem for each in record.generations if (pem := dig(trust, "data", root_key(each.root)))}
+    return CaIdentity(namespace=namespace_of(trust), record=record, roots=roots)
 
 
 @dataclass(frozen=True)
@@ -74,11 +82,10 @@ class CaObjects:
         spec = {"ca": {"secretName": self.intermediate_name(signer)}}
         return manifest(CLUSTER_ISSUER, None, self.name, {"labels": self.labels}, spec=spec)
 
-    def trust(self, record: CaRecord, roots: Mapping[int, str], live: Obj | None) -> Obj:
-        """`roots` has the PEM of each root that the record names."""
-        data = {root_key(generation.root): roots[generation.root] for generation in record.generations}
-        data[BUNDLE_KEY] = "".join(roots[root] for root in record.trusted_roots)
-        metadata = {"labels": self.labels, "annotations": record.annotations(live)}
+    def trust(self, identity: CaIdentity, live: Obj | None) -> Obj:
+        former = dict.fromkeys(key for key in dig(live, "data") or {} if key.startswith("root-"))
+        data = former | {root_key(root): pem for root, pem in identity.roots.items()} | {BUNDLE_KEY: identity.bundle}
+        metadata = {"labels": self.labels, "annotations": identity.record.annotations(live)}
         return manifest(CONFIG_MAP, self.namespace, self.trust_name, metadata, data=data)
 
     def _authority(self, name: str, issuer: str, spec: RootSpec) -> Obj:

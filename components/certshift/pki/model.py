@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from certshift.certs.kinds import GROUP
 from certshift.kube.objects import Obj, without_nulls
-from certshift.pki.ca_model import PrivateCA
+from certshift.pki.ca_model import Count, PrivateCA
 from certshift.pki.ca_objects import CaObjects
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Intent, Settings
@@ -38,6 +38,13 @@ class ExistingIssuer(Model):
         return data | {"kind": kind}
 
 
+def _unseen(name: str) -> str:
+    if not re.fullmatch(r"valkey\..+|stack/[^/]+|(certificate|lease)/[^/]+/[^/]+", name):
+        forms = "valkey.KEY, stack/LABEL, certificate/NAMESPACE/NAME or lease/NAMESPACE/NAME"
+        raise ValueError(f"{name!r} is nothing that a rotation waits for; write {forms}, as the hold does")
+    return name
+
+
 class IssuerSpec(Model):
     """Exactly one of `existing` and `privateCA`."""
 
@@ -45,6 +52,8 @@ class IssuerSpec(Model):
     """Use an issuer that is already on the cluster."""
     private_ca: PrivateCA | None = Field(default=None, alias="privateCA")
     """Make a CA on the cluster, and a ClusterIssuer that signs with it."""
+    vouch_for: dict[Annotated[str, AfterValidator(_unseen)], Count] | None = None
+    """What a rotation cannot see, by the name in its hold, and the generation whose root it is known to trust."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

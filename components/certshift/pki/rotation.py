@@ -2,25 +2,30 @@
 
 from dataclasses import replace
 
-from certshift.certs.kinds import CLUSTER_ISSUER
+from certshift.certs.kinds import CERTIFICATE, ISSUER
 from certshift.certs.material import fingerprint
-from certshift.kube.objects import dig
-from certshift.pki.authority import Loaded, read_authority
+from certshift.pki.authority import Loaded, authority_of
 from certshift.pki.ca_model import CaRecord, Generation, Phase
 from certshift.pki.ca_setup import (
     Ca,
     make_certificate,
+    make_cluster_issuer,
     make_generation,
-    make_issuer,
     obstacle,
     publish,
     remove_leftovers,
     root_is_intact,
+    signer_is_intact,
 )
-from certshift.pki.consumers import ask_consumers
+from certshift.pki.consumers import ask_consumers, foresee
+from certshift.pki.recovery import identify, last_report, starts_anew, turns_round
 from certshift.planning import Decision, Done, Hold, Pending, Wait
 
 _PHASES: tuple[Phase, ...] = ("widen", "move", "narrow")
+_DETAILS = (
+    *("clusterIssuer", "phase", "generation", "intermediateGeneration"),
+    *("trustConfigMap", "trustBundle", "rootFingerprints", "signerExpires"),
+)
 _DOING = {
     "widen": "have every consumer trust both roots",
     "move": "reissue every leaf",
@@ -29,40 +34,35 @@ _DOING = {
 
 
 def decide(ca: Ca) -> Decision:
-    entry = ca.intent.entry
-    if hold := obstacle(ca):
-        return Decision(entry, hold)
+    ca, loss = identify(ca)
+    entry, details, anew = ca.intent.entry, _details(ca), starts_anew(ca, loss)
+    if hold := (loss if loss and not (loss.passable or anew) else None) or obstacle(ca):
+        return Decision(entry, hold, details=details)
     record = ca.record
-    if record is None:
+    if record is None or anew:
         preview = (
-            f"Wait until cert-manager answers, make a root and an intermediate in namespace {ca.objects.namespace}, "
-            f"publish the root in ConfigMap {ca.objects.trust_name}, and make {ca.intent.ref}."
+            f"{'Give up the lost CA. ' * anew}Wait until cert-manager answers, make a root and an intermediate in "
+            f"namespace {ca.objects.namespace}, publish the root in ConfigMap {ca.objects.trust_name}, and make "
+            f"{ca.intent.ref}."
         )
-        return Decision(entry, _set_up(ca), preview=preview)
+        return Decision(entry, _set_up(replace(ca, identity=None)), details=details, preview=preview)
     turned = _turn_round(ca, record)
-    step, probed = (turned, False) if turned else _advance(ca, record)
-    decision = Decision(entry, step, probed, _details(ca, record), _warnings(ca, record))
-    return replace(decision, preview=_preview(ca, record)) if decision.pending else decision
+    decision = Decision(entry, turned) if turned else _advance(ca, record)
+    preview = f"{_preview(ca, record)} {decision.preview}".strip() if decision.pending else ""
+    return replace(decision, details=details, warnings=_warnings(ca, record), preview=preview)
 
 
 def _set_up(ca: Ca) -> Pending:
     wanted = ca.spec.wanted
-    signer = dig(ca.get(CLUSTER_ISSUER, ca.objects.name), "spec", "ca", "secretName")
-    if signer not in (None, ca.objects.intermediate_name(wanted)):
-        return Hold(
-            "TrustBundleLost",
-            f"ConfigMap {ca.objects.namespace}/{ca.objects.trust_name} or its record is gone, and {ca.intent.ref} "
-            f"signs with {signer}, which is not {wanted}",
-            "restore the ConfigMap, or set the generations to those in that name so that it is written again",
-        )
-    step = make_generation(ca, wanted) or publish(ca, CaRecord(new=wanted), "PublishingTrust", "Publishing the root")
+    record = CaRecord(new=wanted, revision=1)
+    step = make_generation(ca, wanted) or publish(ca, record, "PublishingTrust", "Publishing the root")
     assert step is not None
     return step
 
 
 def _turn_round(ca: Ca, record: CaRecord) -> Pending | None:
-    """Going back is the same rotation, the other way. It comes first, so that nothing that is held can block it."""
-    if record.old != ca.spec.wanted or (record.phase == "narrow" and not record.returning):
+    """Going back is the same rotation, the other way. It comes first, so that no consumer's hold can block it."""
+    if not turns_round(record, ca.spec.wanted):
         return None
     # No leaf has moved during `widen`, and during `move` everybody trusts both roots.
     phase = _PHASES[::-1][_PHASES.index(record.phase)] if record.root_changes else "move"
@@ -70,26 +70,26 @@ def _turn_round(ca: Ca, record: CaRecord) -> Pending | None:
     return publish(ca, back, "GoingBack", f"Turning the rotation round, towards {back.new}")
 
 
-def _advance(ca: Ca, record: CaRecord) -> tuple[Pending | Done, bool]:
-    wanted = ca.spec.wanted
-    if record.old is None and wanted != record.new:
-        return _begin(ca, record), False
+def _advance(ca: Ca, record: CaRecord) -> Decision:
+    """Its `preview` has only the blockers."""
+    entry = ca.intent.entry
+    if record.old is None and ca.spec.wanted != record.new:
+        return _begin(ca, record)
     if step := _keep_up(ca, record):
-        return step, False
+        return Decision(entry, step)
     if record.old is None:
         ready = Done("Ready", f"{ca.intent.ref} signs with {record.new}. Its chain is verified.")
-        return remove_leftovers(ca, record) or ready, False
-    authority = read_authority(ca.intent.ref, ca.world)
-    if authority is None:
-        return Hold("SignerLost", f"The intermediate of {record.signer} is gone", "restore its Secret"), False
-    answer = ask_consumers(ca, authority)
+        return Decision(entry, remove_leftovers(ca, record) or ready)
+    authority = authority_of(ca.intent.ref, ca.identity, ca.world) if ca.identity else None
+    assert authority is not None
+    answer, blockers = ask_consumers(ca, authority)
     if not isinstance(answer, Loaded):
-        return answer, False
+        return Decision(entry, answer, preview=blockers)
     if not record.returning and _is_last(ca, record):
         seen = "seen on real connections" if answer.probed else "not all seen on real connections"
         message = f"The rotation to {record.new} is stopped after {record.phase}, which every consumer has loaded"
-        return Done("Stopped", f"{message} ({seen}). Remove stopAfter to carry on."), answer.probed
-    return _next_phase(ca, record), False
+        return Decision(entry, Done("Stopped", f"{message} ({seen}). Remove stopAfter to carry on."), answer.probed)
+    return Decision(entry, _next_phase(ca, record))
 
 
 def _is_last(ca: Ca, record: CaRecord) -> bool:
@@ -97,30 +97,49 @@ def _is_last(ca: Ca, record: CaRecord) -> bool:
     return stop is not None and _PHASES.index(stop) <= _PHASES.index(record.phase)
 
 
-def _begin(ca: Ca, record: CaRecord) -> Pending:
-    now, wanted = record.new, ca.spec.wanted
+def _begin(ca: Ca, record: CaRecord) -> Decision:
+    entry, now, wanted = ca.intent.entry, record.new, ca.spec.wanted
     if (wanted.root, wanted.intermediate) < (now.root, now.intermediate):
-        return Hold(
+        hold = Hold(
             "GenerationLowered",
             f"The stack file asks for {wanted}, but the CA is at {now} and the earlier keys are deleted",
             f"set generation: {now.root} and intermediate.generation: {now.intermediate}, or higher",
         )
+        return Decision(entry, hold)
     begun = CaRecord(phase="widen", new=wanted, old=now)
     if not begun.root_changes and ca.spec.stop_after != "widen":
         begun = begun.model_copy(update={"phase": "move"})
-    step = make_generation(ca, wanted) or _make_witnesses(ca, begun) or _enter(ca, begun)
+    # A record that is known only from its traces goes back on the cluster first, before a second root blurs them.
+    step = _keep_bundle(ca, record) or make_generation(ca, wanted) or _make_witnesses(ca, begun) or _enter(ca, begun)
     assert step is not None
-    return step
+    authority = authority_of(ca.intent.ref, ca.identity, ca.world) if ca.identity else None
+    return Decision(entry, step, preview=foresee(ca, authority, begun) if authority else "")
 
 
 def _keep_up(ca: Ca, record: CaRecord) -> Pending | None:
-    """Everything that the record speaks of exists and is current. An old root is left alone: it may be lost."""
+    """Everything that the record speaks of exists and is current, but for what is under a lost root."""
     return (
-        make_generation(ca, record.new)
+        (make_generation(ca, record.new) if root_is_intact(ca, record.new.root) else None)
+        or _mend_old(ca, record)
         or _make_witnesses(ca, record)
-        or publish(ca, record, "PublishingTrust", "Bringing the trust bundle up to date")
-        or make_issuer(ca, CLUSTER_ISSUER, ca.objects.cluster_issuer(record.signer))
+        or _keep_bundle(ca, record)
+        or make_cluster_issuer(ca, record)
     )
+
+
+def _keep_bundle(ca: Ca, record: CaRecord) -> Pending | None:
+    return publish(ca, record, "PublishingTrust", "Bringing the trust bundle up to date")
+
+
+def _mend_old(ca: Ca, record: CaRecord) -> Pending | None:
+    """The old generation gets no edits of the stack file, but it signs during `widen` and is the way back."""
+    old, objects = record.old, ca.objects
+    if old is None or not root_is_intact(ca, old.root):
+        return None
+    root = objects.root_name(old.root)
+    parts = ((CERTIFICATE, root), (ISSUER, root), (CERTIFICATE, objects.intermediate_name(old)))
+    whole = all(ca.get(*part) for part in parts) and signer_is_intact(ca, old)
+    return None if whole else make_generation(ca, old)
 
 
 def _make_witnesses(ca: Ca, record: CaRecord) -> Pending | None:
@@ -142,18 +161,20 @@ def _enter(ca: Ca, record: CaRecord) -> Pending | None:
     return publish(ca, record, reason, f"Phase {record.phase}, towards {record.new}: {_DOING[record.phase]}")
 
 
-def _details(ca: Ca, record: CaRecord) -> dict[str, object]:
-    authority = read_authority(ca.intent.ref, ca.world)
-    return {
-        "clusterIssuer": ca.objects.name,
-        "phase": record.phase,
-        "generation": record.signer.root,
-        "intermediateGeneration": record.signer.intermediate,
-        "trustConfigMap": f"{ca.objects.namespace}/{ca.objects.trust_name}",
-        "trustBundle": authority.bundle.decode() if authority else None,
-        "rootFingerprints": [fingerprint(root) for root in authority.roots] if authority else None,
-        "signerExpires": f"{authority.signer.not_valid_after_utc:%F}" if authority else None,
-    }
+def _details(ca: Ca) -> dict[str, object]:
+    """They are the CA's identity in Pulumi's state, so a run that finds none on the cluster hands them on."""
+    if ca.identity is None:
+        return {key: value for key, value in last_report(ca).items() if key in _DETAILS}
+    record, authority = ca.identity.record, authority_of(ca.intent.ref, ca.identity, ca.world)
+    signer = authority.signer if authority else None
+    values = (
+        *(ca.objects.name, record.phase, record.signer.root, record.signer.intermediate),
+        f"{ca.identity.namespace}/{ca.objects.trust_name}",
+        authority.bundle.decode() if authority else None,
+        [fingerprint(root) for root in authority.roots] if authority else None,
+        f"{signer.not_valid_after_utc:%F}" if signer else None,
+    )
+    return dict(zip(_DETAILS, values, strict=True))
 
 
 def _warnings(ca: Ca, record: CaRecord) -> list[str]:

@@ -8,8 +8,10 @@ from certshift.kube.objects import dig
 from certshift.pki import ca_setup, rotation
 from certshift.pki.ca_setup import Ca
 from certshift.pki.certificates import reissue_need
+from certshift.pki.follower import follow_rotation
 from certshift.pki.issuers import find_issuer, issuer_kind, issuer_needs, issuer_not_ready
 from certshift.pki.model import IssuerIntent
+from certshift.pki.recovery import identify
 from certshift.planning import READ, WRITE, Decision, Done, Need, Subject, World
 from certshift.planning.inventory import Activity, Item, Kept
 
@@ -43,7 +45,7 @@ def _existing(intent: IssuerIntent, world: World) -> Iterator[Item]:
 
 
 def _private(intent: IssuerIntent, world: World) -> Iterator[Item]:
-    ca = Ca(intent, world)
+    ca, _ = identify(Ca(intent, world))
     objects, record = ca.objects, ca.record
     for generation in record.generations if record else (ca.spec.wanted,):
         current = record is None or generation == record.new
@@ -67,7 +69,7 @@ def converge(world: World) -> Iterator[Decision]:
             yield Decision(intent.entry, Done("PerNamespace", f"{ref} is checked in each namespace that uses it."))
         else:
             ready = Done("Ready", f"{ref} is Ready, by its status alone.")
-            yield Decision(intent.entry, issuer_not_ready(ref, "", world) or ready)
+            yield follow_rotation(intent, world) or Decision(intent.entry, issuer_not_ready(ref, "", world) or ready)
 
 
 def remove(world: World) -> Iterator[Decision]:
