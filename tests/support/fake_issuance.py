@@ -11,7 +11,7 @@ from certshift.kube.writes import Create, Delete
 from certshift.planning import Act
 from certshift.planning.targets import merged
 from certshift.stack.model import StackFile
-from tests.support.authorities import issue
+from tests.support.authorities import issue, new_key
 from tests.support.fake_edges import FakeEdges, Rounds
 from tests.support.snapshot import Snapshot
 
@@ -19,18 +19,22 @@ from tests.support.snapshot import Snapshot
 class FakeIssuance:
     """A subclass gives `planners`, and answers probes in `_run`."""
 
+    resource_namespace = "cert-manager"
+
     def __init__(self):
         self.now, self.objects, self.acts = datetime.now(UTC), {}, []
         self._uids = count()
         self.put("v1", "Namespace", "", "cert-manager")
 
-    def begin(self, config, planners=None, dropped=()):
-        """Begin a new run, which remembers nothing."""
-        self.intents, problems = StackFile.model_validate(config).resolve(Path())
+    def begin(self, config, planners=None, dropped=(), **world):
+        """Begin a new run, which remembers nothing but what `world` gives it."""
+        stack_file = StackFile.model_validate(config)
+        self.intents, problems = stack_file.resolve(Path())
+        world = {"settings": stack_file.settings()} | world
         assert not problems
         self.now += timedelta(seconds=1)
         edges = FakeEdges(lambda: Snapshot(self.objects.values()), self._write, self._run, lambda: self.now)
-        self._rounds = Rounds(planners or self.planners, edges, self.intents, dropped_intents=dropped)
+        self._rounds = Rounds(planners or self.planners, edges, self.intents, dropped_intents=dropped, **world)
         self.memory = self._rounds.memory
 
     def put(self, api_version, kind, namespace, name, metadata=None, **body):
@@ -71,16 +75,28 @@ class FakeIssuance:
         for place, obj in list(self.objects.items()):
             if place[0] not in ("Issuer", "ClusterIssuer", "Certificate"):
                 continue
-            ready = [{"type": "Ready", "status": "True", "observedGeneration": obj["metadata"]["generation"]}]
-            changed = obj.get("status", {}).get("conditions") != ready
-            if place[0] == "Certificate" and (changed or not self.files(*place[1:])):
-                self._issue(place[1], obj["spec"])
-            self.objects[place] = obj | {"status": {"conditions": ready}}
+            ready = {"type": "Ready", "status": "True", "observedGeneration": obj["metadata"]["generation"]}
+            if place[0] != "Certificate":
+                works = self._signer(obj) != {}
+            else:
+                due = obj.get("status", {}).get("conditions") != [ready]
+                works = not (due or not self.files(place[1], obj["spec"]["secretName"])) or self._issue(
+                    place[1], obj["spec"]
+                )
+            self.objects[place] = obj | {"status": {"conditions": [ready | {"status": str(works)}]}}
+
+    def _signer(self, issuer):
+        """None for one that self-signs, and empty while its Secret is missing."""
+        ca = issuer.get("spec", {}).get("ca")
+        return ca and self.files(issuer["metadata"].get("namespace") or self.resource_namespace, ca["secretName"])
 
     def _issue(self, namespace, spec):
-        ref, name = spec["issuerRef"], spec["secretName"]
-        issuer = self.objects[ref["kind"], namespace if ref["kind"] == "Issuer" else "", ref["name"]]["spec"]
-        signer = self.files("cert-manager", issuer["ca"]["secretName"]) if "ca" in issuer else None
-        kept = self.files(namespace, name).get("tls.key") if spec["privateKey"]["rotationPolicy"] == "Never" else None
-        files = issue(name, signer, ca=spec.get("isCA", False), hosts=spec.get("dnsNames", ()), key_pem=kept)
+        ref, name, key = spec["issuerRef"], spec["secretName"], spec["privateKey"]
+        issuer = self.objects.get((ref["kind"], namespace if ref["kind"] == "Issuer" else "", ref["name"]))
+        if issuer is None or (signer := self._signer(issuer)) == {}:
+            return False
+        kept = self.files(namespace, name).get("tls.key") if key["rotationPolicy"] == "Never" else None
+        key_pem = kept or new_key(key.get("algorithm"), key.get("size"))
+        files = issue(name, signer, ca=spec.get("isCA", False), hosts=spec.get("dnsNames", ()), key_pem=key_pem)
         self.put("v1", "Secret", namespace, name, spec["secretTemplate"], data=encode_data(files))
+        return True

@@ -3,6 +3,7 @@
 from certshift.certs.material import read_certificates
 from certshift.cluster import planner as clusters
 from certshift.cluster.leases import ClientRecord, lease_labels
+from certshift.engine.run import reports_of
 from certshift.pki import subject as issuers
 from certshift.probes.grpc_call import GrpcProbe
 from certshift.probes.tls import TlsResult
@@ -14,10 +15,12 @@ FILES = [(side, file) for side in SOURCES for file in ("leaf", "roots")]
 
 class FakePki(FakeIssuance):
     planners = (issuers.converge, clusters.converge)
+    watched = False
+    """Whether calls must work after each file that `settle` loads."""
 
     def __init__(self, **entry):
         super().__init__()
-        self.loaded = {}
+        self.loaded, self.state, self.settings = {}, {}, {}
         self.entry = {"namespace": "prod", "issuer": "internal", "service": {"port": 443}} | entry
         self.reporting = self.reachable = True
         self.put("v1", "Service", "prod", "orders", spec={"selector": {"app": "orders"}, "ports": [{"port": 443}]})
@@ -25,8 +28,17 @@ class FakePki(FakeIssuance):
         self.put("v1", "Pod", "prod", "orders-0", {"labels": {"app": "orders"}}, status=ready)
         self.want()
 
-    def want(self, **ca):
-        self.begin({"issuers": {"internal": {"privateCA": ca}}, "clusters": {"orders": self.entry}})
+    def want(self, vouch=None, **ca):
+        issuers = {"internal": {"privateCA": ca, "vouchFor": vouch}}
+        self.begin({"issuers": issuers, "clusters": {"orders": self.entry}} | self.settings, reports=self.state)
+
+    def up(self, vouch=None, loading=FILES, **ca):
+        """A whole run, whose reports go into Pulumi's state. Returns the decisions."""
+        self.want(vouch, **ca)
+        self.acts.clear()
+        decisions = self.settle(loading)
+        self.state = reports_of(decisions)
+        return decisions
 
     def ca_keys(self):
         return {name for kind, namespace, name in self.objects if (kind, namespace) == ("Secret", "cert-manager")}
@@ -34,7 +46,7 @@ class FakePki(FakeIssuance):
     def load(self, side, file):
         trust = self.objects.get(("ConfigMap", "prod", "orders-ca-bundle"), {}).get("data", {}).get("ca.crt", "")
         pem = trust.encode() if file == "roots" else self.files("prod", SOURCES[side]).get("tls.crt", b"")
-        self.loaded[side, file] = read_certificates(pem)
+        self.loaded[side, file] = read_certificates(pem) or self.loaded.get((side, file), ())
         leaf, roots = self.loaded.get(("client", "leaf")), self.loaded.get(("client", "roots"))
         if leaf and roots and self.reporting:
             record = ClientRecord.of(leaf[0], roots).annotations()
@@ -50,6 +62,7 @@ class FakePki(FakeIssuance):
         for _ in range(500):
             for file in loading:
                 self.load(*file)
+                assert not self.watched or self.calls_work(), self.acts
             decisions = self.step()
             if not any(decision.pending for decision in decisions):
                 return decisions

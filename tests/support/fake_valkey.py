@@ -93,9 +93,11 @@ class FakeValkey(FakeIssuance):
         labels = {"labels": {"app.kubernetes.io/name": "valkey-operator"}}
         self.put("apps/v1", "Deployment", "system", "operator", labels, spec={"replicas": int(bool(generation))})
 
-    def want(self, certificates=ISSUED, issuer="first", **entry):
-        """`issuer` is the name of an existing one, or the settings of a private CA."""
+    def want(self, certificates=ISSUED, issuer="first", vouched=True, **entry):
+        """`issuer` is the name of an existing one, or the settings of a private CA. `vouched` is for the clients."""
         ca = {"existing": {"name": issuer}} if isinstance(issuer, str) else {"privateCA": issuer}
+        if vouched and "privateCA" in ca:
+            ca["vouchFor"] = {"valkey.cache": issuer.get("generation", 1)}
         cache = {"namespace": "prod", "certificates": certificates} | entry
         self.begin({"issuers": {"ca": ca}, "valkey": {"cache": cache}})
 

@@ -4,7 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.certs.material import Material, chain_fault, read_certificates, serving_material, to_pem
+from certshift.certs.material import (
+    Material,
+    certificates_in,
+    chain_fault,
+    covers,
+    dns_names,
+    read_certificates,
+    serving_material,
+    signed_by,
+    stored_certificate,
+    stored_certificates,
+    to_pem,
+)
 from certshift.cluster.model import ClusterIntent
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import (
@@ -12,6 +24,7 @@ from certshift.kube.objects import (
     contains,
     controller_of,
     describe,
+    dig,
     is_deleting,
     labels_of,
     name_of,
@@ -23,7 +36,7 @@ from certshift.kube.writes import Patch, ensure, manifest
 from certshift.pki.authority import Authority, follow_signer, read_authority
 from certshift.pki.issuers import being_made, issuer_not_ready
 from certshift.planning import Act, Hold, Pending, Reason, World
-from certshift.planning.records import name_taken, owned_labels
+from certshift.planning.records import made_for, name_taken, owned_labels
 from certshift.planning.targets import Target, overlay
 from certshift.values import short_hash
 
@@ -74,6 +87,13 @@ class Cluster:
             return None
         return Target(intent.entry, kind, intent.spec.namespace, intent.name, resource.spec)
 
+    @cached_property
+    def formers(self) -> list[Obj]:
+        """Certificates under an earlier `secretName`. They may be in use, so they are kept current until deleted."""
+        intent = self.intent
+        made = made_for(CLUSTER_LABEL, intent.name, CERTIFICATE, intent.spec.namespace, self.world)
+        return [each for each in made if name_of(each) not in intent.secrets]
+
     def get(self, kind: Kind, name: str) -> Obj | None:
         return self.world.cluster.get(kind, self.intent.spec.namespace, name)
 
@@ -81,12 +101,18 @@ class Cluster:
 def establish(cluster: Cluster) -> Identity | Pending:
     """Trust first, then the certificates, and only then the fields that make servers use them."""
     intent, authority = cluster.intent, cluster.authority
-    if blocked := _obstacle(cluster) or issuer_not_ready(intent.issuer, intent.spec.namespace, cluster.world):
+    if blocked := _obstacle(cluster) or _name_dropped(cluster):
         return blocked
+    # With its signer lost the CA issues nothing, but its rotation away from the loss needs the bundle to follow.
+    lost = authority is not None and isinstance(authority.signer_fault, Hold)
+    if not lost and (blocked_by := issuer_not_ready(intent.issuer, intent.spec.namespace, cluster.world)):
+        return blocked_by
     if intent.issuer.made_by and authority is None:
         return being_made(intent.issuer, cluster.world)
-    if step := (_publish(cluster, authority.bundle) if authority else None) or _issue(cluster):
+    if authority and (step := _root_dropped(cluster, authority) or _publish(cluster, authority.bundle)):
         return step
+    if pending := _issue(cluster):
+        return pending
     identity = _verify(cluster)
     if isinstance(identity, Hold):
         return identity
@@ -110,6 +136,40 @@ def _obstacle(cluster: Cluster) -> Hold | None:
                 "set allowDisruption: true; or keep the issuer, and raise its generation for a new root",
             )
     return _resource_refusal(cluster)
+
+
+def _name_dropped(cluster: Cluster) -> Hold | None:
+    """Clients verify one of the server's names, and nothing shows which."""
+    intent, name = cluster.intent, cluster.intent.server_secret
+    certificate, leaf = cluster.get(CERTIFICATE, name), stored_certificate(cluster.get(SECRET, name))
+    had = dig(certificate, "spec", "dnsNames") or (dns_names(leaf) if leaf else ())
+    lost = ", ".join(each for each in had if not covers([intent.server_name, *intent.spec.server.dns_names], each))
+    if not lost:
+        return None
+    hold = Hold(
+        Reason.DISRUPTION_NOT_ALLOWED,
+        f"The servers of {cluster} would no longer have a certificate for {lost}, which clients may verify",
+        "list that under server.dnsNames until every client uses another name; then set allowDisruption: true",
+    )
+    return None if cluster.intent.spec.allow_disruption else hold
+
+
+def _root_dropped(cluster: Cluster, authority: Authority) -> Hold | None:
+    """A rotation moves the leaves before it drops their root. A CA that was started anew does not."""
+    trust = cluster.get(CONFIG_MAP, cluster.intent.trust_name)
+    trusted = certificates_in((dig(trust, "data", "ca.crt") or "").encode())
+    for name in cluster.intent.secrets:
+        chain = stored_certificates(cluster.get(SECRET, name))
+        own = [root for root in (*trusted, *authority.roots) if any(signed_by(each, root) for each in chain)]
+        if own and not set(own) & set(authority.roots):
+            hold = Hold(
+                Reason.DISRUPTION_NOT_ALLOWED,
+                f"{authority.ref} no longer has the root of Secret {cluster.intent.spec.namespace}/{name}, and under "
+                "its present one servers and clients would refuse each other until all had reloaded",
+                "set allowDisruption: true",
+            )
+            return None if cluster.intent.spec.allow_disruption else hold
+    return None
 
 
 def _not_ours(found: Obj, cluster: Cluster) -> Hold | None:
@@ -149,8 +209,10 @@ def _issue(cluster: Cluster) -> Pending | None:
     for _, wanted in pairs:
         del wanted["metadata"]["ownerReferences"]
     if writes := [write for live, wanted in pairs for write in ensure(CERTIFICATE, live, wanted)]:
-        return Act("WritingCertificate", f"Writing {' and '.join(describe(write.obj) for write in writes)}", writes)
-    for live, _ in pairs:
+        act = Act("WritingCertificate", f"Writing {' and '.join(describe(write.obj) for write in writes)}", writes)
+        return (cluster.authority.signer_fault if cluster.authority else None) or act
+    formers = [each for each in cluster.formers if contains(each["spec"]["issuerRef"], intent.issuer.as_reference())]
+    for live in (*(live for live, _ in pairs), *formers):
         assert live is not None
         if step := follow_signer(live, cluster.authority, intent.entry, world):
             return step

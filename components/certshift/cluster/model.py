@@ -14,6 +14,7 @@ from certshift.pki.certificates import certificate_manifest
 from certshift.pki.sources import CertManager, IssuerLookup, IssuerRef, PrivateKey
 from certshift.planning import Intent, World
 from certshift.planning.targets import name_from_key
+from certshift.probes.grpc_channel import key_fault
 from certshift.probes.reach import ProbeSettings
 from certshift.values import DnsLabel, Duration, Hostname, Model, ObjectName, Port, fit_name
 
@@ -138,6 +139,9 @@ class ClusterIntent(Intent):
         intent = ClusterIntent(key=key, spec=spec, name=spec.name or name_from_key(key), issuer=issuers(spec.issuer))
         intent.issuer.check_leaf("the server certificate", spec.server.duration, spec.server.renew_before)
         intent.issuer.check_leaf("the client certificate", spec.client.duration, spec.client.renew_before)
+        for side, kind in (("server", spec.server.private_key), ("client", spec.client.private_key)):
+            if fault := key_fault(kind.algorithm, kind.bits):
+                raise ValueError(f"{side}.privateKey: {fault}")
         if intent.server_secret == intent.client_secret:
             raise ValueError("server.secretName and client.secretName must differ")
         return intent

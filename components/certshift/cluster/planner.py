@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import stored_certificate
 from certshift.cluster.identity import CLUSTER_LABEL, Cluster, Identity, establish
 from certshift.cluster.model import ClusterIntent
 from certshift.cluster.servers import check_servers
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
-from certshift.kube.objects import Obj, describe, is_deleting, labels_of
+from certshift.kube.objects import Obj, describe, is_deleting, labels_of, name_of
 from certshift.kube.writes import Delete
 from certshift.planning import Act, Decision, Done, Hold, Step, Wait, World
 from certshift.planning.records import is_ours
@@ -44,7 +45,23 @@ def _decide(cluster: Cluster) -> Decision:
 
 
 def _warnings(cluster: Cluster, identity: Identity, verdict: Verdict) -> list[str]:
-    stale = [found.served[0] for found in verdict.results if found.served and found.served[0] != identity.server.leaf]
+    return [*_formers_left(cluster, verdict), *_missed_renewal(cluster, identity, verdict)]
+
+
+def _formers_left(cluster: Cluster, verdict: Verdict) -> Iterator[str]:
+    served = [found.served[0] for found in verdict.results if found.served]
+    for certificate in cluster.formers:
+        in_use = stored_certificate(cluster.get(SECRET, name_of(certificate))) in served
+        yield (
+            f"{describe(certificate)} is from an earlier secretName, and "
+            f"{'a server still presents it' if in_use else 'may still be in use'}. It is renewed and rotated until "
+            "you delete it and its Secret."
+        )
+
+
+def _missed_renewal(cluster: Cluster, identity: Identity, verdict: Verdict) -> list[str]:
+    current = [identity.server.leaf, *(stored_certificate(cluster.get(SECRET, name_of(c))) for c in cluster.formers)]
+    stale = [found.served[0] for found in verdict.results if found.served and found.served[0] not in current]
     # Just after a renewal, a server may only be about to reload.
     allowance = identity.server.leaf.not_valid_before_utc + cluster.intent.spec.server.reload_time
     if not stale or cluster.world.now < allowance:

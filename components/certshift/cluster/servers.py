@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from certshift.cluster.identity import FILES_ANNOTATION, Cluster, Identity
-from certshift.kube.kinds import POD, SECRET, SERVICE
+from certshift.kube.kinds import POD, SERVICE
 from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleting, labels_of, name_of, selects
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.workloads import is_finished, is_ready
@@ -37,10 +37,9 @@ def check_servers(cluster: Cluster, identity: Identity) -> Verdict | Wait | Hold
     if not isinstance(endpoints, list):
         return endpoints
     secret = (spec.namespace, intent.client_secret)
+    epoch = identity.digest + (cluster.authority.epoch if cluster.authority else "")
     probe = partial(GrpcProbe, server_name=intent.server_name, client_secret=secret, method=spec.method)
-    steps = [
-        _check(cluster, probe(at, roots=identity.bundle, epoch=f"{identity.digest}/{uid}")) for at, uid in endpoints
-    ]
+    steps = [_check(cluster, probe(at, roots=identity.bundle, epoch=f"{epoch}/{uid}")) for at, uid in endpoints]
     if hold := next((step for step in steps if isinstance(step, Hold)), None):
         return hold
     verdict = all_of(step for step in steps if not isinstance(step, Hold))
@@ -116,17 +115,16 @@ def _check(cluster: Cluster, probe: GrpcProbe) -> Verdict | Wait | Hold:
             "have the servers require and verify client certificates",
         )
     more = [expect_refusal(anonymous, world)]
-    if authority and authority.new_witness and authority.old_witness:
+    if authority and authority.new_witness:
         trusting = expect_answer(replace(probe, client_secret=authority.new_witness), world)
         if isinstance(trusting, Wait) and trusting.reason in CERTIFICATE_REFUSED:
             trusting = Wait("TrustNotLoaded", f"{probe.endpoint} does not trust the new root yet", trusting.probes)
         more.append(trusting)
-        # A root whose key was lost has no witness.
-        if authority.phase == "narrow" and world.cluster.get(SECRET, *authority.old_witness):
-            refusing = expect_refusal(replace(probe, client_secret=authority.old_witness), world)
-            if isinstance(refusing, Wait) and refusing.reason == Reason.STILL_ACCEPTED:
-                refusing = Wait("TrustNotLoaded", f"{probe.endpoint} still trusts the other root", refusing.probes)
-            more.append(refusing)
+    if authority and authority.old_witness and authority.phase == "narrow":
+        refusing = expect_refusal(replace(probe, client_secret=authority.old_witness), world)
+        if isinstance(refusing, Wait) and refusing.reason == Reason.STILL_ACCEPTED:
+            refusing = Wait("TrustNotLoaded", f"{probe.endpoint} still trusts the other root", refusing.probes)
+        more.append(refusing)
     rest = all_of(more)
     return rest if isinstance(rest, Wait) or not rest.probed else own
 

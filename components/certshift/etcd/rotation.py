@@ -23,7 +23,7 @@ def rotation_step(intent: EtcdIntent, ca: private_ca.Authority, world: World) ->
     authority = read_authority(found, world.now)
     if isinstance(authority, Hold):
         return authority
-    if not authority.vouches_for([ca.signer], world.now):
+    if ca.signer is None or not authority.vouches_for([ca.signer], world.now):
         return refusal
     step = follow_signer(found.certificate, ca, intent.entry, world) if found.certificate else None
     return step or private_ca.Loaded(probed=False)

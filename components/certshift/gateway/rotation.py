@@ -55,14 +55,14 @@ def _clients_distrust(gateway: GatewayIntent, authority: Authority) -> Hold | No
     if not authority.root_changes:
         return None
     roots = read_certificates(gateway.roots.encode() or system_roots())
-    if any(signed_by(authority.new_root, root) for root in roots):
+    if authority.new_root and any(signed_by(authority.new_root, root) for root in roots):
         return None
     where = gateway.spec.probe.ca_file or ("probe.caBundle" if gateway.roots else "the system's roots")
     return Hold(
         "ClientsDoNotTrustRoot",
-        f"The root {authority.new_root.subject.rfc4514_string()} is not in {where}, so the clients of "
+        f"The root {authority.objects.root_name(authority.record.new.root)} is not in {where}, so the clients of "
         f"{gateway.entry} would refuse a certificate under it",
-        f"give them both roots (the output issuers.{authority.ref.made_by}.trustBundle), and once they have them, put "
+        "give them both roots (the issuer's output trustBundle), and once they have them, put "
         "that in the gateway's probe.caFile",
     )
 

@@ -6,6 +6,7 @@ from certshift.certs.kinds import CLUSTER_ISSUER, GROUP, ISSUER
 from certshift.certs.material import certificates_in
 from certshift.kube.kinds import SECRET, Kind
 from certshift.kube.objects import Condition, Obj, condition, describe, dig, namespace_of, secret_value
+from certshift.pki.authority import read_authority
 from certshift.pki.sources import IssuerRef
 from certshift.planning import READ, Done, Entry, Hold, Need, Reason, Wait, World
 
@@ -28,10 +29,13 @@ def find_issuer(ref: IssuerRef, namespace: str, world: World) -> Obj | None:
 def issuer_not_ready(ref: IssuerRef, namespace: str, world: World) -> Wait | Hold | None:
     """Why the issuer cannot sign for a Certificate in the namespace."""
     issuer = find_issuer(ref, namespace, world)
-    ready = _ready(issuer) if issuer else None
-    if ready and ready.true:
-        return None
+    ready, authority = _ready(issuer) if issuer else None, read_authority(ref, world)
+    # cert-manager calls a private CA Ready even with keys that were made again, and that nobody trusts.
+    if authority and authority.signer_fault:
+        return authority.signer_fault
     maker = world.last_decision(Entry("issuers", ref.made_by)) if ref.made_by else None
+    if ready and ready.true and (authority or maker is None):
+        return None
     if maker and not isinstance(maker.step, Done):
         return being_made(ref, world)
     if issuer is None:

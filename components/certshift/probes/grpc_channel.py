@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import grpc
 
 ChannelOptions = Sequence[tuple[str, object]]
+MAX_CHANNELS = 1024
 # Without a pool of its own a new channel would share an open connection, and prove nothing about a new one.
 _OPTIONS = (("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0))
 
@@ -51,6 +52,13 @@ def read_credentials(secret: Obj | None, roots: bytes = b"") -> Credentials:
     return Credentials(trusted or material.ca, material, key)
 
 
+def key_fault(algorithm: str, size: int | None) -> str | None:
+    """Why gRPC could not shake hands with such a key on either side. A CA may have any."""
+    if algorithm == "RSA" or (algorithm == "ECDSA" and size in (256, 384)):
+        return None
+    return f"gRPC cannot use an {algorithm}{f' {size}' if size else ''} key; choose RSA, or ECDSA 256 or 384"
+
+
 def expiry_fault(chain: tuple[x509.Certificate, ...], now: datetime) -> str | None:
     for place, certificate in enumerate(chain):
         if now > certificate.not_valid_after_utc:
@@ -61,8 +69,14 @@ def expiry_fault(chain: tuple[x509.Certificate, ...], now: datetime) -> str | No
 class GrpcClient:
     """One identity towards one server name, with a channel for each address. Safe across threads."""
 
-    def __init__(self, server_name: str, credentials: Credentials | None, options: ChannelOptions = ()) -> None:
-        """Only `credentials=None` speaks plaintext."""
+    def __init__(
+        self,
+        server_name: str,
+        credentials: Credentials | None,
+        options: ChannelOptions = (),
+        max_channels: int = MAX_CHANNELS,
+    ) -> None:
+        """Only `credentials=None` speaks plaintext. Past `max_channels`, the one asked for longest ago is closed."""
         if credentials and not credentials.roots:
             # gRPC would fall back to the public roots.
             raise ValueError("there is no CA certificate to verify the server against")
@@ -70,6 +84,7 @@ class GrpcClient:
         self.credentials = credentials
         self._options = (*_OPTIONS, *options)
         self._channels: dict[str, grpc.Channel] = {}
+        self._max_channels = max_channels
         self._lock = threading.Lock()
         self.closed = False
 
@@ -78,9 +93,12 @@ class GrpcClient:
         with self._lock:
             if self.closed:
                 raise CertshiftError("This gRPC client was replaced or closed. Ask the resolver before each call.")
-            if address not in self._channels:
-                self._channels[address] = self._open(address)
-            return self._channels[address]
+            channel = self._channels[address] = self._channels.pop(address, None) or self._open(address)
+            full = len(self._channels) > self._max_channels
+            oldest = self._channels.pop(next(iter(self._channels))) if full else None
+        if oldest:
+            oldest.close()
+        return channel
 
     def release(self, address: str) -> None:
         """Close the channel to an address that is gone."""

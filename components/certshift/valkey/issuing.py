@@ -52,7 +52,9 @@ def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
         return name
     live = seen.certificate(name)
     # cert-manager writes one root into ca.crt, so while two are needed it issues into a Secret that nothing mounts.
-    in_place = overlapping(authority) and _rotates_in_place(seen, name)
+    # A lost signer cannot issue into that one, so then the nodes roll onto copies.
+    lost = authority is not None and isinstance(authority.signer_fault, Hold)
+    in_place = overlapping(authority) and not lost and _rotates_in_place(seen, name)
     staged = in_place or (overlapping(authority) and dig(live, "spec", "secretName") == f"{name}-next")
     secret_name = f"{name}-next" if staged else name
     wanted = intent.certificate(slot, name, seen.spec, world.stack)

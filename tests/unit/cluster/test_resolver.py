@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from certshift import ClientResolver, ClientUnavailableError, ClusterTarget
 from certshift.kube.client import RefusedError, UnavailableError
+from certshift.resolver import retired
 from certshift_lab.grpc_server import HEALTH_CHECK, SERVING, GrpcServer
-from tests.support.authorities import authority, issue, secret
+from tests.support.authorities import authority, issue, new_key, secret
 
 CA, FOREIGN = authority("own"), authority("foreign")
 ORDERS = ClusterTarget("prod", "orders")
@@ -25,6 +26,9 @@ BROKEN = {
     "no root": CLIENT | {"ca.crt": b""},
     "an expired certificate": issue("client", CA, days=-1),
     "a foreign certificate": issue("client", FOREIGN) | {"ca.crt": CA["ca.crt"]},
+    "an Ed25519 key": issue("client", CA, key_pem=new_key("Ed25519")),
+    "a P-521 key": issue("client", CA, key_pem=new_key("ECDSA", 521)),
+    "a server's usage": issue("client", CA, usages=["server"]),
 }
 
 
@@ -35,7 +39,7 @@ class StandInApi:
 
     def get(self, kind, namespace, name):
         if kind.name == "ConfigMap":
-            return self.bundle and {"data": {"ca.crt": self.bundle.decode()}}
+            return self.bundle and secret({}, name) | {"kind": kind.name, "data": {"ca.crt": self.bundle.decode()}}
         self.reads += 1
         if isinstance(self.files, Exception):
             raise self.files
@@ -171,3 +175,93 @@ def test_threads_that_ask_at_once_share_one_read_and_one_channel(api):
 
     with ThreadPoolExecutor(16) as pool:
         assert (len(set(pool.map(ask, range(16)))), api.reads) == (1, 1)
+
+
+@pytest.mark.parametrize("change", BROKEN)
+def test_an_unusable_secret_leaves_the_last_good_client(api, change):
+    good = api.resolver.client(ORDERS)
+    api.store(BROKEN[change])
+    api.wait(300)
+    assert (api.resolver.client(ORDERS), bool(api.resolver.fault(ORDERS))) == (good, True)
+
+
+def test_two_uids_that_are_asked_for_in_turn_keep_two_clients(api):
+    clients = {api.resolver.client(replace(ORDERS, uid="ab"[number % 2])) for number in range(200)}
+    assert (len(clients), api.reads, any(client.closed for client in clients)) == (2, 2, False)
+
+
+def test_replaced_clients_are_bounded_for_each_cluster_and_in_all(api, monkeypatch):
+    monkeypatch.setattr(retired, "IN_ALL", 20)
+    clients = [api.resolver.client(replace(ORDERS, uid=str(number))) for number in range(50)]
+    assert [client for client in clients if not client.closed] == clients[-5:]
+    for target in (ClusterTarget("prod", f"db-{number}") for number in range(50)):
+        clients.append(api.resolver.client(target))
+        api.resolver.forget(target)
+    assert sum(not client.closed for client in clients) == 21
+
+
+def is_closed(channel):
+    try:
+        channel.unary_unary(HEALTH_CHECK)(b"", timeout=0)
+    except (ValueError, grpc.RpcError) as error:
+        return "closed channel" in str(error)
+
+
+@pytest.mark.parametrize("tls", [True, False])
+def test_channels_close_when_the_address_changes_or_the_cluster_is_forgotten(api, tls):
+    with GrpcServer(SERVER) as one, GrpcServer(SERVER) as other:
+        first, second = (replace(ORDERS, address=server.address, tls=tls) for server in (one, other))
+        channels = [api.resolver.channel(first), api.resolver.channel(second)]
+        assert list(map(is_closed, channels)) == [False, False]
+        api.wait(60)
+        assert list(map(is_closed, channels)) == [True, False]
+        api.resolver.forget(second)
+        api.wait(60)
+        assert is_closed(channels[1])
+
+
+def test_a_plaintext_address_that_another_cluster_uses_stays_open(api):
+    with GrpcServer(SERVER) as server:
+        one, other = (ClusterTarget("prod", name, address=server.address, tls=False) for name in "ab")
+        channel = api.resolver.channel(one)
+        assert api.resolver.channel(other) is channel
+        api.resolver.forget(one)
+        api.wait(60)
+        assert not is_closed(channel)
+
+
+def test_pods_that_are_never_released_do_not_pile_up_channels(api):
+    with (
+        GrpcServer(SERVER) as a,
+        GrpcServer(SERVER) as b,
+        GrpcServer(SERVER) as c,
+        ClientResolver(api=api, max_channels=2) as resolver,
+    ):
+        channels = [resolver.client(ORDERS).channel(server.address) for server in (a, b, a, c)]
+        assert list(map(is_closed, channels)) == [False, True, False, False]
+
+
+def test_forget_returns_while_a_read_hangs_and_the_lease_is_given_up_later(api):
+    entered, answer, sent = threading.Event(), threading.Event(), []
+
+    def request(method, path, **_):
+        sent.append((method, path))
+        if method == "DELETE" and sent.count((method, path)) == 1:
+            raise UnavailableError("no answer")
+
+    api.request, read = request, api.get
+    client = api.resolver.client(ORDERS)
+    api.get = lambda *place: entered.set() or (answer.wait() and read(*place))
+    with ThreadPoolExecutor() as pool:
+        refresh = pool.submit(api.wait, 300)
+        assert entered.wait(60)
+        try:
+            pool.submit(api.resolver.forget, ORDERS).result(60)
+        finally:
+            answer.set()
+        refresh.result()
+    api.wait(1)
+    api.wait(60)
+    api.resolver.close()
+    lease = sent[1][1]
+    assert (sent[1:], client.closed) == ([("PATCH", lease), ("DELETE", lease), ("DELETE", lease)], True)

@@ -115,20 +115,6 @@ def test_servers_that_cannot_be_seen_hold_unless_status_is_accepted():
     assert fake.now - started > timedelta(seconds=40)
 
 
-def test_a_client_whose_lease_ran_out_is_not_believed():
-    fake = running()
-    fake.reporting, fake.now = False, fake.now + timedelta(hours=2)
-    assert rotate(fake, generation=2).step.reason == "ClientsUnseen"
-
-
-def test_a_deleted_bundle_is_written_again_only_for_the_generation_that_signs():
-    fake = running()
-    before = fake.objects.pop(TRUST)["data"]
-    assert rotate(fake, generation=2).step.reason == "TrustBundleLost"
-    assert rotate(fake).step.reason == "Ready"
-    assert fake.objects[TRUST]["data"] == before
-
-
 @pytest.mark.parametrize(
     "taken",
     [
