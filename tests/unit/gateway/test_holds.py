@@ -5,14 +5,14 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from cryptography import x509
 
 from certshift.engine.run import CannotRemoveError
 from certshift.gateway.rotation import rotation_step
 from certshift.gateway.spec.intents import AppIntent
 from certshift.kube.client import RefusedError
 from certshift.kube.objects import encode_data
-from certshift.pki.authority import Authority
+from certshift.pki.authority import authority_of
+from certshift.pki.ca_model import CaIdentity, CaRecord, Generation
 from certshift.planning import World
 from certshift.probes.https import Answer
 from certshift_lab import manifests
@@ -278,6 +278,14 @@ def issuer_broken(layout):
         return {"conditions": conditions(obj, Ready="ErrGetKeyPair")}
 
     return with_status(layout.stack(), "ClusterIssuer", broken)
+
+
+@example(UNTOUCHED, "SignerLost", "Secret cert-manager/lab-ca-intermediate-1-1, with which ClusterIssuer lab-ca signs")
+def private_ca_lost(layout):
+    stack, record = layout.stack(), CaRecord(new=Generation(root=1, intermediate=1))
+    identity = CaIdentity(namespace="cert-manager", record=record, roots={1: ROOT["tls.crt"]})
+    stack.cluster.patch(("ClusterIssuer", "", "lab-ca"), {"metadata": {"annotations": identity.annotations()}})
+    return stack
 
 
 @example(UNTOUCHED, "SecretMissing", "Secret shop/mine does not exist. Fix: create it")
@@ -607,11 +615,14 @@ def test_a_gateway_that_is_not_accepted_is_held():
 def test_a_rotation_to_a_root_that_clients_lack_is_held():
     _, stack = arranged(moved)
     (app,) = (intent for intent in stack.deployed if isinstance(intent, AppIntent))
-    old, new = (x509.load_pem_x509_certificate(files["tls.crt"]) for files in (ROOT, STRANGE_ROOT))
-    authority = Authority(app.issuer, "widen", b"", old, True, new_root=new, old_root=old)
-    hold = rotation_step(app, authority, World(stack.view(), stack.cluster.now, intents=stack.deployed))
+    world = World(stack.view(), stack.cluster.now, intents=stack.deployed)
+    record = CaRecord(phase="widen", new=Generation(root=2, intermediate=1), old=Generation(root=1, intermediate=1))
+    identity = CaIdentity(
+        namespace="cert-manager", record=record, roots={1: ROOT["tls.crt"], 2: STRANGE_ROOT["tls.crt"]}
+    )
+    hold = rotation_step(app, authority_of(app.issuer, identity, world), world)
     assert hold.reason == "ClientsDoNotTrustRoot"
-    assert "The root CN=strange root is not in" in hold.message
+    assert "The root lab-ca-root-2 is not in" in hold.message
 
 
 def test_every_hold_has_an_example():
