@@ -70,10 +70,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch, delete]
-  # Only where a policy is aimed at an app's old listener: its copy, and the ConfigMaps that it names.
+  # Only where a policy is aimed at an app's old listener: its copy.
   - apiGroups: [gateway.envoyproxy.io]
     resources: [securitypolicies, clienttrafficpolicies, backendtrafficpolicies, envoyextensionpolicies]
     verbs: [get, list, watch, create, patch, delete]
+  # What must outlive an app's namespace, and copies of the ConfigMaps that policies name.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]

@@ -185,7 +185,7 @@ class EnvoyModel:
         return user[1] == secret[1] or any(
             key_of(grant)[1] == secret[1]
             and any((each["kind"], each["namespace"]) == user[:2] for each in grant["spec"]["from"])
-            and any(each["kind"] == "Secret" and each.get("name") in (None, secret[2]) for each in grant["spec"]["to"])
+            and any(each["kind"] == secret[0] and each.get("name") in (None, secret[2]) for each in grant["spec"]["to"])
             for grant in self._kinds["ReferenceGrant"]
         )
 
@@ -236,11 +236,11 @@ class EnvoyModel:
             scopes.append((self.gateway, listener.name))
         for scope in [*scopes, (self.gateway, None)]:
             for policy in self._kinds["SecurityPolicy"]:
-                if self._aims_at(policy, *scope):
+                if self.aims_at(policy, *scope):
                     return policy["spec"].get("authorization", {}).get("defaultAction") == "Deny"
         return False
 
-    def _aims_at(self, policy, target, section):
+    def aims_at(self, policy, target, section):
         spec, home = policy["spec"], key_of(policy)[1]
         if any(
             (target_of(ref, home), ref.get("sectionName")) == (target, section) for ref in spec.get("targetRefs", [])
@@ -248,7 +248,12 @@ class EnvoyModel:
             return True
         labels = self.objects[target]["metadata"].get("labels") or {}
         return section is None and any(
-            (each["kind"], home) == target[:2] and each["matchLabels"].items() <= labels.items()
+            each["kind"] == target[0]
+            and (
+                home == target[1]
+                or (each.get("namespaces") == {"from": "All"} and self._granted(key_of(policy), target))
+            )
+            and each["matchLabels"].items() <= labels.items()
             for each in spec.get("targetSelectors", [])
         )
 

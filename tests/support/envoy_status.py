@@ -50,10 +50,15 @@ def statuses(model, stored):
         ]
         found[key] = {"parents": old + new}
     for key, policy in model.objects.items():
-        if key[0].endswith("Policy") and "targetRefs" in policy["spec"]:
-            target = target_of(policy["spec"]["targetRefs"][0], key[1])
-            if target in model.objects and model.sets.get(target, True):
-                found[key] = {"ancestors": [{"conditions": conditions(policy, Accepted=True)}]}
+        if key[0].endswith("Policy"):
+            named = [target_of(ref, key[1]) for ref in policy.get("spec", {}).get("targetRefs", [])]
+            selected = [each for each in model.sets if "spec" in policy and model.aims_at(policy, each, None)]
+            targets = [
+                each for each in dict.fromkeys(named + selected) if each in model.objects and model.sets.get(each, True)
+            ]
+            if targets:
+                said = conditions(policy, Accepted=True)
+                found[key] = {"ancestors": [{"ancestorRef": {"name": each[2]}, "conditions": said} for each in targets]}
     return found
 
 

@@ -30,7 +30,7 @@ class FakeStack:
     def __init__(self, cluster, config, name="test"):
         self.cluster, self.config, self.name = cluster, config, name
         self.deployed, self.writes, self.log, self.reports = [], [], [], {}
-        self.timed_out, self.kinds = False, KINDS
+        self.timed_out, self.kinds, self.hidden = False, KINDS, ()
         self.admission = lambda write: None
         """Lets a test refuse a write, as a webhook would."""
         self._die_after = self._pace = None
@@ -62,7 +62,7 @@ class FakeStack:
         return Run(self._edges(), label, Settings(), intents).preview().wanted
 
     def view(self):
-        return Snapshot(self.cluster.objects.values(), self.kinds)
+        return Snapshot(self.cluster.objects.values(), self.kinds, self.hidden)
 
     def write(self, write):
         """The stored object, or whether it landed. It does not if the object has changed since the planner saw it."""

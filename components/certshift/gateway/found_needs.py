@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.checks import renewal
 from certshift.gateway.controllers.registry import POLICY_GROUPS
-from certshift.gateway.observe.survey import policy_kinds
+from certshift.gateway.guards.guard import originals
+from certshift.gateway.observe.policy_kinds import policy_kinds
 from certshift.gateway.planner import moves_of
 from certshift.gateway.spec.kinds import HTTP_ROUTE, REFERENCE_GRANT
-from certshift.gateway.steps import policies
 from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import namespace_of
 from certshift.planning import READ, WRITE, Need, World
 
 
 def found_needs(world: World) -> Iterator[Need]:
-    yield from (Need(kind, READ) for kind in policy_kinds(world.cluster, POLICY_GROUPS) if kind.group in POLICY_GROUPS)
+    yield from (
+        Need(kind, READ) for kind in policy_kinds(world.cluster, POLICY_GROUPS).read if kind.group in POLICY_GROUPS
+    )
     for move in moves_of(world):
         if move.intent.spec.certificate:
             yield from (Need(REFERENCE_GRANT, WRITE, home) for home, _ in move.target.secrets if home != move.namespace)
@@ -29,7 +31,7 @@ def found_needs(world: World) -> Iterator[Need]:
             yield Need(SECRET, WRITE, move.view.parent.namespace if move.shared else namespace)
             if move.origin and move.origin.certificate:
                 yield Need(CERTIFICATE, (*READ, "create", "delete"), namespace)
-        for kind, policy in policies.originals(move):
+        for kind, policy in originals(move):
             yield Need(CRD, READ)
             yield Need(kind, WRITE, move.namespace)
-            yield Need(REFERENCE_GRANT, WRITE, namespace_of(policy))
+            yield from (Need(REFERENCE_GRANT, WRITE, each) for each in (namespace_of(policy), move.namespace))

@@ -6,7 +6,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, GRPC_ROUTE, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.model import GatewaySpec
-from certshift.kube.kinds import EVENT, NAMESPACE, SECRET
+from certshift.kube.kinds import CONFIG_MAP, EVENT, NAMESPACE, SECRET
 from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
 from certshift.planning import READ, WRITE, Need, World
@@ -33,6 +33,7 @@ def _app_needs(app: AppIntent, world: World) -> Iterator[Need]:
     yield Need(EVENT, ("create",), home)
     yield Need(SECRET, READ, app.secret[0])
     yield Need(SECRET, READ, app.gateway_namespace)
+    yield Need(CONFIG_MAP, WRITE, app.gateway_namespace)
     if app.secret[0] != home:
         yield Need(REFERENCE_GRANT, WRITE, app.secret[0])
     if app.issuer:

@@ -58,9 +58,18 @@ class Reason(StrEnum):
     NEXT_WAVE = "NextWave"
     WAVE_STOPPED = "WaveStopped"
     ROUTE_BUSY = "RouteBusy"
+    TURN_COMING = "TurnComing"
     NAMESPACE_BUSY = "NamespaceBusy"
     DRAIN_BUSY = "DrainBusy"
     DRAINING = "Draining"
+
+    # A host's policies.
+    POLICY_CARRIED = "PolicyCarried"
+    POLICY_WRITTEN = "PolicyWritten"
+    POLICY_PENDING = "PolicyPending"
+    POLICY_DRIFTED = "PolicyDrifted"
+    POLICY_CONFLICT = "PolicyConflict"
+    GUARD_MISSING = "GuardMissing"
 
     # Harm that a move did.
     PROBE_WORSE = "ProbeWorse"
@@ -105,3 +114,5 @@ HARM |= {Reason.OLD_LISTENER_BROKEN, Reason.UNRESOLVED_REFS, Reason.NOT_PROGRAMM
 """Holds that say a change did harm, and not merely that it could not be made."""
 ASIDE = frozenset({Reason.NEXT_WAVE, Reason.ROUTE_BUSY, Reason.NAMESPACE_BUSY, Reason.DRAIN_BUSY, Reason.DRAINING})
 """Waits that end only after other apps' Gateway write."""
+UNGUARDED = frozenset({Reason.POLICY_DRIFTED, Reason.POLICY_CONFLICT, Reason.POLICY_REFUSED, Reason.GUARD_MISSING})
+"""Steps that say a policy is not in force as it was written."""

@@ -13,6 +13,7 @@ from certshift.errors import ClusterError
 from certshift.kube.cache import Cache
 from certshift.planning import Commit, Decision, Done, Entry, Hold, Intent, Reason, Settings, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept
+from certshift.planning.reasons import UNGUARDED
 from certshift.status.causes import Issuance
 from certshift.status.judging import judge
 from certshift.status.report import ActivityStatus, CertificateStatus, EntryStatus, Finding, Status, Thresholds
@@ -94,7 +95,20 @@ def _findings(
     severity: Final = "critical" if decision.critical else "warning"
     paused = (each for each in activities if each.fix)
     found = [Finding(severity=severity, reason="Paused", cause=each.message, fix=each.fix) for each in paused]
-    if isinstance(step, Hold):
+    if step.reason in UNGUARDED and not isinstance(step, Done):
+        fix = step.fix if isinstance(step, Hold) else "run `pulumi up`"
+        cause = (
+            step.cause if isinstance(step, Hold) else "A policy on the host's old listener is not in force as it reads"
+        )
+        found.append(
+            Finding(
+                severity="critical",
+                reason=step.reason,
+                cause=step.message if isinstance(step, Wait) else cause,
+                fix=fix,
+            )
+        )
+    elif isinstance(step, Hold):
         if not _explained(step, certificates):
             found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))
     elif isinstance(step, Commit):

@@ -16,7 +16,7 @@ from certshift.pki.ca_model import CaIdentity, CaRecord, Generation
 from certshift.planning import World
 from certshift.probes.https import Answer
 from certshift_lab import manifests
-from tests.support import hold_reasons
+from tests.support import hold_reasons, policies
 from tests.support.authorities import issue
 from tests.support.envoy_model import NEW, OLD
 from tests.support.envoy_status import conditions
@@ -243,7 +243,9 @@ def merged_policy_on_the_older_controller(layout):
     return layout.stack(OLD)
 
 
-@example(UNTOUCHED, "PolicyNotPortable", "its valueRef keys cannot be reached from namespace shop")
+@example(
+    UNTOUCHED, "PolicyNotPortable", "its jwt.providers.localJWKS.valueRef keys cannot be reached from namespace shop"
+)
 def policy_with_a_local_reference(layout):
     keys = {"localJWKS": {"valueRef": {"kind": "ConfigMap", "name": "keys"}}}
     layout.deny_listener("tls-shop")["spec"]["jwt"] = {"providers": [keys]}
@@ -265,6 +267,49 @@ def policy_only_on_the_set(layout):
 def policy_lost_without_tls(layout):
     layout.deny_listener("tls-shop")
     entry(layout)["tls"] = "disabled"
+
+
+@example(UNTOUCHED, "PolicyNotPortable", "already targets the ListenerSet, and is unlike what applies now: no Sec")
+def policy_that_waits_for_the_set(layout):
+    layout.add(manifests.deny_all("shop", "mine", "ListenerSet", HOST))
+
+
+@example(UNTOUCHED, "PolicyUnreadable", "authpolicies.kuadrant.io cannot be listed, so one of them may guard")
+def policy_kind_that_may_not_be_listed(layout):
+    return policies.with_foreign_kind(layout.stack(), hidden=True)
+
+
+@example(UNTOUCHED, "PolicyConflict", "SecurityPolicy shop/mine has no effect on shop.lab.test, where SecurityPolicy")
+def policy_that_a_copy_outranks(layout):
+    layout.add(policies.on_listener("tls-shop", "Allow"))
+    stack = moved(layout)
+    stack.cluster.store(manifests.deny_all("shop", "mine", "ListenerSet", HOST))
+    return stack
+
+
+@example(UNTOUCHED, "PolicyDrifted", "does not apply to ListenerSet shop/shop.lab.test as it now reads: its extAuth")
+def edit_that_cannot_be_copied(layout):
+    layout.add(policies.on_listener("tls-shop", "Allow"))
+    stack = moved(layout)
+    stack.cluster.store(policies.on_listener("tls-shop", "Deny", **policies.LOCAL_SECRET))
+    return stack
+
+
+@example(UNTOUCHED, "GuardMissing", "SecurityPolicy shop/mine guarded shop.lab.test until ListenerSet shop/")
+def namespace_deployed_again_without_its_policy(layout):
+    stack = moved(layout)
+    stack.cluster.store(manifests.deny_all("shop", "mine", "ListenerSet", HOST))
+    stack.up()
+    policies.deploy_again(stack, "shop")
+    stack.up()
+    return stack
+
+
+@example(UNTOUCHED, "PortWouldChange", "The socket of port 443 has the tcpKeepalive of listener tls-shop")
+def socket_settings_on_the_first_listener(layout):
+    layout.app("blog")
+    del layout.config["apps"]["blog"]
+    layout.add(policies.client_policy("tls-shop", **policies.KEEPALIVE))
 
 
 @example(UNTOUCHED, "IssuerNotFound", "ClusterIssuer typo does not exist. Fix: create it")

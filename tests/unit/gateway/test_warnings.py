@@ -88,7 +88,7 @@ def test_a_policy_copy_logs_users_out_and_outlives_its_original(layout):
     stack = layout.stack()
     assert "warnings" not in stack.up()["shop"]
     stack.cluster.delete(("SecurityPolicy", "gateway", "deny-tls-shop"))
-    assert_one(stack.up()["shop"]["warnings"], "no longer names the old listener. Its copy SecurityPolicy")
+    assert_one(stack.up()["shop"]["warnings"], "has no original any more, and still applies")
     assert stack.cluster.model().request(443, "shop.lab.test", "shop.lab.test").status == 403
 
 

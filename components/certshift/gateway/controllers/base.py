@@ -1,7 +1,8 @@
 """What a move must know of the Gateway's controller. The Gateway API leaves all of this open."""
 
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
 
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites
@@ -10,13 +11,56 @@ from certshift.gateway.spec.api import ListenerSpec
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
 from certshift.kube.writes import Write
-from certshift.planning import Hold
+from certshift.planning import Hold, Wait
+
+
+class Way(Enum):
+    TO_SET = auto()
+    BACK = auto()
+    TO_PLAINTEXT = auto()
+
+
+class Reference(NamedTuple):
+    """A field of a policy that names another object."""
+
+    kind: str
+    """Unless the field says another."""
+    local: bool = False
+    """It has no `namespace`, so no ReferenceGrant can help."""
+
+
+class PolicyRules(Protocol):
+    """What a controller makes of its own kinds of policy."""
+
+    def references(self, kind: Kind) -> Mapping[str, Reference]:
+        """By path in the spec."""
+
+    def is_free_form(self, kind: Kind, path: str) -> bool: ...
+
+    def cannot_be_copied(self, kind: Kind, original: Obj, *, shared: bool) -> str:
+        """Why two of it would not act as one. It is `shared` if it stays in use for other hosts."""
+
+    def keeps_sessions(self, policy: Obj) -> bool: ...
+
+    def judges_outranked(self, kind: Kind) -> bool:
+        """Whether it finds the faults of a policy that a nearer one keeps from applying."""
+
+    def needs_tls(self, kind: Kind, policy: Obj | None) -> str:
+        """The field, if any, that checks clients in the handshake."""
+
+    def apart_from_tls(self, kind: Kind, spec: Obj) -> Obj: ...
+
+    def would_shut_out(self, move: Move, kind: Kind, policy: Obj) -> str:
+        """Why clients could not connect to the host's set under this policy, although it is valid."""
 
 
 class Controller(Protocol):
     """The controller of one Gateway, for one round."""
 
     name: str
+
+    @property
+    def policies(self) -> PolicyRules: ...
 
     def serves_gateway(self) -> bool: ...
 
@@ -29,8 +73,11 @@ class Controller(Protocol):
     def upkeep(self, move: Move) -> Sequence[Write]:
         """What makes the controller serve the set's Secret once it is renewed, and goes when the set does."""
 
-    def guard_would_lapse(self, move: Move) -> Hold | None:
-        """A policy that stops working under a set, although it is not aimed at the old listener."""
+    def guard_would_lapse(self, move: Move, way: Way) -> Hold | None:
+        """A policy whose effect changes with the host's listener, although it is not aimed at that."""
+
+    def return_must_wait(self, move: Move) -> Wait | None:
+        """Whether another app's listener must be back on the Gateway before this one's."""
 
     def would_degrade(self, move: Move) -> Hold | None:
         """What clients would lose by the new listener, such as HTTP/2."""
@@ -38,16 +85,8 @@ class Controller(Protocol):
     def rewrites(self, move: Move) -> Rewrites:
         """How the routes must read to keep serving while two listeners claim the host."""
 
-    def referent(self, policy: Kind, key: str, ref: Obj) -> str | None:
-        """The kind that a reference in a policy leads to, if a ReferenceGrant lets it cross namespaces."""
-
-    def reads_config_map(self, policy: Kind, ref: Obj) -> bool:
-        """Whether a reference that cannot cross namespaces is served as well by a copy of its ConfigMap."""
-
     def anchor(self, listeners: Sequence[ListenerSpec], port: int) -> str | None:
         """The listener that cannot go, or be put behind another, without draining the whole port."""
 
     def drain_seconds(self) -> float:
         """How long the proxy keeps the open connections of a listener that has changed."""
-
-    def app_warnings(self, move: Move) -> Iterable[str]: ...

@@ -7,10 +7,11 @@ from certshift.gateway.checks import evidence, external_dns, gates, precondition
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.cutover.stage import Cutover, Goal, stage
+from certshift.gateway.guards import holds as guards
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import NO_REWRITES, Rewrites
-from certshift.gateway.steps import edits, listener_set, policies, routes
+from certshift.gateway.steps import edits, listener_set, policy_edits, routes
 from certshift.gateway.steps.old_certificate import revive
 from certshift.planning import Hold, Reason, Step, Wait
 
@@ -28,7 +29,8 @@ def precondition(move: Move, controller: Controller) -> Hold | None:
         ((controller.unsupported() or would_be_undone(move, back=True)) if move.settled else None)
         or preconditions.set_is_shared(move)
         or preconditions.route_left_out(move)
-        or policies.would_lapse_going_back(move)
+        or guards.would_lapse_going_back(move, controller)
+        or (policy_edits.edit_refused(move, controller) if move.settled else None)
         or (revival if isinstance(revival, Hold) else None)
         or preconditions.place_gone(move)
     )
@@ -46,6 +48,21 @@ def check_routes(cutover: Cutover) -> Step | None:
     return preconditions.too_many_parents(move, rewrites) or (
         external_dns.rewrite_would_show(move, rewrites) if move.settled and not move.has_rewrites else None
     )
+
+
+@stage("keep the policy copies")
+def update_policies(cutover: Cutover) -> Step | None:
+    """An edit of an original shows here first, so that it is not laid to the return."""
+    move = cutover.move
+    return policy_edits.follow_originals(move, cutover.controller) if move.settled else None
+
+
+@stage("restore the old listener", lambda _: "Its ListenerSet is gone. One Gateway write restores that listener.")
+def replace_lost_set(cutover: Cutover) -> Step | None:
+    move = cutover.move
+    assert move.origin is not None
+    hold = guards.lost_guard_would_lapse(move, cutover.controller) or preconditions.place_gone(move)
+    return hold or (None if move.shared else revive(move) or edits.restore_listener(move.origin))
 
 
 @stage("note how the host answers")
@@ -75,7 +92,8 @@ def attach_routes(cutover: Cutover) -> Step | None:
 def restore_listener(cutover: Cutover) -> Step | None:
     move = cutover.move
     assert move.origin is not None
-    return edits.restore_listener(move.origin, withdraw=move.namespace if cutover.together else "")
+    waiting = cutover.controller.return_must_wait(move) if move.settled else None
+    return waiting or edits.restore_listener(move.origin, withdraw=move.namespace if cutover.together else "")
 
 
 @stage("mend the routes")

@@ -4,11 +4,13 @@ from certshift.gateway.checks import evidence, external_dns, fields, gates, prec
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.cutover.stage import Cutover, stage
+from certshift.gateway.guards import holds as guards
+from certshift.gateway.guards.guard import originals
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.spec.records import SetRecord
-from certshift.gateway.steps import policies, routes, secrets
+from certshift.gateway.steps import kept, policies, routes, secrets
 from certshift.gateway.steps.drain import drain_seconds, drain_source
 from certshift.gateway.steps.edits import GatewayEdit, remove_listener
 from certshift.gateway.steps.listener_set import write_record, write_route, write_set
@@ -31,7 +33,7 @@ def precondition(move: Move, controller: Controller, known: frozenset[str]) -> W
         or fields.field_would_be_lost(move)
         or preconditions.cannot_be_admitted(move, known)
         or would_be_undone(move)
-        or policies.would_lapse(move, controller)
+        or guards.would_lapse(move, controller)
         or secrets.secret_precondition(move)
         or controller.would_degrade(move)
     )
@@ -97,12 +99,20 @@ def get_certificate(cutover: Cutover) -> Step | None:
 
 
 def _policy_words(cutover: Cutover) -> str:
-    names = ", ".join(describe(policy) for _, policy in policies.originals(cutover.move))
+    names = ", ".join(describe(policy) for _, policy in originals(cutover.move))
     return names and f"Carried over first: {names}."
 
 
 @stage("copy the listener's policies", _policy_words)
 def copy_policies(cutover: Cutover) -> Step | None:
+    move, controller = cutover.move, cutover.controller
+    step = kept.keep_record(move, controller) or policies.carry_over(move, controller)
+    # With no old listener to lose to, a set serves from the moment that it is made.
+    return step or (None if move.old or move.app.set else policies.head_start(move, Reason.POLICY_CARRIED))
+
+
+@stage("keep the policy copies")
+def update_policies(cutover: Cutover) -> Step | None:
     return policies.carry_over(cutover.move, cutover.controller)
 
 
@@ -177,6 +187,11 @@ def make_new_set(cutover: Cutover) -> Step | None:
     return write_set(cutover.move, SetRecord(baseline=()))
 
 
+@stage("make the ListenerSet", lambda _: "Its ListenerSet is gone, and is made again as it was.")
+def make_lost_set(cutover: Cutover) -> Step | None:
+    return write_set(cutover.move, SetRecord(origin=cutover.move.origin, baseline=()))
+
+
 def _switch_words(cutover: Cutover) -> str:
     move, words = cutover.move, "One Gateway write removes the old listener."
     old = move.origin.certificate if move.origin else None
@@ -192,7 +207,7 @@ def _switch_words(cutover: Cutover) -> str:
 def switch(cutover: Cutover) -> Step | None:
     move = cutover.move
     assert move.old is not None
-    refused = policies.copies_refused(move, must_be_judged=False)
+    refused = policies.copies_refused(move, cutover.controller, must_be_judged=False)
     return refused or remove_listener(move.old, admit="" if move.admitted else move.namespace)
 
 
@@ -244,7 +259,7 @@ def confirm(cutover: Cutover) -> Step | None:
     record = SetRecord(origin=move.origin, moved_at=move.world.now, probed=evidence.probes_wanted(move))
     return (
         gates.routes_not_accepted(move, listener)
-        or policies.copies_refused(move, must_be_judged=True)
+        or policies.copies_refused(move, cutover.controller, must_be_judged=True)
         or evidence.got_worse(move, baseline, listener, "settled", passes=2)
         or (None if baseline else evidence.not_answering(move, listener, "settled"))
         or write_record(move, record, "Moved", f"{move.app.set_parent} serves {move.hostname}")

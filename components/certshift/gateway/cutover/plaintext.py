@@ -2,18 +2,20 @@
 
 from certshift.gateway.checks import gates, preconditions
 from certshift.gateway.checks.writers import would_be_undone
+from certshift.gateway.controllers.base import Controller, Way
 from certshift.gateway.cutover import back
 from certshift.gateway.cutover.stage import Cutover, stage
+from certshift.gateway.guards import holds as guards
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Route
 from certshift.gateway.spec.api import ParentRef
 from certshift.gateway.spec.records import Plaintext
-from certshift.gateway.steps import cleanup, policies, routes
+from certshift.gateway.steps import cleanup, routes
 from certshift.gateway.steps.edits import GatewayEdit, remove_listener, restore_listener
 from certshift.gateway.steps.listener_set import delete_set, write_route
 from certshift.gateway.steps.old_certificate import revive
-from certshift.kube.objects import describe, dig
+from certshift.kube.objects import dig
 from certshift.planning import Done, Hold, Reason, Step
 
 
@@ -34,7 +36,9 @@ def disable(cutover: Cutover) -> Step:
     move, http = cutover.move, _http_listener(cutover.move)
     assert http is not None
     has_tls = bool(move.old or move.app.set)
-    if (has_tls or not move.plaintext) and (hold := precondition(move) or cutover.schedule.no_room.get(move.app.id)):
+    if (has_tls or not move.plaintext) and (
+        hold := precondition(move, cutover.controller) or cutover.schedule.no_room.get(move.app.id)
+    ):
         return hold
     if move.plaintext is None and (move.source or move.app.set):
         saved = Plaintext(origin=move.origin, parents={route.key: route.parents for route in move.routes})
@@ -70,6 +74,9 @@ def enable(cutover: Cutover) -> Step:
     """Back to where the app was before, from where it goes on like any other."""
     move, saved = cutover.move, cutover.move.plaintext
     assert saved is not None
+    http, secure = _http_listener(move), move.source_listener or move.target
+    if http and (hold := guards.would_lapse_between(move, cutover.controller, http, secure, opening_only=True)):
+        return hold
     if move.origin and needs_listener(move):
         hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move.app.id)
         return hold or revive(move) or restore_listener(move.origin)
@@ -89,14 +96,14 @@ def _http_listener(move: Move) -> Listener | None:
     return exact[0] if exact else move.covering("HTTP", 80) or move.covering("HTTP", None)
 
 
-def precondition(move: Move) -> Hold | None:
+def precondition(move: Move, controller: Controller) -> Hold | None:
     if (http := _http_listener(move)) is None:
         return None
-    on_http = {kind for kind, _ in move.view.survey.scoped_to(http)}
-    for kind, policy in policies.originals(move) + policies.own_policies(move):
-        if kind not in on_http:
-            cause = f"{describe(policy)} guards the HTTPS listener, and no {kind.name} is aimed at {http}"
-            return Hold("PolicyNotPortable", cause, "aim the policy at the app's routes, or delete it")
+    secure = move.target if move.on_set else move.source_listener
+    if hold := guards.would_lapse_between(move, controller, secure, http) if secure else None:
+        return hold
+    if hold := controller.guard_would_lapse(move, Way.TO_PLAINTEXT):
+        return hold
     for route in move.routes:
         if not move.topology.allows(http, route.kind.name, route.namespace):
             return Hold("NoHttpListener", f"The {http} does not allow {route}", "widen its allowedRoutes")

@@ -7,7 +7,7 @@ from certshift.gateway.observe.move import Phase
 from certshift.gateway.steps import secrets
 
 _WAYS = {
-    Goal.LISTENER_SET: ({Phase.NEW, Phase.ON_GATEWAY, Phase.PREPARED}, [Phase.SWITCHED]),
+    Goal.LISTENER_SET: ({Phase.NEW, Phase.ON_GATEWAY, Phase.PREPARED, Phase.SET_LOST}, [Phase.SWITCHED]),
     Goal.GATEWAY: ({Phase.PREPARED, Phase.SWITCHED, Phase.SETTLED}, [Phase.PREPARED, Phase.ON_GATEWAY]),
 }
 """By goal: from these phases, those follow."""

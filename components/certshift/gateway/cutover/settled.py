@@ -3,9 +3,10 @@
 from certshift.gateway.checks import evidence, gates, preconditions
 from certshift.gateway.cutover.forward import admit
 from certshift.gateway.cutover.stage import Cutover, stage
+from certshift.gateway.guards import holds as guards
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.steps import cleanup, listener_set, policies, retirement, routes, secrets
+from certshift.gateway.steps import cleanup, kept, listener_set, policies, policy_edits, retirement, routes, secrets
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.gateway.steps.listener_set import write_record, write_route, write_set
 from certshift.planning import Done, Reason, Step, Wait
@@ -25,7 +26,15 @@ def keep_routes(cutover: Cutover) -> Step | None:
 @stage("keep the policy copies")
 def keep_policies(cutover: Cutover) -> Step | None:
     move, controller = cutover.move, cutover.controller
-    return policies.would_lapse(move, controller) or policies.carry_over(move, controller)
+    return policy_edits.follow_originals(move, controller) or kept.keep_record(move, controller)
+
+
+@stage("check the policies")
+def check_policies(cutover: Cutover) -> Step | None:
+    """Late, so that a policy that cannot be copied does not keep the certificate from being looked after."""
+    move, controller = cutover.move, cutover.controller
+    hold = policy_edits.edit_refused(move, controller) or guards.drifted(move, controller)
+    return hold or policies.copies_refused(move, controller, must_be_judged=False)
 
 
 @stage("keep the certificate and the ListenerSet")

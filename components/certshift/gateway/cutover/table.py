@@ -29,18 +29,20 @@ PREPARE: Mapping[CutoverOrder, Stages] = {
     CutoverOrder.NO_CUTOVER: (forward.get_certificate, forward.admit, forward.make_route, forward.make_new_set),
 }
 
-_SWITCHED = (forward.admit, forward.await_set, forward.compare)
+_SWITCHED = (forward.update_policies, forward.admit, forward.await_set, forward.compare)
 _FINISH = (forward.restore_routes, forward.confirm)
 VERIFY: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_SWITCHED, *_FINISH)) | {
     CutoverOrder.MATCH_HOST_AND_DRAIN: (*_SWITCHED, forward.drain, *_FINISH)
 }
 
 RECONCILE = (
-    *(settled.keep_admitted, settled.keep_routes, settled.keep_policies, settled.keep_certificate),
-    *(settled.clean_up, settled.report),
+    *(settled.keep_policies, settled.keep_admitted, settled.keep_routes, settled.keep_certificate),
+    *(settled.check_policies, settled.clean_up, settled.report),
 )
 
-_LEAVE = (back.check_routes, back.save_baseline, back.revive_certificate, back.attach_routes)
+REMAKE_SET = (forward.get_certificate, forward.admit, forward.copy_policies, forward.make_lost_set)
+
+_LEAVE = (back.check_routes, back.update_policies, back.save_baseline, back.revive_certificate, back.attach_routes)
 LEAVE_SET: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_LEAVE, back.restore_listener)) | {
     CutoverOrder.MATCH_HOST_AND_DRAIN: (*_LEAVE, back.delete_set),
     CutoverOrder.NO_CUTOVER: (back.undo_rewrites,),
@@ -65,6 +67,7 @@ TABLE: Mapping[Phase, Row] = {
     Phase.PREPARED: Row(PREPARE, DROP_SET, (plaintext.find_listener, *DROP_SET)),
     Phase.SWITCHED: Row(VERIFY, LEAVE_SET, DISABLE_TLS),
     Phase.SETTLED: Row(RECONCILE, LEAVE_SET, DISABLE_TLS),
+    Phase.SET_LOST: Row(REMAKE_SET, (back.replace_lost_set, *RESTORE_ROUTES), DISABLE_TLS),
     Phase.PLAINTEXT: Row(ENABLE_TLS, ENABLE_TLS, DISABLE_TLS),
 }
 

@@ -6,16 +6,15 @@ from certshift.gateway.checks.external_dns import dns_warnings
 from certshift.gateway.checks.takeover import shadowed_routes
 from certshift.gateway.checks.writers import writer_warnings
 from certshift.gateway.controllers.base import Controller
+from certshift.gateway.guards.holds import policy_warnings
 from certshift.gateway.observe.move import Move
-from certshift.gateway.steps.policies import policy_warnings
 from certshift.gateway.steps.retirement import why_it_stays
 
 
 def app_warnings(move: Move, controller: Controller) -> list[str]:
     found = (
         *writer_warnings(move),
-        *controller.app_warnings(move),
-        *policy_warnings(move),
+        *policy_warnings(move, controller),
         *dns_warnings(move),
         *_loose_ends(move, controller),
         why_it_stays(move) if move.settled else "",

@@ -8,8 +8,9 @@ from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import LISTENER_SET
 from certshift.gateway.spec.records import SetRecord, record_key, under_own_key
-from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, labels_of, owner_reference
+from certshift.kube.kinds import NAMESPACE, Kind
+from certshift.kube.objects import Obj, is_deleting, labels_of, owner_reference
+from certshift.kube.writes import manifest
 
 
 class AppView:
@@ -38,6 +39,16 @@ class AppView:
         """An object in the app's namespace, if this stack made it for this app."""
         found = self.view.world.cluster.get(kind, self.namespace, name)
         return found if found and self.owns(found) else None
+
+    @cached_property
+    def set_to_be(self) -> Obj:
+        """The set, or as much of the coming one as a selector looks at."""
+        return self.holder or manifest(LISTENER_SET, self.namespace, self.intent.name, {"labels": self.shared_labels})
+
+    @property
+    def is_being_deleted(self) -> bool:
+        found = self.view.world.cluster.get(NAMESPACE, None, self.namespace)
+        return found is None or is_deleting(found)
 
     def owns(self, obj: Obj) -> bool:
         return any(each.items() <= labels_of(obj).items() for each in (self.labels, self.shared_labels))

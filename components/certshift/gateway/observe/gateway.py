@@ -6,8 +6,9 @@ from functools import cached_property
 from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Listener, Parent, Topology
 from certshift.gateway.spec.intents import GatewayIntent
-from certshift.gateway.spec.kinds import GATEWAY_CLASS
+from certshift.gateway.spec.kinds import GATEWAY_CLASS, LISTENER_SET
 from certshift.gateway.spec.records import GatewayRecord, Plaintext, SetRecord, records_on
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, dig
 from certshift.planning import World
 
@@ -48,6 +49,41 @@ class GatewayView:
     @cached_property
     def shared_listeners(self) -> list[Listener]:
         return [listener for listener in self.topology.admitted[self.parent] if not listener.exact]
+
+    def on_port(self, port: int) -> list[Listener]:
+        """In order of precedence: the Gateway's own, and then its sets' by age."""
+        return self._by_port.get(port, [])
+
+    @cached_property
+    def _by_port(self) -> dict[int, list[Listener]]:
+        sets = self.topology.sets[self.parent]
+        born = {Parent.of(each): (each["metadata"].get("creationTimestamp", ""), *Parent.of(each)) for each in sets}
+        found: dict[int, list[Listener]] = {}
+        for listener in sorted(self.topology.admitted[self.parent], key=lambda each: born.get(each.parent, ())):
+            found.setdefault(listener.port, []).append(listener)
+        return found
+
+    def governing(self, kind: Kind, listener: Listener, listener_set: Obj | None = None) -> Obj | None:
+        """The policy of a kind that decides for a listener: the nearest, and of those the oldest."""
+        scopes = [self.survey.policies_on(listener.parent, listener.name)]
+        if listener.parent != self.parent:
+            owner = listener_set or self.world.cluster.get(LISTENER_SET, *listener.parent[1:])
+            scopes.append(self.survey.on_whole(owner) if owner else [])
+        return next((policy for scope in (*scopes, self.policies) for each, policy in scope if each == kind), None)
+
+    @cached_property
+    def policies(self) -> list[tuple[Kind, Obj]]:
+        """Those on the whole Gateway."""
+        return self.survey.on_whole(self.gateway)
+
+    @cached_property
+    def former_listeners(self) -> dict[str, list[SetRecord]]:
+        """By the name of a listener that has left, the records of the sets that came from it."""
+        found: dict[str, list[SetRecord]] = {}
+        for record in (record for each in self.topology.sets[self.parent] for record in records_on(each)):
+            if record and record.origin and not record.origin.shared:
+                found.setdefault(record.origin.listener["name"], []).append(record)
+        return found
 
     @cached_property
     def record(self) -> GatewayRecord:

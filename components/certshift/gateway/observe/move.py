@@ -11,11 +11,13 @@ from certshift.gateway.observe.certificates import Place, Served, Serving, Slot,
 from certshift.gateway.observe.source import OwnListener, SharedListener, Source
 from certshift.gateway.observe.topology import NAME_LABEL, Listener, Route, most_specific
 from certshift.gateway.spec import manifests
+from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP
 from certshift.gateway.spec.manifests import Host
-from certshift.gateway.spec.records import Origin, Plaintext
+from certshift.gateway.spec.records import HostRecord, Origin, Plaintext
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, dig, is_true
 from certshift.planning import Hold, Reason, Step
+from certshift.values import short_hash
 
 
 class Phase(Enum):
@@ -31,8 +33,13 @@ class Phase(Enum):
     """The set has the host, and that has yet to be proven."""
     SETTLED = auto()
     """The set was seen to serve."""
+    SET_LOST = auto()
+    """The host had moved, and its set is gone, as when its namespace was deleted."""
     PLAINTEXT = auto()
     """The Gateway has a record of `tls: disabled` for it."""
+
+
+_NOTHING_KEPT = HostRecord()
 
 
 class Move:
@@ -44,6 +51,11 @@ class Move:
         self.plaintext_key = f"{self.world.stack}/{self.namespace}/{self.intent.host_name}"
         self.plaintext: Plaintext | None = self.view.record.plaintext.get(self.plaintext_key)
         self._saved = self.record.origin or (self.plaintext.origin if self.plaintext else None)
+        home, place = self.view.parent.namespace, f"{self.view.parent.name}/{self.hostname}:{host.port or 443}"
+        self.kept_name = f"certshift-host-{short_hash(place)}"
+        readable = self.cluster.can_list(OWN_CONFIG_MAP, home)
+        self.kept_in = self.cluster.get(OWN_CONFIG_MAP, home, self.kept_name) if readable else None
+        self.kept = HostRecord.read(self.kept_in) or _NOTHING_KEPT
         self.candidates = [
             listener
             for listener in self.topology.claims(self.view.parent, self.hostname, host.port)
@@ -58,7 +70,33 @@ class Move:
             return Phase.SETTLED if self.settled else Phase.SWITCHED
         if self.app.set:
             return Phase.PREPARED
+        if self.set_lost:
+            return Phase.SET_LOST
         return Phase.ON_GATEWAY if self.source else Phase.NEW
+
+    @cached_property
+    def set_lost(self) -> bool:
+        origin = self.kept.origin
+        if origin is None or self.app.set or self.plaintext or self.old:
+            return False
+        namesake = self.app.holder is None and self.cluster.get(LISTENER_SET, self.namespace, self.intent.name)
+        if namesake or self.topology.claims(self.view.parent, self.hostname, self.port):
+            return False  # It is another app's, or another stack's.
+        shared = self.covering("HTTPS", self.port) if origin.shared else None
+        return not (shared and self._is_served_on(shared))
+
+    @cached_property
+    def name_reused(self) -> bool:
+        """The old listener's name has gone to another host, so what names it is not this app's."""
+        origin = None if self.old else self.kept.origin if self.set_lost else self._saved
+        if origin is None:
+            return False
+        was, since = origin.listener, self.record.moved_at
+        left = self.view.former_listeners.get(was["name"], [])
+        later = [each.origin.listener for each in left if each.origin and since and (each.moved_at or since) >= since]
+        named = [each.spec for each in self.view.listeners if each.name == was["name"]]
+        others = ((each.get("hostname"), each["port"]) != (was.get("hostname"), was["port"]) for each in named + later)
+        return bool(self.kept.name_reused) or any(others)
 
     @property
     def on_set(self) -> bool:
@@ -99,8 +137,8 @@ class Move:
     def port(self) -> int:
         if self.live_target:
             return self.live_target.port
-        if self._saved:
-            return self._saved.listener["port"]
+        if saved := self._saved or (None if self.candidates else self.kept.origin):
+            return saved.listener["port"]
         return self.host.port or (self.candidates[0].port if len(self.candidates) == 1 else 443)
 
     @cached_property
@@ -111,7 +149,7 @@ class Move:
     @cached_property
     def source(self) -> Source | None:
         """None for a new app."""
-        view, saved = self.view, self._saved
+        view, saved = self.view, self.kept.origin if self.set_lost else self._saved
         if self.old:
             return OwnListener(view, self.old, self.hostname, saved, present=True)
         if saved:
@@ -207,7 +245,9 @@ class Move:
     @cached_property
     def routes(self) -> list[Route]:
         """Every route that serves the host at its source or names the set."""
-        found = (self.source.routes(settled=self.settled) if self.source else []) + self.topology.attached(self.target)
+        found = self.source.routes(settled=self.settled or self.set_lost) if self.source else []
+        found = [route for route in found if not self.name_reused or self.hostname in route.hostnames]
+        found += self.topology.attached(self.target)
         found += [route for route in self.topology.rewritten if self.rewrote(route)]
         return [route for _, route in sorted({route.key: route for route in found}.items()) if not route.is_solver]
 

@@ -1,5 +1,6 @@
 """Cluster-wide facts that many apps share, each gathered at most once in a round."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -7,37 +8,26 @@ from functools import cached_property
 from typing import Any
 
 from certshift.certs.kinds import CERTIFICATE, ISSUER
+from certshift.gateway.observe.policy_kinds import PolicyKinds, policy_kinds, schemas_of
 from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.spec.kinds import BACKEND_TLS_POLICY, GROUP, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.manifests import APP_LABEL
-from certshift.kube.kinds import CONFIG_MAP, CRD, DEPLOYMENT, Kind
-from certshift.kube.objects import Obj, dig, labels_of, namespace_of, selects
+from certshift.kube.kinds import DEPLOYMENT, NAMESPACE, Kind
+from certshift.kube.objects import Obj, dig, labels_of, name_of, namespace_of, selects
 from certshift.planning.world import Objects
-
-COPIED_CONFIG_MAP = CONFIG_MAP.labelled(APP_LABEL)
 
 
 def targets_of(policy: Obj) -> list[Any]:
-    spec = policy.get("spec") or {}
-    refs = [spec.get("targetRef"), *(spec.get("targetRefs") or [])]
+    many = dig(policy, "spec", "targetRefs")
+    refs = [dig(policy, "spec", "targetRef"), *(many if isinstance(many, list) else [])]
     return [ref for ref in refs if isinstance(ref, dict) and "name" in ref]
-
-
-def policy_kinds(cluster: Objects, groups: Collection[str]) -> list[Kind]:
-    """Those of these API groups, which must be readable, and any other project's that the user may read."""
-    kinds: dict[str, Kind] = {}
-    for kind in cluster.kinds():
-        built_in = "." not in kind.group or (kind.group.endswith(".k8s.io") and kind.group != GROUP)
-        if kind.name.endswith("Policy") and kind.namespaced and not built_in and kind.name != "BackendTLSPolicy":
-            kinds.setdefault(kind.resource, kind)
-    return [kind for kind in kinds.values() if kind.group in groups or cluster.can_list(kind)]
 
 
 class Survey:
     def __init__(self, cluster: Objects, policy_groups: Collection[str]) -> None:
         self._cluster, self._groups = cluster, policy_groups
         self._certificates: dict[str, dict[str, Obj]] = {}
-        self._can_target_sets: dict[Kind, bool] = {}
+        self._rules: dict[Kind, str] = {}
 
     def kind(self, api_version: str, name: str) -> Kind | None:
         """For reading single objects of a kind that the user named."""
@@ -52,10 +42,15 @@ class Survey:
         return self._certificates[namespace].get(secret)
 
     @cached_property
+    def policy_kinds(self) -> PolicyKinds:
+        return policy_kinds(self._cluster, self._groups)
+
+    def is_controllers(self, kind: Kind) -> bool:
+        return kind.group in self._groups
+
+    @cached_property
     def _policies(self) -> list[tuple[Kind, Obj]]:
-        kinds = policy_kinds(self._cluster, self._groups)
-        found = [(kind, policy) for kind in kinds for policy in self._cluster.list(kind)]
-        return sorted(found, key=lambda each: each[1]["metadata"].get("creationTimestamp", ""))
+        return sorted(((kind, each) for kind in self.policy_kinds.read for each in self._cluster.list(kind)), key=_age)
 
     @cached_property
     def _by_target(self) -> dict[tuple[Parent, str], list[tuple[Kind, Obj]]]:
@@ -81,12 +76,47 @@ class Survey:
             yield from self.policies_on(Parent.of(route), section)
         yield from self.selecting(route)
 
+    def on_whole(self, target: Obj) -> list[tuple[Kind, Obj]]:
+        """By ref or by selector, oldest first."""
+        return sorted([*self.policies_on(Parent.of(target)), *self.selecting(target)], key=_age)
+
     def selecting(self, target: Obj) -> Iterator[tuple[Kind, Obj]]:
-        """The policies whose `targetSelectors` pick this object."""
+        """The policies whose `targetSelectors` pick this object, and may."""
+        to = {"group": GROUP, "kind": target["kind"], "namespace": namespace_of(target), "name": name_of(target)}
         for kind, policy in self._selecting_policies:
-            selectors = (each for each in policy["spec"]["targetSelectors"] if each.get("kind") == target["kind"])
-            if namespace_of(policy) == namespace_of(target) and any(selects(s, labels_of(target)) for s in selectors):
+            if self.would_select(policy, target) and self.grants(kind, namespace_of(policy), to):
                 yield kind, policy
+
+    def would_select(self, policy: Obj, target: Obj) -> bool:
+        """From another namespace, it also takes a ReferenceGrant."""
+
+        def reaches(rule: Obj) -> bool:
+            if rule.get("from") == "Selector":
+                return selects(
+                    rule.get("selector"), labels_of(self._cluster.get(NAMESPACE, None, home) or {"metadata": {}})
+                )
+            return rule.get("from") == "All" or home == namespace_of(policy)
+
+        home = namespace_of(target)
+        return any(
+            (each.get("group", GROUP), each.get("kind")) == (GROUP, target["kind"])
+            and reaches(each.get("namespaces") or {})
+            and selects(each, labels_of(target))
+            for each in dig(policy, "spec", "targetSelectors") or []
+            if isinstance(each, dict)
+        )
+
+    def grants(self, kind: Kind, namespace: str, to: Obj) -> bool:
+        """Whether objects of this kind and namespace may refer to another."""
+        user = {"group": kind.group, "kind": kind.name, "namespace": namespace}
+        return namespace == to["namespace"] or any(
+            user in grant["spec"]["from"]
+            and any(
+                (each["group"], each["kind"], each.get("name") or to["name"]) == (to["group"], to["kind"], to["name"])
+                for each in grant["spec"]["to"]
+            )
+            for grant in self._cluster.list(REFERENCE_GRANT, to["namespace"])
+        )
 
     @cached_property
     def _selecting_policies(self) -> list[tuple[Kind, Obj]]:
@@ -116,19 +146,29 @@ class Survey:
         return self._made.get(app_id, [])
 
     def can_target_sets(self, kind: Kind) -> bool:
-        """Whether the installed CRD's validation rules let a policy of this kind target a ListenerSet."""
-        if kind not in self._can_target_sets:
-            crd = self._cluster.get(CRD, None, kind.resource)
-            schemas = (dig(each, "schema", "openAPIV3Schema") for each in dig(crd, "spec", "versions") or [])
-            rules = (dig(schema, "properties", "spec", "x-kubernetes-validations") or [] for schema in schemas)
-            self._can_target_sets[kind] = any(LISTENER_SET.name in each["rule"] for group in rules for each in group)
-        return self._can_target_sets[kind]
+        return self.can_target(kind, LISTENER_SET.name)
+
+    def can_target(self, kind: Kind, target: str) -> bool:
+        """Whether the installed CRD's validation of its targets names that kind."""
+        if kind not in self._rules:
+            specs = [dig(schema, "properties", "spec") for schema in schemas_of(self._cluster, kind)]
+            refs = [dig(spec, "properties", key) for spec in specs for key in ("targetRef", "targetRefs")]
+            parts = [*specs, *refs, *(dig(each, "items") for each in refs)]
+            rules = (each["rule"] for part in parts for each in dig(part, "x-kubernetes-validations") or [])
+            listed = (name for part in parts for name in dig(part, "properties", "kind", "enum") or [])
+            self._rules[kind] = " ".join([*rules, *listed])
+        return re.search(rf"\b{target}\b", self._rules[kind]) is not None
 
     @cached_property
     def external_dns(self) -> list[tuple[Obj, Obj]]:
         """Each external-dns Deployment with its container."""
         found = self._cluster.list(DEPLOYMENT) if self._cluster.can_list(DEPLOYMENT) else []
         return [(one, each) for one in found for each in containers_of(one) if "external-dns" in each.get("image", "")]
+
+
+def _age(found: tuple[Kind, Obj]) -> tuple[str, str, str]:
+    policy = found[1]
+    return policy["metadata"].get("creationTimestamp", ""), namespace_of(policy), name_of(policy)
 
 
 def containers_of(deployment: Obj) -> list[Obj]:

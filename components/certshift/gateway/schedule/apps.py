@@ -79,6 +79,8 @@ def _plan_move(cutover: Cutover) -> Plan:
 
 def _undo(cutover: Cutover, hold: Hold) -> Step | None:
     move = cutover.move
+    if move.phase is Phase.SET_LOST:
+        return None
     if move.phase is Phase.SETTLED:
         return undo_secret_change(move) if hold.reason in HARM or move.stop else None
     if move.phase is Phase.SWITCHED and (move.source_listener is None or move.stop is None):
@@ -102,6 +104,8 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
         return Plan(
             move, Decision(move.entry, next_step(cutover, Goal.GATEWAY) or gone or Done("New", "Nothing was moved."))
         )
+    if dropped and move.set_lost and not move.routes:
+        return Plan(move, Decision(move.entry, Done("Removed", f"Nothing serves {move.hostname} any more.")))
     restored = not move.on_set
     # Once the old listener serves again, only a worse answer or a broken listener is a reason to turn round.
     stop = move.stop if not restored or (move.stop and move.stop.reason in HARM) else None

@@ -49,7 +49,7 @@ def make_schedule(
     disabling = [move for move in moves if goals[move] is Goal.PLAINTEXT and move.old]
     enabling = [move for move in moves if goals[move] is not Goal.PLAINTEXT and move.plaintext]
     leavers = [move for move in unmoved if move.old and move not in not_yet]
-    leavers += [move for move in disabling if not plaintext.precondition(move)]
+    leavers += [move for move in disabling if not plaintext.precondition(move, controller)]
     returners = [move for move in returning if not move.shared and move not in no_return]
     returners += [move for move in enabling if plaintext.needs_listener(move) and not preconditions.place_gone(move)]
     no_room = {move: preconditions.last_listener(move) for move in leavers[max(len(view.listeners) - 1, 0) :]}

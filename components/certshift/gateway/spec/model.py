@@ -75,6 +75,8 @@ class GatewaySpec(Model):
     """Move apps although Argo CD, Flux or a controller would undo it. Stop that writer first."""
     allow_untested_controller: bool | None = None
     """Move apps although no order of steps has been tested on the Gateway's controller."""
+    ignore_policy_kinds: tuple[str, ...] | None = None
+    """Other projects' kinds of policy, such as `AuthPolicy`, that no host here loses by moving to a ListenerSet."""
 
 
 class Backend(Model):
@@ -131,6 +133,8 @@ class AppSpec(Model):
     """Serve a certificate that the host's clients may not trust, such as one from a staging CA."""
     drop_other_certificates: bool | None = None
     """Serve only `certificate`, although the host also had one with another type of key."""
+    own_policy_kinds: tuple[str, ...] | None = None
+    """Kinds, such as `SecurityPolicy`, whose policies on the app's set or routes replace those of its old listener."""
     ignore_other_writers: bool = False
     """As on the gateway, for this app alone."""
 

@@ -81,6 +81,30 @@ def records_on(listener_set: Obj | None) -> list[SetRecord]:
     return [record for key in keys if (record := SetRecord.peek(under_own_key(listener_set, key)))]
 
 
+class HostRecord(Record):
+    """On a ConfigMap in the Gateway's namespace, where it outlives the app's."""
+
+    annotation = "certshift.io/host"
+    origin: Origin | None = None
+    copied: dict[str, str] = Field(default_factory=dict)
+    """By resource, the old listener's policy that was carried over."""
+    own: dict[str, str] = Field(default_factory=dict)
+    """By resource, the app's own policy that decided on the set."""
+    name_reused: bool | None = None
+    """The old listener's name has since been another host's, and so may the policies that name it."""
+
+
+class PolicyEdit(Record):
+    """On a policy's copy, while an edit is unproven or refused."""
+
+    annotation = "certshift.io/policy-edit"
+    previous: Json | None = None
+    """The spec to return to."""
+    refused: str | None = None
+    """A digest of the edit that was undone, which is not tried again."""
+    cause: str | None = None
+
+
 class RouteRecord(Record):
     """On a route, only while it is rewritten. One app at a time may rewrite a route."""
 

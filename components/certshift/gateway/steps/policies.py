@@ -1,188 +1,100 @@
 """Policies aimed at the old listener stop applying at the switch, so each gets a copy aimed at the set beforehand."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
 
 from certshift.gateway.checks.gates import after_grace
 from certshift.gateway.controllers.base import Controller
+from certshift.gateway.guards.copy import COPY_OF
+from certshift.gateway.guards.guard import Guard, guards_of, is_accepted, refusal, verdicts
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.survey import COPIED_CONFIG_MAP
 from certshift.gateway.spec import manifests
-from certshift.gateway.spec.kinds import GROUP, REFERENCE_GRANT
-from certshift.kube.kinds import CONFIG_MAP, Kind
-from certshift.kube.objects import (
-    Obj,
-    annotations_of,
-    condition,
-    describe,
-    dig,
-    labels_of,
-    merge_patch,
-    name_of,
-    namespace_of,
-)
+from certshift.gateway.spec.kinds import GROUP, LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
+from certshift.gateway.steps.edits import HEAD_START_SECONDS
+from certshift.kube.kinds import Kind
+from certshift.kube.objects import Obj, annotations_of, describe, labels_of, merge_patch, name_of, namespace_of
 from certshift.kube.writes import Create, Delete, Patch, Write, manifest
 from certshift.planning import Act, Hold, Reason, Wait
-from certshift.values import fit_name, short_hash
-
-_COPY_OF = "certshift.io/twin-of"
-_TARGET_KEYS = ("targetRef", "targetRefs", "targetSelectors")
-
-
-class _CannotCarryError(Exception):
-    pass
-
-
-def originals(move: Move) -> list[tuple[Kind, Obj]]:
-    return move.view.survey.scoped_to(move.source_listener)
-
-
-def own_policies(move: Move) -> list[tuple[Kind, Obj]]:
-    """What users have aimed at the set themselves."""
-    survey = move.view.survey
-    found = survey.policies_on(move.app.set_parent) + survey.policies_on(move.app.set_parent, move.target.name)
-    return [(kind, policy) for kind, policy in found if not move.app.owns(policy)]
-
-
-@dataclass
-class _Copy:
-    """A policy's copy in the app's namespace, with all that lets it reach what the original refers to."""
-
-    move: Move
-    controller: Controller
-    kind: Kind
-    original: Obj
-    grants: dict[str, list[Obj]] = field(default_factory=dict)
-    config_maps: list[Obj] = field(default_factory=list)
-
-    def objects(self) -> list[tuple[Kind, Obj]]:
-        move = self.move
-        spec = {key: self._carry(key, value) for key, value in self.original["spec"].items() if key not in _TARGET_KEYS}
-        target = {
-            "group": GROUP,
-            "kind": move.app.set_parent.kind,
-            "name": move.intent.name,
-            "sectionName": move.target.name,
-        }
-        metadata = {"labels": move.app.labels, "annotations": {_COPY_OF: describe(self.original)}}
-        copy = manifest(
-            self.kind, move.namespace, self._name(self.original), metadata, spec=spec | {"targetRefs": [target]}
-        )
-        from_kind = {"group": self.kind.group, "kind": self.kind.name}
-        grants = [
-            manifests.grant(move.intent, place, from_kind, to, move.app.labels) for place, to in self.grants.items()
-        ]
-        return [
-            *((REFERENCE_GRANT, grant) for grant in grants),
-            *((COPIED_CONFIG_MAP, config_map) for config_map in self.config_maps),
-            (self.kind, copy),
-        ]
-
-    def _name(self, original: Obj) -> str:
-        return fit_name(f"{name_of(original)}-{short_hash(self.move.intent.identity)}")
-
-    def _carry(self, key: str, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self._carry(key, item) for item in value]
-        if not isinstance(value, dict) or namespace_of(self.original) == self.move.namespace:
-            return value
-        refers = key.endswith(("Ref", "Refs")) or "kind" in value or self.controller.referent(self.kind, key, value)
-        if "name" in value and refers:
-            return self._reference(key, value)
-        return {name: self._carry(name, item) for name, item in value.items()}
-
-    def _reference(self, key: str, ref: Obj) -> Obj:
-        namespace = ref.get("namespace") or namespace_of(self.original)
-        if kind := self.controller.referent(self.kind, key, ref):
-            if kind == "ClusterTrustBundle":
-                return ref
-            if namespace != self.move.namespace:
-                to = {"group": ref.get("group", ""), "kind": kind, "name": ref["name"]}
-                self.grants.setdefault(namespace, []).append(to)
-            return ref | {"namespace": namespace}
-        # The API lets these name only their own namespace, so the ConfigMap is copied, and again at every `up`.
-        local = self.controller.reads_config_map(self.kind, ref)
-        found = self.move.cluster.get(CONFIG_MAP, namespace, ref["name"]) if local else None
-        if found is None:
-            raise _CannotCarryError(f"its {key} {ref['name']} cannot be reached from namespace {self.move.namespace}")
-        content = {name: found[name] for name in ("data", "binaryData") if name in found}
-        copy = manifest(CONFIG_MAP, self.move.namespace, self._name(found), {"labels": self.move.app.labels}, **content)
-        self.config_maps.append(copy)
-        return ref | {"name": name_of(copy)}
-
-
-def _copied_objects(move: Move, controller: Controller) -> list[tuple[Kind, Obj]]:
-    # A policy of the user's own on the set is their word for how the app is guarded there.
-    replaced = {kind for kind, _ in own_policies(move)} if move.settled else set()
-    carried = [(kind, policy) for kind, policy in originals(move) if kind not in replaced]
-    return [each for kind, policy in carried for each in _Copy(move, controller, kind, policy).objects()]
-
-
-def would_lapse(move: Move, controller: Controller) -> Hold | None:
-    """A policy that holds now, and that could not be made to hold on the set."""
-    survey = move.view.survey
-    for kind, policy in originals(move):
-        cause = ""
-        if not survey.can_target_sets(kind):
-            cause = f"the installed {kind.name} CRD cannot target a ListenerSet"
-        elif not move.settled and (rival := next((each for other, each in own_policies(move) if other == kind), None)):
-            cause = f"{describe(rival)} already targets the ListenerSet"
-        try:
-            _Copy(move, controller, kind, policy).objects()
-        except _CannotCarryError as error:
-            cause = cause or str(error)
-        if cause:
-            return Hold(
-                "PolicyNotPortable",
-                f"{describe(policy)} is aimed at {move.source_listener} and would stop applying: {cause}",
-                f"aim the policy at the app's routes or the whole Gateway, or upgrade {controller.name}",
-            )
-    return None if move.settled else controller.guard_would_lapse(move)
 
 
 def carry_over(move: Move, controller: Controller) -> Act | None:
-    """Make the copies, and keep them the same as their originals."""
+    """During a move. Make the copies, and keep them the same as their originals."""
     writes: list[Write] = []
-    for kind, wanted in _copied_objects(move, controller):
-        live = move.cluster.get(kind, namespace_of(wanted), name_of(wanted))
-        content = {key: wanted[key] for key in wanted.keys() - {"apiVersion", "kind", "metadata"}}
-        if live is None:
-            writes.append(Create(kind, wanted))
-        elif changes := merge_patch({key: live[key] for key in content if key in live}, content):
-            writes.append(Patch(kind, live, changes))
+    for guard in guards_of(move, controller):
+        writes += support_writes(guard)
+        if guard.wanted and not guard.fault:
+            writes += copy_writes(guard.kind, guard.copy, guard.wanted.policy)
+        elif not (guard.original or move.app.set or move.set_lost) and move.source_listener:
+            writes += [Delete(guard.kind, each) for each in guard.made]
+    return act(Reason.POLICY_CARRIED, "carried the old listener's policies over", writes)
+
+
+def act(reason: Reason, doing: str, writes: Sequence[Write]) -> Act | None:
     names = ", ".join(describe(write.obj) for write in writes)
-    return Act("PolicyCarried", f"carried the old listener's policies over: {names}", writes) if writes else None
+    return Act(reason, f"{doing}: {names}", writes) if writes else None
 
 
-def copies_refused(move: Move, *, must_be_judged: bool) -> Wait | Hold | None:
-    for kind, copy in move.view.survey.made_for(move.app.id):
-        if kind == REFERENCE_GRANT:
-            continue
-        said = [condition(copy, "Accepted", each) for each in dig(copy, "status", "ancestors") or []]
-        refused = next((each for each in said if each and each.false and each.reason != "TargetNotFound"), None)
-        if refused:
-            hold = Hold(
-                Reason.POLICY_REFUSED, f"{describe(copy)} is not accepted: {refused}", "repair the original policy"
-            )
-            return after_grace(move, hold)
-        if must_be_judged and not any(each and each.true for each in said):
-            return Wait("PolicyPending", f"the controller has not yet accepted {describe(copy)}")
+def head_start(move: Move, after: Reason) -> Wait | None:
+    """No status shows that the controller has seen a grant, or a policy whose target is still to come."""
+    waiting = move.follows(Reason.POLICY_WRITTEN) and move.waited(Reason.POLICY_WRITTEN) < HEAD_START_SECONDS
+    if waiting or move.follows(after):
+        return Wait(Reason.POLICY_WRITTEN, "a moment, for the controller to see what was written for the policies")
     return None
 
 
-def would_lapse_going_back(move: Move) -> Hold | None:
-    at_source = {kind for kind, _ in originals(move)}
-    copies = [(kind, copy) for kind, copy in move.view.survey.made_for(move.app.id) if kind != REFERENCE_GRANT]
-    for kind, policy in own_policies(move) + copies:
-        if kind not in at_source:
-            return Hold(
-                "PolicyNotPortable",
-                f"{describe(policy)} guards the ListenerSet, and no {kind.name} is aimed at {move.source_listener}",
-                "aim one at that listener first, or delete this one",
-            )
+def supports(guard: Guard) -> list[tuple[Kind, Obj]]:
+    """The grants and ConfigMaps through which the original applies to the set."""
+    move, original = guard.move, guard.original
+    if original is None or not guard.selects_set or guard.is_replaced or namespace_of(original) == move.namespace:
+        return guard.wanted.supports if guard.wanted and not guard.fault else []
+    spec = {
+        "from": [{"group": guard.kind.group, "kind": guard.kind.name, "namespace": namespace_of(original)}],
+        "to": [{"group": GROUP, "kind": LISTENER_SET.name, "name": move.app.set_parent.name}],
+    }
+    name = f"certshift-{guard.kind.name.lower()}-{move.app.id}"
+    return [(REFERENCE_GRANT, manifest(REFERENCE_GRANT, move.namespace, name, {"labels": move.app.labels}, spec=spec))]
+
+
+def support_writes(guard: Guard) -> list[Write]:
+    get = guard.move.cluster.get
+    found = ((kind, get(kind, namespace_of(each), name_of(each)), each) for kind, each in supports(guard))
+    return [write for each in found for write in copy_writes(*each)]
+
+
+def copy_writes(kind: Kind, live: Obj | None, wanted: Obj) -> list[Write]:
+    """A copy keeps its name when another original takes over, since of two copies the older would count."""
+    if live is None:
+        return [Create(kind, wanted)]
+    content = {key: wanted[key] for key in wanted.keys() - {"apiVersion", "kind", "metadata"}}
+    changes = merge_patch({key: live[key] for key in content if key in live}, content)
+    if (original := annotations_of(wanted).get(COPY_OF)) != annotations_of(live).get(COPY_OF):
+        changes["metadata"] = {"annotations": {COPY_OF: original}}
+    return [Patch(kind, live, changes)] if changes else []
+
+
+def copies_refused(move: Move, controller: Controller, *, must_be_judged: bool) -> Wait | Hold | None:
+    for guard in guards_of(move, controller):
+        if guard.copy and guard.on_set is guard.copy and not guard.is_on_routes:
+            if refused := refusal(guard.copy):
+                cause = f"{describe(guard.copy)} is not accepted: {refused}"
+                return after_grace(move, Hold(Reason.POLICY_REFUSED, cause, "repair the original policy"))
+            if must_be_judged and not is_accepted(guard.copy):
+                return Wait(Reason.POLICY_PENDING, f"the controller has not yet accepted {describe(guard.copy)}")
+        original = guard.original if guard.selects_set and not guard.is_replaced else None
+        if must_be_judged and original and not verdicts(original, move.app.set_parent):
+            waited_for = f"{describe(original)} on {move.app.set_parent}"
+            return Wait(Reason.POLICY_PENDING, f"the controller has not yet judged {waited_for}")
     return None
+
+
+def copied_config_maps(move: Move) -> list[Obj]:
+    made = move.view.survey.made_for(move.app.id)
+    if not any('"ConfigMap"' in json.dumps(obj["spec"]) for kind, obj in made if kind != REFERENCE_GRANT):
+        return []
+    found = move.cluster.list(OWN_CONFIG_MAP, move.namespace)
+    return [
+        each for each in found if labels_of(each).items() >= move.app.labels.items() and name_of(each) != move.kept_name
+    ]
 
 
 def leftovers(move: Move, *, keep: bool) -> list[Write]:
@@ -198,18 +110,5 @@ def leftovers(move: Move, *, keep: bool) -> list[Write]:
             and obj["spec"]["from"][0]["kind"] == move.app.set_parent.kind
             and describe(obj) not in wanted
         ]
-    copied = any('"ConfigMap"' in json.dumps(obj["spec"]) for kind, obj in made if kind != REFERENCE_GRANT)
-    copies = move.cluster.list(COPIED_CONFIG_MAP, move.namespace) if copied else []
     # The ConfigMaps go first: the policies are what shows that there are any.
-    return [
-        Delete(*each)
-        for each in [(COPIED_CONFIG_MAP, copy) for copy in copies if labels_of(copy).items() >= move.app.labels.items()]
-        + made
-    ]
-
-
-def policy_warnings(move: Move) -> Iterator[str]:
-    for kind, copy in move.view.survey.made_for(move.app.id) if move.settled else ():
-        original = annotations_of(copy).get(_COPY_OF)
-        if original and original not in {describe(policy) for _, policy in originals(move)}:
-            yield f"{original} no longer names the old listener. Its copy {kind.name} {name_of(copy)} still applies."
+    return [Delete(*each) for each in [(OWN_CONFIG_MAP, each) for each in copied_config_maps(move)] + made]

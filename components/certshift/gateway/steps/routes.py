@@ -9,6 +9,7 @@ from certshift.gateway.observe.rewrites import Rewrites, plain_rules, rewritten_
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.api import ParentRef, RouteMatch
 from certshift.gateway.spec.records import Rewrite, RouteRecord
+from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.kube.objects import Obj, annotations_of, dig
 from certshift.kube.writes import Patch
 from certshift.planning import Act, Reason, Wait
@@ -136,4 +137,8 @@ def _wait_for_turn(move: Move, claim: Claims, claimed: Claims) -> Wait | None:
             return Wait(Reason.ROUTE_BUSY, "another app on a shared listener moves first")
         if any(route.is_solver and move.hostname in route.hostnames for route in move.topology.routes):
             return Wait(Reason.ROUTE_BUSY, f"an HTTP-01 challenge for {move.hostname} is under way")
+        # The controller watches each kind apart, so this app's HTTPRoute could overtake that one's GRPCRoute.
+        handed = move.follows(Reason.TURN_COMING) and move.waited(Reason.TURN_COMING) < HEAD_START_SECONDS
+        if handed or move.follows(Reason.ROUTE_BUSY):
+            return Wait(Reason.TURN_COMING, "a moment, for the controller to see the routes of the app before this one")
     return None

@@ -1,18 +1,19 @@
 """Envoy Gateway, as a move sees it."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
+from certshift.gateway.controllers.base import Way
 from certshift.gateway.controllers.envoy.install import Install
 from certshift.gateway.controllers.envoy.keys import key_would_be_refused
 from certshift.gateway.controllers.envoy.kinds import (
     CLIENT_TRAFFIC_POLICY,
-    ENVOY_GROUP,
-    ENVOY_PATCH_POLICY,
     SECURITY_POLICY,
 )
 from certshift.gateway.controllers.envoy.overlap import Overlaps
+from certshift.gateway.controllers.envoy.patches import Patches
+from certshift.gateway.controllers.envoy.policies import EnvoyPolicies
+from certshift.gateway.controllers.envoy.port import Ports
 from certshift.gateway.controllers.envoy.renewals import watch_secret
 from certshift.gateway.controllers.envoy.rewrites import choose_rewrites
 from certshift.gateway.observe.gateway import GatewayView
@@ -20,26 +21,22 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites
 from certshift.gateway.observe.topology import Parent
 from certshift.gateway.spec.api import ListenerSpec
-from certshift.kube.kinds import CRD, Kind
-from certshift.kube.objects import Obj, describe, dig
+from certshift.kube.kinds import CRD
+from certshift.kube.objects import describe, dig
 from certshift.kube.writes import Write
-from certshift.planning import Hold
+from certshift.planning import Hold, Wait
 from certshift.values import parse_duration
 
 _DEFAULT_DRAIN_SECONDS = 60
-_SECRET_KEYS = (
-    *("users", "credentialRefs", "clientSecret", "clientIDRef"),
-    *("caCertificateRef", "caCertificateRefs", "refs", "pullSecretRef"),
-)
-_DEFAULT_KIND = dict.fromkeys(_SECRET_KEYS, "Secret") | dict.fromkeys(("backendRef", "backendRefs"), "Service")
 
 
 class EnvoyGateway:
     name = "Envoy Gateway"
+    policies = EnvoyPolicies()
 
     def __init__(self, view: GatewayView) -> None:
         self._view, self._cluster, self._overlaps = view, view.world.cluster, Overlaps(view)
-        self._install = Install(view)
+        self._install, self._patches, self._ports = Install(view), Patches(view), Ports(view)
 
     def serves_gateway(self) -> bool:
         return self._install.is_envoy
@@ -79,8 +76,19 @@ class EnvoyGateway:
         known = readable and self._view.survey.can_target_sets(SECURITY_POLICY)
         return self._cluster.serves(CLIENT_TRAFFIC_POLICY) and not known
 
-    def guard_would_lapse(self, move: Move) -> Hold | None:
-        return self._merging(move) or self._patched(move)
+    def guard_would_lapse(self, move: Move, way: Way) -> Hold | None:
+        ports = self._ports
+        match way:
+            case Way.TO_SET:
+                hold = self._merging(move) or ports.leaving_would_change(move)
+            case Way.BACK:
+                hold = ports.return_would_change(move)
+            case Way.TO_PLAINTEXT:
+                hold = ports.removal_would_change(move)
+        return hold or self._patches.would_miss(move)
+
+    def return_must_wait(self, move: Move) -> Wait | None:
+        return self._ports.return_must_wait(move)
 
     def _merging(self, move: Move) -> Hold | None:
         survey = self._view.survey
@@ -90,25 +98,9 @@ class EnvoyGateway:
                     "PolicyNotPortable",
                     f"{describe(policy)} has a mergeType, and Envoy Gateway 1.8 ignores it on a route under a "
                     "ListenerSet",
-                    "write the policy out in full without mergeType, or upgrade to Envoy Gateway 1.9",
+                    "add to it all that it gets from the Gateway's policy and drop mergeType in the same edit, "
+                    "or upgrade to Envoy Gateway 1.9",
                 )
-        return None
-
-    @cached_property
-    def _patches(self) -> list[tuple[Obj, str]]:
-        found = self._cluster.list(ENVOY_PATCH_POLICY)
-        return [(policy, json.dumps(dig(policy, "spec", "jsonPatches"))) for policy in found]
-
-    def _patched(self, move: Move) -> Hold | None:
-        if move.source_listener is None:
-            return None
-        name = f"{self._view.parent.namespace}/{self._view.parent.name}/{move.source_listener.name}"
-        for policy, patches in self._patches:
-            if f'{name}"' in patches or f"{name}/" in patches:
-                cause = (
-                    f"{describe(policy)} patches Envoy's configuration by the name {name}, which the set will not have"
-                )
-                return Hold("PolicyNotPortable", cause, "replace the patch with a policy, or remove it")
         return None
 
     def would_degrade(self, move: Move) -> Hold | None:
@@ -117,12 +109,6 @@ class EnvoyGateway:
     def rewrites(self, move: Move) -> Rewrites:
         return choose_rewrites(move)
 
-    def referent(self, policy: Kind, key: str, ref: Obj) -> str | None:
-        return ref.get("kind", _DEFAULT_KIND[key]) if policy.group == ENVOY_GROUP and key in _DEFAULT_KIND else None
-
-    def reads_config_map(self, policy: Kind, ref: Obj) -> bool:
-        return policy.group == ENVOY_GROUP and ref.get("kind") == "ConfigMap"
-
     def anchor(self, listeners: Sequence[ListenerSpec], port: int) -> str | None:
         # Envoy names a port after its first listener.
         return next((each["name"] for each in listeners if each["port"] == port), None)
@@ -130,8 +116,3 @@ class EnvoyGateway:
     def drain_seconds(self) -> float:
         timeout = self._install.proxy_setting("shutdown", "drainTimeout")
         return parse_duration(str(timeout)).total_seconds() if timeout else _DEFAULT_DRAIN_SECONDS
-
-    def app_warnings(self, move: Move) -> Iterator[str]:
-        for kind, policy in self._view.survey.scoped_to(move.source_listener) if not move.settled else ():
-            if kind.name == SECURITY_POLICY.name and dig(policy, "spec", "oidc"):
-                yield f"The copy of {describe(policy)} has cookies of its own, so users must log in again."

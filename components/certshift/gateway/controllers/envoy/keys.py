@@ -1,6 +1,6 @@
 """The types of key that Envoy can serve under a listener's TLS settings."""
 
-from certshift.gateway.controllers.envoy.overlap import client_policy
+from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY
 from certshift.gateway.observe.move import Move
 from certshift.kube.objects import Obj, describe, dig
 from certshift.planning import Hold
@@ -26,7 +26,11 @@ def key_would_be_refused(move: Move) -> Hold | None:
     for algorithm in sorted(new - old - set(_SERVED)):
         return Hold("KeyNotServable", f"Envoy cannot serve an {algorithm} key", "use an ECDSA or an RSA key")
     listener = move.live_target if move.on_set else move.source_listener
-    policy = client_policy(move.view, listener or move.target) if new and new != old else None
+    policy = (
+        move.view.governing(CLIENT_TRAFFIC_POLICY, listener or move.target, move.app.set_to_be)
+        if new and new != old
+        else None
+    )
     tls = dig(policy, "spec", "tls") or {}
     if policy and all(refusal(tls, each) for each in new):
         algorithm = min(new)

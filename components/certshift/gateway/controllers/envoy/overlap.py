@@ -8,9 +8,9 @@ from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY
 from certshift.gateway.observe.certificates import Slot
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.topology import Listener, Parent
+from certshift.gateway.observe.topology import Listener
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, dig
+from certshift.kube.objects import dig
 from certshift.planning import Hold
 from certshift.planning.world import Objects
 
@@ -64,11 +64,7 @@ class Overlaps:
         return None
 
     def _on_port(self, port: int) -> list[Listener]:
-        """In Envoy Gateway's order: the Gateway's own, and then its sets' by age."""
-        topology, parent = self._view.topology, self._view.parent
-        born = {Parent.of(each): each["metadata"].get("creationTimestamp", "") for each in topology.sets[parent]}
-        found = (each for each in topology.admitted[parent] if each.port == port and each.protocol == "HTTPS")
-        return sorted(found, key=lambda each: born.get(each.parent, ""))
+        return [each for each in self._view.on_port(port) if each.protocol == "HTTPS"]
 
     def _names_of(self, listener: Listener) -> list[str]:
         """Another app's set has a certificate for its own host, and its Secret need not be read."""
@@ -126,13 +122,5 @@ def _names_in(move: Move, slot: Slot) -> list[str]:
     return slot.wanted["spec"]["dnsNames"] if slot.wanted else _names(move.cluster, [slot.place])
 
 
-def client_policy(view: GatewayView, listener: Listener) -> Obj | None:
-    """The one ClientTrafficPolicy that holds for a listener."""
-    survey = view.survey
-    own = [*survey.policies_on(listener.parent, listener.name), *survey.policies_on(listener.parent)]
-    aimed = [*own, *survey.policies_on(view.parent), *survey.selecting(view.gateway)]
-    return next((policy for kind, policy in aimed if kind.name == CLIENT_TRAFFIC_POLICY.name), None)
-
-
 def _sets_alpn(view: GatewayView, listener: Listener) -> bool:
-    return dig(client_policy(view, listener), "spec", "tls", "alpnProtocols") is not None
+    return dig(view.governing(CLIENT_TRAFFIC_POLICY, listener), "spec", "tls", "alpnProtocols") is not None

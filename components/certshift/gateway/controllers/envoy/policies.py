@@ -1,0 +1,79 @@
+"""What Envoy Gateway makes of its policies. A test holds the table of references to the installed CRDs."""
+
+from collections.abc import Mapping
+
+from certshift.gateway.controllers.base import Reference
+from certshift.gateway.controllers.envoy.keys import refusal
+from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY, ENVOY_GROUP
+from certshift.gateway.observe.move import Move
+from certshift.kube.kinds import Kind
+from certshift.kube.objects import Obj, dig
+
+_SECRET, _BACKEND, _LOCAL = Reference("Secret"), Reference("Service"), Reference("", local=True)
+
+
+def _backends(*paths: str) -> dict[str, Reference]:
+    return {f"{path}.{key}": _BACKEND for path in paths for key in ("backendRef", "backendRefs")}
+
+
+_REFERENCES: Mapping[str, Mapping[str, Reference]] = {
+    "SecurityPolicy": {
+        "apiKeyAuth.credentialRefs": _SECRET,
+        "basicAuth.users": _SECRET,
+        "extAuth.contextExtensions.valueRef": _LOCAL,
+        "jwt.providers.localJWKS.valueRef": _LOCAL,
+        "oidc.clientIDRef": _SECRET,
+        "oidc.clientSecret": _SECRET,
+        **_backends("extAuth.grpc", "extAuth.http", "jwt.providers.remoteJWKS", "oidc.provider"),
+    },
+    "ClientTrafficPolicy": {
+        "tls.clientValidation.caCertificateRefs": _SECRET,
+        "tls.clientValidation.crl.refs": _SECRET,
+    },
+    "BackendTrafficPolicy": {"responseOverride.response.body.valueRef": _LOCAL},
+    "EnvoyExtensionPolicy": {
+        "lua.valueRef": _LOCAL,
+        "wasm.code.http.tls.caCertificateRef": _SECRET,
+        "wasm.code.image.pullSecretRef": _SECRET,
+        "wasm.code.image.tls.caCertificateRef": _SECRET,
+        **_backends("extProc"),
+    },
+}
+_FREE_FORM = ("wasm.config", "dynamicModule.config", "lua.filterContext")
+"""How the paths end that hold a user's own JSON, which the controller passes on unread."""
+
+
+class EnvoyPolicies:
+    def references(self, kind: Kind) -> Mapping[str, Reference]:
+        return _REFERENCES.get(kind.name, {}) if kind.group == ENVOY_GROUP else {}
+
+    def is_free_form(self, kind: Kind, path: str) -> bool:
+        return kind.group == ENVOY_GROUP and path.endswith(_FREE_FORM)
+
+    def cannot_be_copied(self, kind: Kind, original: Obj, *, shared: bool) -> str:
+        rules = dig(original, "spec", "rateLimit", "global", "rules") or [] if kind.group == ENVOY_GROUP else []
+        counted_twice = shared and any(each.get("shared") for each in rules)
+        return (
+            "a copy would count its rateLimit.global.rules.shared apart from the other hosts" if counted_twice else ""
+        )
+
+    def keeps_sessions(self, policy: Obj) -> bool:
+        # The cookies are named after the policy's UID.
+        return dig(policy, "spec", "oidc") is not None
+
+    def judges_outranked(self, kind: Kind) -> bool:
+        return bool(self.references(kind)) and kind != CLIENT_TRAFFIC_POLICY
+
+    def needs_tls(self, kind: Kind, policy: Obj | None) -> str:
+        checked = kind == CLIENT_TRAFFIC_POLICY and dig(policy, "spec", "tls", "clientValidation") is not None
+        return "tls.clientValidation" if checked else ""
+
+    def apart_from_tls(self, kind: Kind, spec: Obj) -> Obj:
+        unused = ("tls", "http3") if kind == CLIENT_TRAFFIC_POLICY else ()
+        return {key: value for key, value in spec.items() if key not in unused}
+
+    def would_shut_out(self, move: Move, kind: Kind, policy: Obj) -> str:
+        tls = dig(policy, "spec", "tls") or {} if kind == CLIENT_TRAFFIC_POLICY else {}
+        keys = sorted({each.algorithm for each in move.serving.certificates} - {""})
+        fields = [refusal(tls, each) for each in keys]
+        return f"its {fields[0]} leave clients no handshake with the {keys[0]} key" if keys and all(fields) else ""

@@ -1,0 +1,138 @@
+"""All that one kind of policy does for one host."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from certshift.gateway.controllers.base import Controller
+from certshift.gateway.guards.copy import COPY_OF, Copy
+from certshift.gateway.guards.spec import effect
+from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.survey import targets_of
+from certshift.gateway.observe.topology import Parent
+from certshift.gateway.spec.kinds import REFERENCE_GRANT
+from certshift.kube.kinds import Kind
+from certshift.kube.objects import Condition, Obj, annotations_of, condition, dig
+
+
+def originals(move: Move) -> list[tuple[Kind, Obj]]:
+    """What is aimed at the host's old listener, for as long as that name means this host."""
+    return [] if move.name_reused else move.view.survey.scoped_to(move.source_listener)
+
+
+def own_policies(move: Move) -> list[tuple[Kind, Obj]]:
+    """What users have aimed at the set themselves, the strongest first. The set need not exist yet."""
+    survey = move.view.survey
+    found = survey.policies_on(move.app.set_parent, move.target.name) + survey.on_whole(move.app.set_to_be)
+    return [(kind, policy) for kind, policy in found if COPY_OF not in annotations_of(policy)]
+
+
+def guards_of(move: Move, controller: Controller) -> list["Guard"]:
+    """One for each kind that reaches the host below the whole Gateway, or did when it was last seen."""
+    survey = move.view.survey
+    found = [*survey.scoped_to(move.source_listener), *own_policies(move), *survey.made_for(move.app.id)]
+    saved = {*move.kept.copied, *move.kept.own}
+    kinds = [kind for kind, _ in found] + [kind for kind in survey.policy_kinds.read if kind.resource in saved]
+    return [Guard(move, controller, kind) for kind in dict.fromkeys(kinds) if kind != REFERENCE_GRANT]
+
+
+def verdicts(policy: Obj, on: Parent | None = None) -> list[Condition]:
+    """What the controller says of the policy as it is now, on one of its targets or on all."""
+    ancestors = dig(policy, "status", "ancestors") or []
+    about = (each for each in ancestors if on is None or dig(each, "ancestorRef", "name") == on.name)
+    return [found for each in about if (found := condition(policy, "Accepted", each))]
+
+
+def refusal(policy: Obj) -> Condition | None:
+    return next((each for each in verdicts(policy) if each.false and each.reason != "TargetNotFound"), None)
+
+
+def is_accepted(policy: Obj, on: Parent | None = None) -> bool:
+    return any(each.true for each in verdicts(policy, on))
+
+
+@dataclass(frozen=True)
+class Guard:
+    move: Move
+    controller: Controller
+    kind: Kind
+
+    @cached_property
+    def original(self) -> Obj | None:
+        return dict(originals(self.move)).get(self.kind)
+
+    @cached_property
+    def own(self) -> Obj | None:
+        found = (each for kind, each in own_policies(self.move) if kind == self.kind and each is not self.original)
+        return next(found, None)
+
+    @cached_property
+    def made(self) -> list[Obj]:
+        move = self.move
+        return [
+            each for kind, each in move.view.survey.made_for(move.app.id) if kind == self.kind and move.app.owns(each)
+        ]
+
+    @cached_property
+    def copy(self) -> Obj | None:
+        """The oldest, which is the one that counts."""
+        return next((each for each in self.made if any("sectionName" in ref for ref in targets_of(each))), None)
+
+    @cached_property
+    def trial(self) -> Obj | None:
+        """An edit that is aimed at the whole set, where the controller judges it and the copy outranks it."""
+        return next((each for each in self.made if not any("sectionName" in ref for ref in targets_of(each))), None)
+
+    @property
+    def on_set(self) -> Obj | None:
+        """The policy that decides on the set's listener."""
+        return self.move.view.governing(self.kind, self.move.target, self.move.app.set_to_be)
+
+    @property
+    def at_source(self) -> Obj | None:
+        source = self.move.source_listener
+        return self.move.view.governing(self.kind, source) if source else None
+
+    @cached_property
+    def selects_set(self) -> bool:
+        """The original's `targetSelectors` pick the set, so a ReferenceGrant does in place of a copy."""
+        survey = self.move.view.survey
+        picks = self.original is not None and survey.would_select(self.original, self.move.app.set_to_be)
+        return picks and survey.can_target_sets(self.kind)
+
+    @property
+    def is_apps_own(self) -> bool:
+        return self.kind.name in (self.move.intent.spec.own_policy_kinds or ())
+
+    @property
+    def is_replaced(self) -> bool:
+        """The stack file lets the app's own policy on the set take the original's place."""
+        return self.is_apps_own and self.own is not None and (self.move.settled or self.move.set_lost)
+
+    @cached_property
+    def is_on_routes(self) -> bool:
+        """The stack file leaves this kind to the app, and each route has one that outranks any listener's."""
+        survey, routes = self.move.view.survey, self.move.routes
+        own = (next((one for kind, one in survey.on_whole(each.obj) if kind == self.kind), None) for each in routes)
+        return self.is_apps_own and bool(routes) and all(each and not each["spec"].get("mergeType") for each in own)
+
+    @cached_property
+    def wanted(self) -> Copy | None:
+        """A copy that is gone is not made again over a policy of the app's own, which it would outrank."""
+        if self.original is None or self.selects_set or self.is_replaced or (self.own and not self.copy):
+            return None
+        return Copy(self.move, self.controller, self.kind, self.original)
+
+    @property
+    def fault(self) -> str:
+        """Why the original cannot be made to apply on the set."""
+        if self.original is None or self.is_replaced:
+            return ""
+        if not self.move.view.survey.can_target_sets(self.kind):
+            return f"the installed {self.kind.name} CRD cannot target a ListenerSet"
+        return self.wanted.fault if self.wanted else ""
+
+    def effect(self, policy: Obj | None) -> Obj:
+        return effect(self.move.cluster, self.controller, self.kind, policy)
+
+    def differ(self, one: Obj | None, other: Obj | None) -> bool:
+        return one is not other and self.effect(one) != self.effect(other)

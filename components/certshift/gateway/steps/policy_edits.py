@@ -1,0 +1,161 @@
+"""After the move, each copy follows its original. An edit is judged before it serves, and undone if it is refused."""
+
+import json
+
+from certshift.gateway.controllers.base import Controller
+from certshift.gateway.guards.guard import Guard, guards_of, refusal, verdicts
+from certshift.gateway.observe.move import Move
+from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
+from certshift.gateway.spec.records import PolicyEdit
+from certshift.gateway.steps.edits import HEAD_START_SECONDS
+from certshift.gateway.steps.policies import act, copied_config_maps, copy_writes, head_start, support_writes, supports
+from certshift.kube.objects import Obj, describe, dig, merge_patch, name_of
+from certshift.kube.writes import Delete, Patch, Write, annotate
+from certshift.planning import Act, Hold, Reason, Wait
+from certshift.values import fit_name, short_hash
+
+
+def follow_originals(move: Move, controller: Controller) -> Act | Wait | None:
+    guards = guards_of(move, controller)
+    if not guards or move.app.is_being_deleted:
+        return None
+    step = next(filter(None, map(_follow, guards)), None) or _tidy(move, guards)
+    # The status comes before the proxy has the configuration, and requests may be compared next.
+    if step is None and move.follows(Reason.POLICY_PENDING) and move.waited(Reason.POLICY_PENDING) < HEAD_START_SECONDS:
+        return Wait(Reason.POLICY_PENDING, "a moment, for the proxy to get the edited policy")
+    return step
+
+
+def edit_refused(move: Move, controller: Controller) -> Hold | None:
+    for guard in guards_of(move, controller):
+        if guard.original and (cause := _objection(guard) or _trial_refused(guard)):
+            cause = (
+                f"{describe(guard.original)} was not copied as it now reads, and the host is guarded as before: {cause}"
+            )
+            return Hold(Reason.POLICY_REFUSED, cause, "repair the original policy")
+    return None
+
+
+def _follow(guard: Guard) -> Act | Wait | None:
+    move, live = guard.move, guard.copy
+    if live and (edit := PolicyEdit.read(live)) and edit.previous:
+        return _judge(guard, live, edit)
+    if _objection(guard):
+        return None
+    if granting := act(Reason.POLICY_DRIFTED, "wrote what an edited policy refers to", support_writes(guard)):
+        return granting
+    if live and (heir := _heir(guard)) and not verdicts(heir, move.app.set_parent):
+        return _pending(heir)
+    if guard.wanted is None or guard.fault or not (writes := copy_writes(guard.kind, live, guard.wanted.policy)):
+        return None
+    if live and _is_edited(guard):
+        if _can_be_tried(guard) and (step := _try(guard)):
+            return step
+        if _trial_refused(guard):
+            return None
+        (patch,) = writes
+        assert isinstance(patch, Patch)
+        notes = (dig(patch.changes, "metadata", "annotations") or {}) | PolicyEdit(previous=live["spec"]).annotations()
+        writes = [Patch(guard.kind, live, patch.changes | {"metadata": {"annotations": notes}})]
+    waiting = head_start(move, Reason.POLICY_DRIFTED) if supports(guard) else None
+    return waiting or act(Reason.POLICY_DRIFTED, "brought a policy's copy up to date", writes)
+
+
+def _is_edited(guard: Guard) -> bool:
+    return guard.wanted is not None and not guard.fault and guard.wanted.policy["spec"] != dig(guard.copy, "spec")
+
+
+def _objection(guard: Guard) -> str:
+    """What is known against an edit. A host that had such a policy gets even a broken one, which shuts it."""
+    move, wanted, live = guard.move, guard.wanted, guard.copy
+    if not (wanted and guard.original and _is_edited(guard)) or (not live and guard.kind.resource in move.kept.copied):
+        return ""
+    edit = PolicyEdit.read(live)
+    if edit and edit.refused == _digest(guard):
+        return edit.cause or ""
+    if missing := [name for name, found in wanted.found().items() if found is None]:
+        return f"{missing[0]} does not exist"
+    refused = refusal(guard.original)
+    if refused and refused.reason != "Conflicted":
+        return f"it is not accepted: {refused}"
+    return guard.controller.policies.would_shut_out(move, guard.kind, guard.original)
+
+
+def _digest(guard: Guard) -> str:
+    """Changes with the edit, and with anything that it refers to."""
+    assert guard.wanted is not None
+    versions = {name: dig(found, "metadata", "resourceVersion") for name, found in guard.wanted.found().items()}
+    return short_hash(json.dumps([guard.wanted.policy["spec"], versions], sort_keys=True))
+
+
+def _can_be_tried(guard: Guard) -> bool:
+    """The trial is aimed at the whole set, so the copy must outrank it on every listener there."""
+    move = guard.move
+    alone = len(move.topology.listeners[move.app.set_parent]) == 1 and guard.own is None
+    return alone and guard.controller.policies.judges_outranked(guard.kind)
+
+
+def _try(guard: Guard) -> Act | Wait | None:
+    assert guard.wanted is not None
+    policy, trial = guard.wanted.policy, guard.trial
+    targets = [{key: ref[key] for key in ("group", "kind", "name")} for ref in policy["spec"]["targetRefs"]]
+    metadata = policy["metadata"] | {"name": fit_name(f"{name_of(policy)}-trial")}
+    wanted = policy | {"metadata": metadata, "spec": policy["spec"] | {"targetRefs": targets}}
+    if step := act(Reason.POLICY_DRIFTED, "put an edited policy on trial", copy_writes(guard.kind, trial, wanted)):
+        return (head_start(guard.move, Reason.POLICY_DRIFTED) if supports(guard) else None) or step
+    assert trial is not None
+    return None if verdicts(trial) else _pending(trial)
+
+
+def _trial_refused(guard: Guard) -> str:
+    refused = refusal(guard.trial) if guard.trial and _is_edited(guard) else None
+    return f"it is not accepted: {refused}" if refused else ""
+
+
+def _judge(guard: Guard, live: Obj, edit: PolicyEdit) -> Act | Wait:
+    if (refused := refusal(live)) and refused.reason != "Conflicted":
+        digest = _digest(guard) if guard.wanted and not _is_edited(guard) else None
+        notes = PolicyEdit(refused=digest, cause=f"it is not accepted: {refused}").annotations()
+        undo = Patch(
+            guard.kind, live, {"metadata": {"annotations": notes}, "spec": merge_patch(live["spec"], edit.previous)}
+        )
+        return Act(Reason.POLICY_PENDING, f"undid a refused edit of {describe(live)}", [undo])
+    if not verdicts(live):
+        return _pending(live)
+    forget = annotate(guard.kind, live, {PolicyEdit.annotation: None})
+    return Act(Reason.POLICY_PENDING, f"saw the edit of {describe(live)} accepted", [forget])
+
+
+def _pending(policy: Obj) -> Wait:
+    return Wait(Reason.POLICY_PENDING, f"the controller has not yet judged {describe(policy)}")
+
+
+def _tidy(move: Move, guards: list[Guard]) -> Act | None:
+    spare: list[Write] = [Delete(guard.kind, each) for guard in guards for each in _spare(guard)]
+    # What a copy refers to stays for as long as the copy may.
+    if not spare and all(not each.copy or (each.wanted and not (each.fault or _is_edited(each))) for each in guards):
+        used = {describe(each) for guard in guards for _, each in supports(guard)}
+        made = [(kind, each) for kind, each in move.view.survey.made_for(move.app.id) if move.app.owns(each)]
+        grants = [each for each in made if each[0] == REFERENCE_GRANT and _serves_a_copy(each[1])]
+        found = [*grants, *((OWN_CONFIG_MAP, each) for each in copied_config_maps(move))]
+        spare = [Delete(kind, each) for kind, each in found if describe(each) not in used]
+    return act(Reason.POLICY_PENDING, "deleted what no longer guards the host", spare)
+
+
+def _serves_a_copy(grant: Obj) -> bool:
+    """One that lets an original reach the set stays, even once that names the old listener no more."""
+    return all(grant["spec"][side][0]["kind"] != LISTENER_SET.name for side in ("from", "to"))
+
+
+def _heir(guard: Guard) -> Obj | None:
+    return guard.own if guard.is_replaced else guard.original if guard.selects_set else None
+
+
+def _spare(guard: Guard) -> list[Obj]:
+    """The copy goes once the controller has taken in the policy that follows it."""
+    heir = _heir(guard)
+    said = verdicts(heir, guard.move.app.set_parent) if heir else []
+    # An heir on the copy's own section is in conflict with it until then.
+    if any(each.true or (guard.is_replaced and each.reason == "Conflicted") for each in said):
+        return guard.made
+    return [each for each in guard.made if each is not guard.copy and not (each is guard.trial and _is_edited(guard))]
