@@ -19,7 +19,7 @@ from certshift.gateway.steps.secrets import why_not_kept
 from certshift.kube.objects import Obj, labels_of, name_of
 from certshift.pki.issuers import find_issuer
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Decision, Entry, Hold, Intent, Reason, Wait, World
+from certshift.planning import Commit, Decision, Entry, Hold, Intent, Reason, Wait, World
 from certshift.planning.records import STACK_LABEL
 from certshift.probes.https import system_roots
 from certshift.stack.load import examine
@@ -183,6 +183,8 @@ def _add_preview(draft: Draft, decisions: Sequence[Decision], world: World) -> N
         elif isinstance(step, Wait) and step.reason in _MAY_LAST:
             draft.held[entry] = step.reason
             remarks.insert(0, f"Will be held ({step.reason}) if this wait does not end: {step.message}")
+        elif isinstance(step, Commit) and decision.entry.section == "apps":
+            remarks.insert(0, "Git owns its listener or routes, so it moves by commit: see `certshift patch`.")
         remarks += [f"Warning: {warning}" for warning in decision.warnings]
     for move in moves_of(world):
         if move.intent.issuer and not move.app.set and (why := why_not_kept(move, move.certificates[0])):

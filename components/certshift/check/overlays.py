@@ -26,7 +26,7 @@ def build_overlays(files: list[Path], inputs: list[Input], outcome: Outcome) -> 
     for file in files:
         with outcome.noting_unreadable():
             given.append(reader.read(file))
-    given += _as_flux_applies(reader, given, inputs, outcome)
+    given += as_flux_applies(reader, given, inputs, outcome)
     tops = overlays(given)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         builds = [None if each.is_component else pool.submit(build, each) for each in tops]
@@ -40,7 +40,7 @@ def build_overlays(files: list[Path], inputs: list[Input], outcome: Outcome) -> 
     return groups, [each for each in inputs if each.path.resolve() not in used]
 
 
-def _as_flux_applies(
+def as_flux_applies(
     reader: Kustomizations, given: list[Kustomization], inputs: list[Input], outcome: Outcome
 ) -> list[Kustomization]:
     """Flux's own Kustomization may give a folder its namespace, patches and components."""

@@ -34,6 +34,10 @@ class Loop:
     def preview(self) -> list[Decision]:
         """The decisions as they stand, after the probes that they ask for. Nothing is written."""
         decisions = self._decide()
+        held = 0
+        # An entry that is held gives up its turn in the next round.
+        while held < (held := sum(isinstance(each.step, Hold) for each in decisions)) and _in_line(decisions):
+            decisions = self._decide()
         for _ in range(_PREVIEW_PROBE_ROUNDS):
             if probes := _probes(decisions):
                 self._prober.start(probes)
@@ -160,6 +164,10 @@ def _not_kept(write: Write, stored: Obj) -> Hold | None:
         return None
     cause = f"The API server took a write to {describe(stored)}, and did not keep {', '.join(fields)}"
     return Hold(Reason.WRITE_NOT_KEPT, cause, "find the webhook that resets it, or give the stack file that value")
+
+
+def _in_line(decisions: Sequence[Decision]) -> bool:
+    return any(decision.step.reason == Reason.NEXT_WAVE for decision in decisions)
 
 
 def _probes(decisions: Sequence[Decision]) -> list[Probe[Any]]:

@@ -16,6 +16,7 @@ from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Parent, Topology
 from certshift.gateway.schedule.apps import Plan, plan_apps
 from certshift.gateway.schedule.batch import gateway_step
+from certshift.gateway.schedule.commits import decide
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.steps import cleanup
@@ -52,9 +53,9 @@ def _converge(
             moves += _moves(view, [app])
         except UnreadableError as error:
             yield Decision(app.entry, unreadable(error))
-    plans = plan_apps(view, controller, moves, orders)
-    yield from (plan.decision for plan in plans)
-    yield gateway_step(view, controller, plans) or Decision(intent.entry, making or _judged(view))
+    decisions, own = decide(view, controller, plan_apps(view, controller, moves, orders))
+    yield from decisions
+    yield own or Decision(intent.entry, making or _judged(view))
 
 
 def put_back(world: World) -> Iterator[Decision]:

@@ -1,14 +1,14 @@
 """Turning a step's writes into a commit, where Git owns what they change."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from certshift.kube.objects import describe
+from certshift.kube.objects import describe, dig
 from certshift.kube.writes import Create, Delete, Patch, Write
-from certshift.planning.steps import Act, Commit, Hold
+from certshift.planning.steps import Act, Commit, Decision, Hold
 from certshift.planning.writers import TOOL_MANAGERS, managers_of, tool_of
 
 StepT = TypeVar("StepT")
@@ -33,7 +33,7 @@ def by_commit(step: StepT, *, ignore_other_writers: bool = False) -> StepT | Act
 
 
 def is_for_git(write: Write) -> bool:
-    """Every tool leaves alone the labels and annotations that it did not write."""
+    """Every tool leaves alone the labels and annotations that are not in its files."""
     if isinstance(write, Create) or tool_of(write.obj) is None:
         return False
     if isinstance(write, Delete):
@@ -41,7 +41,12 @@ def is_for_git(write: Write) -> bool:
     if write.subresource:
         return False
     marks = write.changes.get("metadata") or {}
-    return any(value for key, value in write.changes.items() if key not in ("apiVersion", "kind", "metadata")) or any(
+    body = {key: value for key, value in write.changes.items() if key not in ("apiVersion", "kind", "metadata")}
+    # No commit can remove a field that the tool did not write.
+    body["spec"] = [
+        key for key, new in body.get("spec", {}).items() if new is not None or tool_of(write.obj, f"f:{key}")
+    ]
+    return any(body.values()) or any(
         TOOL_MANAGERS.keys() & managers_of(write.obj, f"f:{part}", f"f:{key}", part="f:metadata")
         for part in ("labels", "annotations")
         for key in marks.get(part) or {}
@@ -68,3 +73,29 @@ def _edits(path: str, old: Any, new: Any) -> Iterator[str]:
 
 def _json(value: object) -> str:
     return json.dumps(value, sort_keys=True)
+
+
+def changes_of(decisions: Iterable[Decision]) -> list[Patch]:
+    """All that is safe to merge now, as one change for each object."""
+    found: dict[tuple[str, str], Patch] = {}
+    for step in (decision.step for decision in decisions):
+        for change in step.changes if isinstance(step, Commit) else ():
+            first = found.setdefault(key := (change.kind.resource, describe(change.obj)), change)
+            if first is not change:
+                found[key] = replace(first, changes=_both(first.obj, first.changes, change.changes))
+    return list(found.values())
+
+
+def _both(base: Any, first: Any, second: Any) -> Any:
+    """Two entries' changes to one list, such as a route's parents, both count."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        shared = first.keys() & second.keys()
+        return first | second | {key: _both(dig(base, key), first[key], second[key]) for key in shared}
+    if not (isinstance(base, list) and isinstance(first, list) and isinstance(second, list)):
+        return second
+    items = [item for item in first if item in second or item not in base]
+    for index, item in enumerate(second):
+        if item not in base and item not in items:
+            earlier = (items.index(each) for each in second[:index] if each in items)
+            items.insert(max(earlier, default=-1) + 1, item)
+    return items

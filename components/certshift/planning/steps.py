@@ -63,6 +63,8 @@ class Commit:
     """They are safe in any order, and with any delay between them."""
     revert: str = ""
     """When reverting the commit would do harm."""
+    premises: Sequence[Patch] = ()
+    """Earlier changes that the cluster has. Files that lack one hold a revert, which is on its way."""
     state: ClassVar[str] = "awaitingCommit"
 
 

@@ -111,7 +111,7 @@ def test_two_stacks_work_on_one_gateway_at_once(site):
     assert end == start
 
 
-def test_a_writer_that_would_undo_the_move_holds_it_until_overridden(site):
+def test_a_writer_that_would_undo_the_move_stops_it_until_overridden(site):
     argo, owned, helm = apps = site.add_apps("argo", "owned", "helm")
     route = manifests.http_route(
         argo.namespace, argo.route, argo.hostname, argo.service, site.parent_ref(argo.listener)
@@ -127,10 +127,10 @@ def test_a_writer_that_would_undo_the_move_holds_it_until_overridden(site):
     assert any("field manager 'lab'" in warning for warning in scene.preview()["helm"].warnings)
     with site.load(*apps) as load:
         reports = scene.up()
-        assert outcomes(reports) == {"argo": "OtherWriter", "owned": "OtherWriter", "helm": "onListenerSet"}
-        assert "Argo CD writes HTTPRoute" in reports["argo"]["message"]
+        assert outcomes(reports) == {"argo": "awaitingCommit", "owned": "OtherWriter", "helm": "awaitingCommit"}
+        assert "(Argo CD)" in reports["argo"]["message"]
         assert '"kind": "ListenerSet", "name": "argo.lab.test"' in reports["argo"]["message"]
-        assert '"kind": "ListenerSet", "name": "helm.lab.test"' in reports["helm"]["warnings"][0]
+        assert '"kind": "ListenerSet", "name": "helm.lab.test"' in reports["helm"]["message"]
         scene.gateway["ignoreOtherWriters"] = True
         all_in(scene.up(), "onListenerSet")
     assert load.failed == 0, load

@@ -267,13 +267,16 @@ def test_a_wait_that_no_step_ends_and_a_warning_are_comments_too():
     layout.app("broken")
     layout.app("charted")
     layout.find("HTTPRoute", "charted")["metadata"]["labels"] = {"app.kubernetes.io/managed-by": "Helm"}
+    written = {"manager": "night-job", "fieldsV1": {"f:spec": {"f:parentRefs": {}}}}
+    layout.find("HTTPRoute", "charted")["metadata"]["managedFields"] = [written]
     stack = layout.stack()
     for kind, name in (("Certificate", "broken-cert"), ("Secret", "broken-tls")):
         stack.cluster.delete((kind, "gateway", name))
     stack.cluster.settle()
     draft = adopt(stack)
     assert "Will be held (SecretMissing): Secret gateway/broken-tls does not exist" in said(draft, "broken")
-    assert "Warning: Helm manages HTTPRoute charted/charted" in said(draft, "charted")
+    assert "so it moves by commit" in said(draft, "charted")
+    assert "Warning: The field manager 'night-job' wrote" in said(draft, "charted")
     stack.cluster.patch(("HTTPRoute", "charted", "charted"), {"spec": {"hostnames": ["charted.lab.test", "x.test"]}})
     assert "Will be held (RoutePending) if this wait does not end" in said(adopt(stack), "charted")
 

@@ -109,22 +109,23 @@ def applied_by_argo_cd(layout, operation, **fields):
     layout.gateway["metadata"]["managedFields"] = [entry]
 
 
-@pytest.mark.parametrize(("source", "outcome"), [("Same", "OtherWriter"), ("All", "onListenerSet")])
-def test_a_writer_that_would_take_the_admission_back_holds_the_app(source, outcome):
+@pytest.mark.parametrize(("source", "outcome"), [("Same", "awaitingCommit"), ("All", "onListenerSet")])
+def test_a_writer_that_would_take_the_admission_back_makes_it_a_commit(source, outcome):
     layout = layout_of("shop")
     layout.allow_listeners(source)
     applied_by_argo_cd(layout, "Apply", allowedListeners={"f:namespaces": {"f:from": {}}})
     assert outcomes(layout.stack().up()) == {"shop": outcome}
 
 
-@pytest.mark.parametrize(("operation", "outcome"), [("Apply", "OtherWriter"), ("Update", "OtherWriter")])
-def test_a_listener_is_not_restored_behind_the_back_of_git(operation, outcome):
+@pytest.mark.parametrize("operation", ["Apply", "Update"])
+def test_a_listener_is_not_restored_behind_the_back_of_git(operation):
     layout = layout_of("shop")
+    layout.allow_listeners("All")
     applied_by_argo_cd(layout, operation)
     stack = layout.stack()
     all_in(stack.up(), "onListenerSet")
     stack.attach("gateway")
-    assert outcomes(stack.up()) == {"shop": outcome}
+    assert outcomes(stack.up()) == {"shop": "awaitingCommit"}
 
 
 def test_a_set_that_someone_deleted_is_made_again_and_its_routes_stay_guarded():

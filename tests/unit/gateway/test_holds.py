@@ -220,15 +220,17 @@ def only_listener(layout):
     del layout.listeners[0]
 
 
-@example(UNTOUCHED, "OtherWriter", "Argo CD writes HTTPRoute shop/shop, and would undo the move. Fix: pause")
-def route_in_argo_cd(layout):
-    layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"argocd.argoproj.io/tracking-id": "shop"}
+@example(UNTOUCHED, "OtherWriter", "the controller of App shop writes HTTPRoute shop/shop, and would undo the move")
+def route_of_a_controller(layout):
+    layout.find("HTTPRoute", "shop")["metadata"]["ownerReferences"] = [
+        {"kind": "App", "name": "shop", "controller": True}
+    ]
 
 
-@example(UNTOUCHED, "OtherWriter", "commit this: in Gateway gateway/shared, remove the listener tls-shop and have")
-def listener_in_flux(layout):
+@example(UNTOUCHED, "OtherWriter", "nebari-operator writes Gateway gateway/shared")
+def listener_of_an_operator(layout):
     fields = {"f:spec": {"f:listeners": {'k:{"name":"tls-shop"}': {}}}}
-    layout.gateway["metadata"]["managedFields"] = [{"manager": "kustomize-controller", "fieldsV1": fields}]
+    layout.gateway["metadata"]["managedFields"] = [{"manager": "nebari-operator", "fieldsV1": fields}]
 
 
 @example(UNTOUCHED, "PolicyNotPortable", "the installed SecurityPolicy CRD cannot target a ListenerSet")

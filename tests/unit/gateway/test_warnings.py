@@ -43,6 +43,15 @@ def test_helm_gets_the_change_to_commit_before_and_after_the_move(layout):
     assert_one(layout.stack().up()["shop"]["warnings"], "Helm manages HTTPRoute shop/shop, and would detach it again")
 
 
+def test_kubectl_apply_gets_the_change_to_commit_before_and_after_the_move(layout):
+    layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {
+        "kubectl.kubernetes.io/last-applied-configuration": "{}"
+    }
+    words = "`kubectl apply` manages HTTPRoute shop/shop, and would detach it again. Commit this"
+    assert_one(warnings_of(layout), words)
+    assert_one(layout.stack().up()["shop"]["warnings"], words)
+
+
 def test_an_overridden_writer_still_warns(layout):
     managed_by(layout.find("HTTPRoute", "shop"), "argocd-controller", {"f:parentRefs": {}})
     layout.config["apps"]["shop"]["ignoreOtherWriters"] = True
@@ -53,8 +62,9 @@ def test_an_overridden_writer_still_warns(layout):
     ("manager", "listener", "words"),
     [
         ("night-job", "tls-shop", "The field manager 'night-job' wrote listener tls-shop"),
-        ("kubectl-client-side-apply", "tls-shop", ""),
-        ("argocd-controller", "tls-first", ""),
+        ("kubectl-client-side-apply", "tls-shop", "`kubectl apply` manages Gateway gateway/shared, and would undo"),
+        ("kubectl-edit", "tls-shop", ""),
+        ("night-job", "tls-first", ""),
     ],
 )
 def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):

@@ -26,7 +26,7 @@ def precondition(move: Move, controller: Controller) -> Hold | None:
         return Hold("NoWayBack", cause, "set `attach: listenerSet`, or take the app out of the stack")
     revival = revive(move)
     return (
-        ((controller.unsupported() or would_be_undone(move, back=True)) if move.settled else None)
+        ((controller.unsupported() or would_be_undone(move)) if move.settled else None)
         or preconditions.set_is_shared(move)
         or preconditions.route_left_out(move)
         or guards.would_lapse_going_back(move, controller)
@@ -109,7 +109,8 @@ def mend_routes(cutover: Cutover) -> Step | None:
 @stage("compare the answers")
 def compare(cutover: Cutover) -> Step | None:
     move = cutover.move
-    assert move.old is not None
+    if move.old is None:
+        return None  # The set was never admitted.
     baseline = move.record.baseline if cutover.goal is Goal.GATEWAY and move.record.moved_at else None
     step = gates.source_not_serving(move) if baseline or gates.set_is_serving(move) else None
     return step or evidence.got_worse(move, baseline or (), move.old, "after return", passes=2)

@@ -53,6 +53,8 @@ class Schedule:
     """Apps changing `tls` that would leave the Gateway with no listener, or with too many."""
     over_limit: Mapping[str, Hold] = field(default_factory=dict)
     """Apps whose ACME order would pass a rate limit."""
+    apart: frozenset[str] = frozenset()
+    """Apps whose listener cannot go in the write that admits their namespace, as only one of the two is Git's."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ class Cutover:
     @property
     def together(self) -> bool:
         move = self.move
-        return move.namespace in self.schedule.together and move.source_listener is not None and not move.shared
+        joins = move.namespace in self.schedule.together and move.app.id not in self.schedule.apart
+        return joins and move.source_listener is not None and not move.shared
 
     @cached_property
     def needed(self) -> Rewrites:

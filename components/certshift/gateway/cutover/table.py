@@ -7,7 +7,7 @@ first stage that has a step to take gives the next step. Stages are asked again 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from certshift.gateway.cutover import back, forward, plaintext, settled
+from certshift.gateway.cutover import back, by_commit, forward, plaintext, settled
 from certshift.gateway.cutover.stage import Cutover, CutoverOrder, Goal, Stages
 from certshift.gateway.observe.move import Phase
 from certshift.planning import Step
@@ -75,7 +75,8 @@ TABLE: Mapping[Phase, Row] = {
 def stages(cutover: Cutover, towards: Goal, phase: Phase) -> Stages:
     row = TABLE[phase]
     cell = {Goal.LISTENER_SET: row.listener_set, Goal.GATEWAY: row.gateway, Goal.PLAINTEXT: row.plaintext}[towards]
-    return cell if isinstance(cell, tuple) else cell[cutover.order]
+    found = cell if isinstance(cell, tuple) else cell[cutover.order]
+    return by_commit.reordered(cutover, found) if cutover.move.by_commit else found
 
 
 def next_step(cutover: Cutover, towards: Goal) -> Step | None:

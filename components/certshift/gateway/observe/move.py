@@ -8,6 +8,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import covers
 from certshift.gateway.observe.app import AppView
 from certshift.gateway.observe.certificates import Place, Served, Serving, Slot, chosen_for, slots_of
+from certshift.gateway.observe.ownership import Git
 from certshift.gateway.observe.source import OwnListener, SharedListener, Source
 from certshift.gateway.observe.topology import NAME_LABEL, Listener, Route, most_specific
 from certshift.gateway.spec import manifests
@@ -28,7 +29,7 @@ class Phase(Enum):
     ON_GATEWAY = auto()
     """Its source serves it, and there is no set."""
     PREPARED = auto()
-    """The set exists, and loses to the host's own listener on the Gateway."""
+    """The set exists, and loses to the host's own listener or waits for the commit that admits it."""
     SWITCHED = auto()
     """The set has the host, and that has yet to be proven."""
     SETTLED = auto()
@@ -49,6 +50,7 @@ class Move:
         self.entry, self.hostname, self.namespace = app.intent.entry, host.hostname, app.namespace
         self.record = app.record
         self.plaintext_key = f"{self.world.stack}/{self.namespace}/{self.intent.host_name}"
+        self.git = Git(app.intent, app.view)
         self.plaintext: Plaintext | None = self.view.record.plaintext.get(self.plaintext_key)
         self._saved = self.record.origin or (self.plaintext.origin if self.plaintext else None)
         home, place = self.view.parent.namespace, f"{self.view.parent.name}/{self.hostname}:{host.port or 443}"
@@ -100,7 +102,16 @@ class Move:
 
     @property
     def on_set(self) -> bool:
-        return self.app.set is not None and self.old is None
+        return self.app.set is not None and self.old is None and not self.waits_for_admission
+
+    @property
+    def waits_for_admission(self) -> bool:
+        """With no listener to remove, the commit that admits the namespace is the switch."""
+        return self.git.has_gateway and not self.admitted and (self.shared or self.source is None)
+
+    @cached_property
+    def by_commit(self) -> bool:
+        return self.git.has_gateway or any(self.git.tool(route.obj) for route in self.routes)
 
     @property
     def settled(self) -> bool:

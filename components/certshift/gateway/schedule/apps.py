@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from certshift.gateway.checks import evidence
 from certshift.gateway.checks.preconditions import not_what_it_was
+from certshift.gateway.checks.writers import cannot_leave
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.cutover import back, preview
 from certshift.gateway.cutover.stage import Cutover, Goal
@@ -12,9 +13,11 @@ from certshift.gateway.cutover.table import next_step
 from certshift.gateway.cutover.warnings import app_warnings
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move, Phase
+from certshift.gateway.schedule import held
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.turns import goal_of, make_schedule
 from certshift.gateway.steps import cleanup
+from certshift.gateway.steps.committed import as_git_allows
 from certshift.gateway.steps.listener_set import undo_secret_change
 from certshift.gateway.steps.routes import Attach, Claims
 from certshift.planning import Decision, Done, Hold, Step, Wait
@@ -47,7 +50,7 @@ def plan_apps(
             plan = _plan_return(cutover, dropped) if cutover.goal is Goal.GATEWAY else _plan_move(cutover)
         if isinstance(plan.decision.step, Attach):
             claimed |= plan.decision.step.claims
-        plans.append(plan)
+        plans.append(replace(plan, decision=as_git_allows(move, plan.decision)) if move.by_commit else plan)
     return plans
 
 
@@ -66,6 +69,7 @@ def _words(cutover: Cutover) -> str:
 def _plan_move(cutover: Cutover) -> Plan:
     move = cutover.move
     step = cutover.schedule.not_yet.get(move.app.id) or move.stop or _advance(cutover)
+    step = held.end_conflict(move) or held.with_failure(move, step) if move.by_commit else step
     details = {"listenerSet": f"{move.namespace}/{move.intent.name}" if move.on_set else None}
     warnings = app_warnings(move, cutover.controller) if move.settled or not isinstance(step, Hold) else []
     decision = Decision(move.entry, step, move.settled and move.record.probed, details, warnings)
@@ -83,7 +87,9 @@ def _undo(cutover: Cutover, hold: Hold) -> Step | None:
         return None
     if move.phase is Phase.SETTLED:
         return undo_secret_change(move) if hold.reason in HARM or move.stop else None
-    if move.phase is Phase.SWITCHED and (move.source_listener is None or move.stop is None):
+    if held.stays(move):
+        return None
+    if move.phase is Phase.SWITCHED and (move.source_listener is None or not (move.stop or move.record.failure)):
         # A rollback depends on the neighbours, who learn of it in the next round.
         return Wait("GoingBack", hold.cause) if move.source_listener else None
     return cutover.schedule.no_return.get(move.app.id) or next_step(cutover, Goal.GATEWAY) or cleanup.attachments(move)
@@ -106,6 +112,8 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
         )
     if dropped and move.set_lost and not move.routes:
         return Plan(move, Decision(move.entry, Done("Removed", f"Nothing serves {move.hostname} any more.")))
+    if dropped and (hold := cannot_leave(move)):
+        return Plan(move, Decision(move.entry, hold))
     restored = not move.on_set
     # Once the old listener serves again, only a worse answer or a broken listener is a reason to turn round.
     stop = move.stop if not restored or (move.stop and move.stop.reason in HARM) else None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from certshift.gateway.observe.move import Move
-from certshift.planning import Reason, Step
+from certshift.planning import Commit, Reason, Step
 
 _STALL_SECONDS = 20
 _GAP_SECONDS = 3
@@ -25,7 +25,7 @@ def still_arriving(asking: Sequence[Move], coming: int, reason: Reason) -> bool:
 
 def misses_admission(move: Move, step: Step) -> bool:
     """An app that misses the write which admits its namespace may have no safe order left, so it gets longer."""
-    return move.lasted(step) > move.world.settings.timeout.total_seconds() / 2
+    return not isinstance(step, Commit) and move.lasted(step) > move.world.settings.timeout.total_seconds() / 2
 
 
 def awaits_issuer(move: Move) -> bool:

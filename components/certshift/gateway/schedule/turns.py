@@ -11,6 +11,7 @@ from certshift.gateway.cutover.stage import Goal, Schedule
 from certshift.gateway.observe.admission import admitted_names
 from certshift.gateway.observe.gateway import MOST_LISTENERS, GatewayView
 from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.ownership import ADMISSION, listener_path
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.timing import awaits_issuer
 from certshift.planning import Hold, Wait
@@ -58,7 +59,9 @@ def make_schedule(
     no_return |= {move: no_room[move] for move in returning if move in no_room}
 
     ready = [move for move in unmoved if not isinstance(not_yet.get(move), Hold)]
-    together = {move.namespace for move in ready if _needs_admitting_write(move, controller)}
+    apart = _apart([move for move in ready if move.old and not move.admitted])
+    together = {move.namespace for move in ready if move not in apart and _needs_admitting_write(move, controller)}
+    not_yet |= {move: wait for move in ready if (wait := _missed_commit(move))}
     not_yet |= _later_waves(view, controller, outbound, ready, together)
     together &= {move.namespace for move in ready if not isinstance(not_yet.get(move), Hold)}
     free = [move for move in returning if move not in no_return]
@@ -70,7 +73,21 @@ def make_schedule(
         _by_id(no_return),
         _by_id(no_room),
         _by_id(over_limit),
+        frozenset(move.app.id for move in apart),
     )
+
+
+def _apart(moves: Sequence[Move]) -> set[Move]:
+    committed = {move for move in moves if move.old and move.git.alone_has(listener_path(move.old))}
+    namespaces = {move.namespace for move in committed}
+    return {move for move in moves if move not in committed and (move.git.has_gateway or move.namespace in namespaces)}
+
+
+def _missed_commit(move: Move) -> Wait | None:
+    """A set made now would be admitted by a commit that does not remove its listener."""
+    if move.app.set or not (move.git.may_be_admitting and move.topology.sets_in[move.view.parent, move.namespace]):
+        return None
+    return Wait(Reason.NAMESPACE_BUSY, f"the commit that admits namespace {move.namespace} was offered without it")
 
 
 def _by_id(found: Mapping[Move, StepT]) -> Mapping[str, StepT]:
@@ -82,15 +99,18 @@ def _is_returning(move: Move, goal: Goal, dropped: bool) -> bool:
         return False
     if goal is Goal.GATEWAY:
         return move.stop is None and not (dropped and move.source_listener is None)
-    return move.stop is not None and not move.settled and move.source_listener is not None
+    return bool(move.stop or move.record.failure) and not move.settled and move.source_listener is not None
 
 
 def _needs_admitting_write(move: Move, controller: Controller) -> bool:
-    """A route that cannot simply drop its hostnames is left as it is, and the set stays refused until the switch."""
+    """A route that cannot simply drop its hostnames is left as it is, and the set stays refused until the switch.
+
+    So is every route in a move by commit, since that order can be reverted after any step.
+    """
     if move.old is None or move.admitted:
         return False
     rewrites = controller.rewrites(move)
-    return bool(rewrites.unsafe or rewrites.host_match)
+    return bool(rewrites.unsafe or rewrites.host_match or move.by_commit)
 
 
 def _later_waves(
@@ -134,7 +154,9 @@ def _return_together(
     by_name = admitted_names(view.gateway["spec"].get("allowedListeners"), view.parent.namespace) is not None
     for move in returning if by_name else ():
         rewrites = controller.rewrites(move) if move.admitted and not move.shared else None
-        if rewrites is None or not (rewrites.unsafe or rewrites.host_match):
+        if rewrites is None or not (rewrites.unsafe or rewrites.host_match or move.by_commit):
+            continue
+        if move.git.has_gateway and not move.git.alone_has(ADMISSION):
             continue
         if not rewrites.unsafe and move.namespace not in view.record.admitted:
             continue  # The Gateway's owner admitted it, and a host match will do.

@@ -72,7 +72,7 @@ class GatewaySpec(Model):
     drain_time: Duration | None = None
     """How long Envoy keeps old connections. The default is the EnvoyProxy's `drainTimeout`, or 60s."""
     ignore_other_writers: bool = False
-    """Move apps although Argo CD, Flux or a controller would undo it. Stop that writer first."""
+    """Write directly to what Git or a controller owns, with no commit and no hold. Stop that writer first."""
     allow_untested_controller: bool | None = None
     """Move apps although no order of steps has been tested on the Gateway's controller."""
     ignore_policy_kinds: tuple[str, ...] | None = None

@@ -42,6 +42,13 @@ class Origin(Stored):
     """The names in its certificate, if the host was not among them, as behind a CDN."""
 
 
+class Failure(Stored):
+    """The harm that a switch by commit did."""
+
+    reason: str
+    cause: str
+
+
 class SetRecord(Record):
     """On the app's ListenerSet."""
 
@@ -55,6 +62,7 @@ class SetRecord(Record):
     """The entries that followed it."""
     moved_at: datetime | None = None
     probed: bool = False
+    failure: Failure | None = None
 
     @property
     def previous_secrets(self) -> list[StoredSecret]:
@@ -125,6 +133,8 @@ class Drain(Stored):
 
     certificate_refs: list[StoredSecret]
     hostnames: tuple[str, ...]
+    by_commit: bool | None = None
+    """Git points the listener, and this record is there before it does."""
 
 
 class Plaintext(Stored):

@@ -3,10 +3,14 @@
 A proxy drains a listener only when it changes, so the listener points at copies of its Secrets for one drain time.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from certshift.gateway.checks.gates import gateway_unseen
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.ownership import listener_path
 from certshift.gateway.spec.api import SecretRef
 from certshift.gateway.spec.records import Drain
 from certshift.gateway.steps.edits import GatewayEdit
@@ -16,6 +20,7 @@ from certshift.kube.writes import Create, Delete, Write, ensure
 from certshift.pki.adoption import secret_copy
 from certshift.planning import Act, Reason, Wait
 from certshift.planning.records import owned_labels
+from certshift.planning.writers import Tool
 from certshift.values import fit_name, short_hash
 
 _COPY_LABEL = "certshift.io/drain"
@@ -32,7 +37,7 @@ def drain_source(move: Move, controller: Controller) -> Wait | None:
     view, listener = move.view, move.source_listener
     assert listener is not None
     running = view.record.drains.get(listener.name)
-    if running and move.hostname in running.hostnames:
+    if running and move.hostname in running.hostnames and _is_on_copies(view, listener.name):
         seconds = drain_seconds(view, controller)
         if move.follows(Reason.ROUTES_SETTLED) or move.waited(Reason.DRAINING) > seconds + _MARGIN_SECONDS:
             return None
@@ -40,7 +45,17 @@ def drain_source(move: Move, controller: Controller) -> Wait | None:
             Reason.DRAINING, f"{seconds:g}s for the proxy to end the connections that were open on {listener}"
         )
         return draining if move.waited(Reason.DRAINING) else gateway_unseen(view) or draining
-    if running:
+    return start_drain(move)
+
+
+def start_drain(move: Move) -> Wait | None:
+    """Flux is paused for it. Where a tool has no pause, it is a commit."""
+    view, listener = move.view, move.source_listener
+    assert listener is not None
+    if (running := view.record.drains.get(listener.name)) and _is_on_copies(view, listener.name):
+        if move.hostname in running.hostnames:
+            message = f"the Gateway write that leaves {move.hostname} for a later drain"
+            return GatewayEdit(Reason.RECORD_UPDATED, message, missed=(listener.name, move.hostname))
         return Wait(Reason.DRAIN_BUSY, f"{listener} is being drained for other hosts first")
     secrets = [move.cluster.get(TLS_SECRET, *place) for place in listener.secrets]
     if not secrets or not all(secrets) or not any(map(listener.is_, view.listeners)):
@@ -53,21 +68,35 @@ def drain_source(move: Move, controller: Controller) -> Wait | None:
         for write in ensure(TLS_SECRET, move.cluster.get(TLS_SECRET, view.parent.namespace, name_of(copy)), copy)
     ]
     refs: list[SecretRef] = [{"group": "", "kind": "Secret", "name": name_of(copy)} for copy in copies]
-    drain = Drain(certificate_refs=listener.spec["tls"]["certificateRefs"], hostnames=(move.hostname,))
+    tool = move.git.tool(view.gateway, *listener_path(listener))
+    by_commit = tool not in (None, Tool.FLUX)
+    own = listener.spec["tls"]["certificateRefs"]
+    drain = Drain(certificate_refs=own, hostnames=(move.hostname,), by_commit=by_commit or None)
     message = f"the Gateway write that drains {listener}"
-    return GatewayEdit(Reason.LISTENER_DRAINED, message, repoint=(listener.name, refs, drain), first=first)
+    edit = GatewayEdit(Reason.LISTENER_DRAINED, message, repoint=(listener.name, refs, drain), first=first)
+    return replace(edit, by_commit=by_commit, pause=tool is Tool.FLUX)
 
 
-def finished_drains(view: GatewayView) -> list[GatewayEdit]:
-    """Point each listener back, once no route is rewritten for its hosts."""
+def _is_on_copies(view: GatewayView, name: str) -> bool:
+    """Not before the commit has arrived, and not if somebody has pointed the listener elsewhere since."""
+    listener = next((each for each in view.listeners if each.name == name), None)
+    if listener is None or listener.spec["tls"]["certificateRefs"] == view.record.drains[name].certificate_refs:
+        return False
+    copies = (view.world.cluster.get(TLS_SECRET, *place) for place in listener.secrets)
+    return all(copy is None or _COPY_LABEL in labels_of(copy) for copy in copies)
+
+
+def finished_drains(view: GatewayView, moves: Sequence[Move]) -> list[GatewayEdit]:
+    """Point each listener back, once no route is rewritten for its hosts, or only a commit is left to restore it."""
+    over = {move.hostname for move in moves if move.by_commit and (move.settled or move.app.set is None)}
+    moving = {route.record.hostname for route in view.topology.rewritten if route.record} - over
     asks = []
     for name, drain in view.record.drains.items():
-        if any(route.record and route.record.hostname in drain.hostnames for route in view.topology.rewritten):
+        if moving & set(drain.hostnames):
             continue
         listener = next((each for each in view.listeners if each.name == name), None)
         copies = [view.world.cluster.get(TLS_SECRET, *place) for place in listener.secrets] if listener else []
-        # If somebody has pointed the listener elsewhere since, their choice stays.
-        ours = all(copy is None or _COPY_LABEL in labels_of(copy) for copy in copies)
+        ours = _is_on_copies(view, name)
         refs = drain.certificate_refs if ours or not listener else listener.spec["tls"]["certificateRefs"]
         first = _collected(view, drain.certificate_refs, copies) if ours else []
         asks.append(
@@ -76,9 +105,18 @@ def finished_drains(view: GatewayView) -> list[GatewayEdit]:
                 f"pointed listener {name} back at its Secret",
                 repoint=(name, refs, None),
                 first=first,
+                by_commit=ours and bool(drain.by_commit),
             )
         )
     return asks
+
+
+def needs_copies(move: Move) -> bool:
+    """A commit that names a copy may be open, or may come back by a revert until the rollback window has passed."""
+    listener, moved_at = move.source_listener, move.record.moved_at
+    if listener is None or move.git.tool(move.view.gateway, *listener_path(listener)) in (None, Tool.FLUX):
+        return False
+    return move.world.now < moved_at + move.view.intent.spec.rollback_window if moved_at else move.has_rewrites
 
 
 def spent_copies(view: GatewayView) -> Act | Wait | None:

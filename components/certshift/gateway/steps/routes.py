@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations, product
 
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.rewrites import Rewrites, plain_rules, rewritten_spec
+from certshift.gateway.observe.rewrites import Rewrites, matches_of, plain_rules, rewritten_spec
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.api import ParentRef, RouteMatch
 from certshift.gateway.spec.records import Rewrite, RouteRecord
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
-from certshift.kube.objects import Obj, annotations_of, dig
+from certshift.kube.objects import Obj, annotations_of, describe, dig
 from certshift.kube.writes import Patch
 from certshift.planning import Act, Reason, Wait
 
@@ -79,7 +80,8 @@ def detach_from_set(move: Move) -> Act | None:
     patches = []
     for route in move.routes:
         kept = [ref for ref in route.live_parents if not parents.names_set(move, route, ref)]
-        if route.record and move.rewrote(route) and kept != route.live_parents:
+        # A commit comes long after the controller has seen the set go.
+        if route.record and move.rewrote(route) and kept != route.live_parents and not move.git.tool(route.obj):
             record = route.record.model_copy(update={"parents": route.parents, "masked_parents": kept})
             patches.append(_patch(route, {"parentRefs": kept}, record))
     return _act("RoutesDetached", "detached {} from the ListenerSet", patches)
@@ -93,6 +95,30 @@ def _narrowness(route: Route) -> tuple[bool, int, int]:
         return dig(match, "path", "type") == "Exact", len(path), len(match.get("headers") or [])
 
     return min(of(match) for rule in plain_rules(route) or [{}] for match in rule.get("matches") or [{}])
+
+
+def must_follow(move: Move, changes: Sequence[Patch]) -> set[str]:
+    """The routes that must be a commit later than others, since one commit has no order.
+
+    Only a shared listener still gets the host's requests while routes join or leave it, on other hosts' connections.
+    """
+    on_port = [each for each in move.view.shared_listeners if each.port == move.port]
+    if not (move.shared and (move.on_set or len(on_port) > 1)):
+        return set()
+    keys = [describe(change.obj) for change in changes]
+    routes = sorted((route for route in move.routes if route.key in keys), key=lambda route: keys.index(route.key))
+    return {later.key for first, later in combinations(routes, 2) if _overlap(first, later)}
+
+
+def _overlap(one: Route, other: Route) -> bool:
+    paths = ({_path(match) for match in matches_of(route)} for route in (one, other))
+    return any(first.startswith(second) or second.startswith(first) for first, second in product(*paths))
+
+
+def _path(match: RouteMatch) -> str:
+    if dig(match, "path", "type") == "RegularExpression":
+        return "/"
+    return dig(match, "path", "value") or f"/{dig(match, 'method', 'service') or ''}"
 
 
 def _plain_spec(route: Route, refs: list[ParentRef]) -> Obj:

@@ -1,0 +1,53 @@
+"""`certshift patch`: edit a GitOps repository with the changes that are safe to merge now."""
+
+from contextlib import closing
+from pathlib import Path
+
+from certshift.cli.stack_file import open_stack
+from certshift.engine.live import Live
+from certshift.engine.run import Run
+from certshift.errors import InputError
+from certshift.kube.cache import Cache
+from certshift.kube.client import Client
+from certshift.patch.describe import description
+from certshift.patch.run import patch_repository
+
+
+def patch(
+    file: Path,
+    /,
+    *,
+    repo: Path,
+    stack: str | None = None,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    project: Path | None = None,
+) -> None:
+    """Edit a repository's manifests with the changes that are safe to merge now, and describe the pull request.
+
+    It writes nothing to the cluster and makes no commit. For an object that comes from a chart or a generator, the
+    description has the change and a ready patch. For example:
+
+        certshift patch stacks/Pulumi.prod.yaml --repo ../fleet > pull-request.md
+
+    Parameters
+    ----------
+    file
+        The stack file.
+    repo
+        The folder with the manifests. Nothing outside it is written.
+    stack
+        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
+    kubeconfig
+        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
+    context
+        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
+    project
+        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
+    """
+    if not repo.is_dir():
+        raise InputError(f"--repo {repo} is not a folder; give the checkout that holds the cluster's manifests")
+    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
+    with closing(Client(target)) as client, closing(Cache(client)) as cache:
+        decisions = Run(Live(cache), read.label, read.model.settings(), read.intents).preview().wanted
+    print(description(decisions, patch_repository(repo, decisions), repo))

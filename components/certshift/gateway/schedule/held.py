@@ -1,0 +1,55 @@
+"""What a hold undoes in a move by commit.
+
+A commit that was offered may be merged days later, so nothing that it relies on is taken away. Each state between two
+commits is safe for any time, and only a switch that did harm is turned round.
+"""
+
+from dataclasses import replace
+
+from certshift.gateway.observe import parents
+from certshift.gateway.observe.move import Move, Phase
+from certshift.gateway.spec.records import Failure
+from certshift.gateway.steps.listener_set import delete_set, write_record
+from certshift.planning import Act, Hold, Step, Wait
+
+_ANSWERS = 3
+
+
+def switched_by_commit(move: Move) -> bool:
+    return move.phase is Phase.SWITCHED and move.git.has_gateway and move.source is not None and not move.shared
+
+
+def with_failure(move: Move, step: Step) -> Step:
+    """Harm goes on record, or the commit that undoes it would be followed by the same switch again."""
+    failure = move.record.failure
+    if failure is None:
+        if not (isinstance(step, Hold) and switched_by_commit(move)) or move.stop:
+            return step
+        record = move.record.model_copy(update={"failure": Failure(reason=step.reason, cause=step.cause)})
+        return write_record(move, record, "FailureNoted", f"noted that the switch did harm: {step.cause}") or step
+    asking = isinstance(step, Wait) and any(len(move.world.results(each)) < _ANSWERS for each in step.probes)
+    if move.on_set and (asking or isinstance(step, Act)):
+        return step  # The cause may have been mended since.
+    fix = (
+        f"revert the commit that changed {move.view.parent}, or run `certshift patch` and merge its change"
+        if move.on_set
+        else f"find what differs between the two listeners, then delete {move.app.set_parent} to try again"
+    )
+    return replace(Hold("ProbeWorse", failure.cause, fix), reason=failure.reason)
+
+
+def stays(move: Move) -> bool:
+    """Whether a held app is left as it is."""
+    if switched_by_commit(move):
+        return move.record.failure is None
+    offered = move.git.has_gateway and (move.admitted or move.git.may_be_admitting)
+    return move.phase is Phase.PREPARED and offered
+
+
+def end_conflict(move: Move) -> Act | None:
+    """After the routes' commit was reverted, the set takes the host from them now, and a new commit would take long."""
+    if move.phase is not Phase.PREPARED or not move.admitted or not any(route.hostnames for route in move.routes):
+        return None
+    theirs = all(move.git.tool(route.obj) for route in move.routes)
+    named = any(parents.names_set(move, route, ref) for route in move.routes for ref in route.live_parents)
+    return delete_set(move) if theirs and not named else None

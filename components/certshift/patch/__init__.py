@@ -1,0 +1,1 @@
+"""`certshift patch`: the commits that are due, as edits of the files in a repository."""

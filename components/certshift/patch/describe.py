@@ -1,0 +1,104 @@
+"""The description of the pull request, in Markdown."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from certshift.kube.objects import describe
+from certshift.kube.writes import Patch
+from certshift.patch.ready import ready_patch
+from certshift.patch.repository import Source
+from certshift.patch.run import Placed, Result
+from certshift.planning import Commit, Decision, Hold
+from certshift.planning.commits import HOW, in_words
+
+
+def description(decisions: Sequence[Decision], result: Result, root: Path) -> str:
+    made = [*result.edited, *result.present]
+    objects = {describe(each[0].obj) for each in made} | {describe(each[0].obj) for each in result.by_hand}
+    due = [each for each in decisions if isinstance(each.step, Commit) and _objects(each.step) & objects]
+    parts = [f"# {_title(due)}"]
+    if due:
+        parts.append(
+            "These changes are safe to merge now, and to apply in any order. Once they are on the cluster, run "
+            "`pulumi up`, and then `certshift patch` for the next step."
+        )
+        parts.append("\n".join(f"- {_code(each.entry)}: {_what(each)}" for each in due))
+    parts += _files("Files", "", result.edited, root)
+    parts += _files(
+        "In the files, and not yet on the cluster",
+        "No further step is offered until these arrive.",
+        result.present,
+        root,
+    )
+    behind = "A revert is on its way, or this checkout is behind. No step is offered until the two agree."
+    parts += _files("On the cluster, and not in the files", behind, result.reverted, root)
+    if result.by_hand:
+        parts += ["## To change by hand", *(part for each in result.by_hand for part in _by_hand(*each))]
+        parts += [f"This could not be read: {_code(each)}" for each in result.unread]
+    if reverts := dict.fromkeys(each.step.revert for each in due if isinstance(each.step, Commit) and each.step.revert):
+        parts += ["## Reverting", "\n".join(f"- {each}" for each in reverts)]
+    if others := [line for each in decisions if each not in due and (line := _not_here(each))]:
+        parts += ["## Not in this change", "\n".join(others)]
+    return "\n\n".join(parts)
+
+
+def _objects(step: Commit) -> set[str]:
+    return {describe(change.obj) for change in step.changes}
+
+
+def _title(due: Sequence[Decision]) -> str:
+    if not due:
+        return "No change is due"
+    more = f" and {len(due) - 3} more" if len(due) > 3 else ""
+    verb = "Undo the switch of" if any(each.rollback for each in due) else "Take the next TLS step for"
+    return f"{verb} {', '.join(each.entry.name for each in due[:3])}{more}"
+
+
+def _what(decision: Decision) -> str:
+    why = f"{_plain(decision.rollback.cause)}. So " if decision.rollback else ""
+    return why + _plain(decision.step.message.replace(f"{HOW}: ", ""))
+
+
+def _files(heading: str, note: str, placed: Sequence[Placed], root: Path) -> list[str]:
+    by_file = defaultdict(list)
+    for change, source in placed:
+        by_file[os.path.relpath(source.file, root.resolve())].append(describe(change.obj))
+    lines = "\n".join(f"- {_code(file)}: {', '.join(dict.fromkeys(names))}" for file, names in sorted(by_file.items()))
+    return list(filter(None, [f"## {heading}", note, lines])) if placed else []
+
+
+def _by_hand(change: Patch, source: Source | None, why: str) -> Iterator[str]:
+    where, text = ready_patch(change, source.written if source else None)
+    fence = "`" * max(3, _longest_ticks(text) + 1)
+    yield f"### {describe(change.obj)}"
+    yield f"{_code(source) if source else 'It'} was not edited, as {_plain(why)}. Make this change where it is written:"
+    yield "\n".join(f"- {_plain(each)}" for each in in_words(change))
+    yield f"Or {where}, after the patches of earlier steps:"
+    yield f"{fence}yaml\n{text}{fence}"
+
+
+def _not_here(decision: Decision) -> str:
+    step = decision.rollback or decision.step
+    if isinstance(step, Hold):
+        return f"- {_code(decision.entry)} is held ({step.reason}): {_plain(step.message)}"
+    if isinstance(step, Commit):
+        return f"- {_code(decision.entry)} waits. {'' if step.changes else _plain(step.message)}".rstrip()
+    return f"- {_code(decision.entry)} needs `pulumi up` first." if decision.pending else ""
+
+
+def _plain(text: str) -> str:
+    """Messages quote other people's objects, and must not turn into links, mentions or HTML."""
+    return re.sub(r"([\\<*@]|\](?=[(\[]))", r"\\\1", " ".join(text.split()))
+
+
+def _code(value: object) -> str:
+    text = " ".join(str(value).split())
+    ticks = "`" * (_longest_ticks(text) + 1)
+    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall(r"`+", text)), default=0)

@@ -1,0 +1,291 @@
+"""Moves where Git owns the Gateway or the routes, against the stand-in reconciler."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from certshift.engine.run import CannotRemoveError
+from certshift.planning.writers import FLUX_PAUSE, PAUSED_BY
+from tests.support.commit_journeys import commit_journey, converge
+from tests.support.envoy_model import NEW, OLD
+from tests.support.fake_git import FakeGit, offered
+from tests.support.journeys import specs
+from tests.support.layouts import Layout
+from tests.support.runs import Killed
+from tests.support.scene import all_in, outcomes
+from tests.support.traffic import Traffic
+
+GATEWAY = ("Gateway", "gateway", "shared")
+ROUTE = ("HTTPRoute", "shop", "shop")
+SET = ("ListenerSet", "shop", "shop.lab.test")
+
+
+def layout_of(*names, shared=()):
+    layout = Layout()
+    if shared:
+        layout.shared_listener()
+        layout.keep_http2()
+    for name in names:
+        layout.app(name)
+    for name in shared:
+        layout.app(name, on="https")
+    return layout
+
+
+def in_git(layout, tool="flux", keys=None, version=OLD, watched=True):
+    stack = layout.stack(version)
+    git = FakeGit(stack.cluster, tool, keys)
+    if watched:
+        Traffic(layout, stack.cluster)
+    return stack, git
+
+
+def merge(stack, git, times=1):
+    """Returns the kinds in the last commit."""
+    for _ in range(times):
+        stack.up()
+        assert git.commit(offered(stack))
+        kinds = {key[0] for key in git.behind()}
+        git.sync()
+    return kinds
+
+
+def answer(stack, host="shop.lab.test"):
+    return stack.cluster.model().request(443, host, host).status
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_layouts_move_and_return_with_partial_syncs_kills_and_reverts(seed):
+    commit_journey(seed)
+
+
+@pytest.mark.parametrize(("tool", "admitted"), [("flux", False), ("argo", False), ("helm", True)])
+def test_apps_of_every_kind_share_three_merges_each_way(tool, admitted):
+    layout = layout_of("shop", shared=["wiki", "docs"])
+    layout.app("blog", "wiki")
+    both = layout.app("both", routed=False)
+    layout.route("both", "both", [both.hostname], [layout.ref("http"), layout.ref(both.listener)])
+    if admitted:
+        layout.allow_listeners("All")
+    stack, git = in_git(layout, tool)
+    start = specs(stack.cluster)
+    reports, merges = converge(stack, git)
+    all_in(reports, "onListenerSet")
+    assert merges == 3
+    assert not any("warnings" in report for report in reports.values())
+    assert not any(file["metadata"]["annotations"] for file in git.files.values())
+    stack.attach("gateway")
+    reports, merges = converge(stack, git)
+    all_in(reports, "onGateway")
+    assert (merges, specs(stack.cluster)) == (3, start)
+
+
+def test_up_never_writes_a_spec_that_git_owns_and_each_step_waits_for_the_one_before():
+    stack, git = in_git(layout_of("shop"))
+    for kinds in ({"HTTPRoute"}, {"Gateway"}, {"HTTPRoute"}):
+        all_in(stack.up(), "awaitingCommit")
+        assert not [
+            each for each in stack.writes if each.kind.name in ("Gateway", "HTTPRoute") and "spec" in each.changes
+        ]
+        changes = offered(stack)
+        assert {each.kind.name for each in changes} == kinds
+        git.commit(changes)
+        stack.up()
+        assert not git.commit(offered(stack))
+        git.sync()
+        assert not offered(stack)
+    all_in(stack.up(), "onListenerSet")
+
+
+def test_the_first_commit_needs_no_run_before_it():
+    stack, _ = in_git(layout_of("shop", shared=["wiki"]))
+    assert len(offered(stack)) == 2
+
+
+def test_two_hosts_of_one_route_share_its_commits():
+    layout = Layout()
+    apps = [layout.app(name, "shop", routed=False) for name in ("shop", "www")]
+    layout.route("shop", "shop", [app.hostname for app in apps], [layout.ref(app.listener) for app in apps])
+    stack, git = in_git(layout)
+    assert converge(stack, git)[1] == 3
+    assert [ref["name"] for ref in git.files[ROUTE]["spec"]["parentRefs"]] == ["shop.lab.test", "www.lab.test"]
+
+
+@pytest.mark.parametrize(("keys", "merges"), [([ROUTE], 2), ([GATEWAY], 1)])
+def test_only_what_git_owns_takes_a_commit(keys, merges):
+    stack, git = in_git(layout_of("shop"), keys=keys)
+    reports, taken = converge(stack, git)
+    assert (outcomes(reports), taken) == ({"shop": "onListenerSet"}, merges)
+
+
+def test_a_new_app_is_admitted_by_commit():
+    layout = layout_of("shop")
+    layout.config["apps"]["shop"] |= {"hostname": "new.lab.test", "service": {"name": "new", "port": 80}}
+    stack, git = in_git(layout, watched=False)
+    assert converge(stack, git)[1] == 1
+    assert answer(stack, "new.lab.test") == 200
+
+
+def test_tls_is_disabled_and_enabled_by_commit():
+    stack, git = in_git(layout_of("shop"), watched=False)
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(converge(stack, git)[0], "disabled")
+    del stack.apps["shop"]["tls"]
+    all_in(converge(stack, git)[0], "onListenerSet")
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_commits_that_are_reverted_from_the_last_to_the_first_fail_no_request(shared):
+    stack, git = in_git(layout_of(shared=["shop"]) if shared else layout_of("shop"), "argo")
+    converge(stack, git)
+    for earlier in git.history[-2::-1]:
+        git.history.append(earlier)
+        git.sync()
+        all_in(stack.up(), "awaitingCommit")
+    assert converge(stack, git)[1] == 3
+
+
+def test_an_app_that_comes_after_the_switch_was_offered_makes_no_set_that_it_would_admit():
+    layout = layout_of("shop")
+    layout.app("late", "shop")
+    late = layout.config["apps"].pop("late")
+    stack, git = in_git(layout)
+    merge(stack, git)
+    stack.up()
+    switch = offered(stack)
+    stack.apps["late"] = late
+    all_in(stack.up(), "awaitingCommit")
+    assert [key for key in stack.cluster.objects if key[0] == "ListenerSet"] == [SET]
+    git.commit(switch)
+    git.sync()
+    all_in(converge(stack, git)[0], "onListenerSet")
+
+
+def test_the_switch_of_a_namespace_waits_for_all_its_routes_to_arrive():
+    layout = layout_of("shop")
+    layout.app("slow", "shop")
+    stack, git = in_git(layout)
+    git.commit(offered(stack))
+    git.sync([ROUTE])
+    assert stack.up()["shop"]["reason"] == "EarlierCommit"
+    assert [each.obj["metadata"]["name"] for each in offered(stack)] == ["slow"]
+
+
+def test_a_hold_leaves_the_set_that_an_open_pull_request_counts_on():
+    stack, git = in_git(layout_of("shop"))
+    merge(stack, git)
+    stack.up()
+    switch = offered(stack)
+    stack.apps["shop"]["owner"] = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "gone"}
+    assert outcomes(stack.up()) == {"shop": "OwnerNotFound"}
+    assert not offered(stack)
+    git.commit(switch)
+    git.sync()
+    assert answer(stack) == 200
+
+
+def test_a_revert_of_the_routes_beside_an_admitted_set_is_mended_without_a_commit():
+    layout = layout_of("shop")
+    layout.allow_listeners("All")
+    stack, git = in_git(layout, watched=False)
+    merge(stack, git)
+    stack.up()
+    git.revert()
+    git.sync()
+    assert answer(stack) == 404
+    all_in(stack.up(), "awaitingCommit")
+    assert answer(stack) == 200
+
+
+def harmful_switch():
+    stack, git = in_git(layout_of("shop", "blog"), watched=False)
+    merge(stack, git, 2)
+    healthy = stack.cluster.answer
+
+    def broken(probe):
+        listeners = [each["name"] for each in stack.cluster.objects[GATEWAY]["spec"]["listeners"]]
+        found = healthy(probe)
+        return (
+            replace(found, status=503) if probe.hostname.startswith("shop") and "tls-shop" not in listeners else found
+        )
+
+    stack.cluster.answer = broken
+    assert outcomes(stack.up()) == {"shop": "ProbeWorse", "blog": "awaitingCommit"}
+    return stack, git, healthy
+
+
+def test_a_switch_that_did_harm_is_undone_by_commit_and_not_offered_again():
+    stack, git, healthy = harmful_switch()
+    assert "revert the commit that changed Gateway gateway/shared" in stack.reports["apps"]["shop"]["message"]
+    assert [each.kind.name for each in offered(stack)] == ["Gateway"]
+    reports, _ = converge(stack, git)
+    assert outcomes(reports) == {"shop": "ProbeWorse", "blog": "onListenerSet"}
+    assert "delete ListenerSet shop/shop.lab.test to try again" in reports["shop"]["message"]
+    stack.cluster.answer = healthy
+    stack.cluster.delete(SET)
+    all_in(converge(stack, git)[0], "onListenerSet")
+
+
+def test_a_harm_that_has_passed_lets_the_move_finish():
+    stack, git, healthy = harmful_switch()
+    stack.cluster.answer = healthy
+    reports, merges = converge(stack, git)
+    assert (set(outcomes(reports).values()), merges) == ({"onListenerSet"}, 1)
+
+
+def test_flux_is_paused_only_for_the_drain_and_a_killed_run_s_pause_is_lifted():
+    stack, git = in_git(layout_of(shared=["shop"]), version=NEW)
+    merge(stack, git, 2)
+    while PAUSED_BY not in stack.cluster.objects[GATEWAY]["metadata"]["annotations"]:
+        with pytest.raises(Killed):
+            stack.up(die_after=1)
+    paused = stack.cluster.objects[GATEWAY]["spec"]
+    git.sync()
+    assert stack.cluster.objects[GATEWAY]["spec"] == paused != git.files[GATEWAY]["spec"]
+    all_in(stack.up(), "awaitingCommit")
+    gateway = stack.cluster.objects[GATEWAY]
+    assert gateway["spec"] == git.files[GATEWAY]["spec"]
+    assert not {PAUSED_BY, FLUX_PAUSE} & gateway["metadata"]["annotations"].keys()
+
+
+def test_the_copy_that_a_revert_would_name_stays_for_the_rollback_window():
+    stack, git = in_git(layout_of(shared=["shop"]), "argo")
+    converge(stack, git)
+    (copy,) = (key for key in stack.cluster.objects if "-drain-" in key[2])
+    stack.cluster.now += timedelta(days=8)
+    stack.up()
+    assert copy not in stack.cluster.objects
+
+
+def test_a_listener_that_a_second_manager_shares_is_not_switched_by_admission():
+    stack, _ = in_git(layout_of("shop"))
+    fields = {"f:spec": {"f:listeners": {'k:{"name":"tls-shop"}': {}}}}
+    managers = [
+        *stack.cluster.objects[GATEWAY]["metadata"]["managedFields"],
+        {"manager": "certshift", "fieldsV1": fields},
+    ]
+    stack.cluster.patch(GATEWAY, {"metadata": {"managedFields": managers}})
+    (change,) = offered(stack)
+    assert change.changes["spec"]["hostnames"] is None
+
+
+def test_an_app_cannot_be_dropped_while_its_way_back_is_by_commit():
+    stack, git = in_git(layout_of("shop"))
+    converge(stack, git)
+    with pytest.raises(CannotRemoveError, match="keep the entry with `attach: gateway`"):
+        stack.destroy()
+    assert stack.writes == []
+    stack.attach("gateway")
+    converge(stack, git)
+    stack.destroy()
+
+
+@pytest.mark.parametrize("tool", ["flux", "helm"])
+def test_ignore_other_writers_writes_directly_and_names_both_changes_to_commit(tool):
+    stack, _ = in_git(layout_of("shop"), tool)
+    stack.gateway["ignoreOtherWriters"] = True
+    reports = stack.up()
+    all_in(reports, "onListenerSet")
+    said = " ".join(reports["shop"]["warnings"])
+    assert "remove the listener tls-shop and have allowedListeners select the namespace shop" in said
