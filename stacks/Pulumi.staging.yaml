@@ -10,8 +10,8 @@ config:
   certshift:gateways:
     public: {namespace: envoy-gateway-system, name: nebari-gateway}
   certshift:multigres:
-    orders: {namespace: staging, issuer: orders-ca, allowDisruption: true}
+    orders: {namespace: staging, issuer: orders-ca, allowDisruption: always}
   certshift:temporal:
-    flow: {namespace: staging, internode: true, frontend: true, allowDisruption: true}
+    flow: {namespace: staging, internode: true, frontend: true, allowDisruption: always}
   certshift:valkey:
-    cache: {namespace: staging, certificates: {server: {certManager: {issuer: internal}}}, allowDataLoss: true}
+    cache: {namespace: staging, certificates: {server: {certManager: {issuer: internal}}}, allowDataLoss: always}

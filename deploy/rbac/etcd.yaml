@@ -31,7 +31,14 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch]
-  # These four only where cert-manager issues the certificate.
+  # Only with `etcdadm`: shows that the machine template exists. You may narrow it to your provider's kind.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  # These five only where cert-manager issues the certificate.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [delete]
   - apiGroups: [cert-manager.io]
     resources: [certificates]
     verbs: [get, list, watch, create, patch, delete]

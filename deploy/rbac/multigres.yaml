@@ -44,6 +44,10 @@ rules:
   - apiGroups: [cert-manager.io]
     resources: [certificaterequests]
     verbs: [get, list, watch]
+  # Keeps certshift's notes beside a cluster.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets, services]
     verbs: [get, list, watch]

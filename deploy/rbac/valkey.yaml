@@ -43,11 +43,15 @@ rules:
   - apiGroups: [cert-manager.io]
     resources: [certificaterequests]
     verbs: [get, list, watch]
+  # Keeps certshift's notes beside a cluster.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
-    resources: [pods, services, configmaps]
+    resources: [pods, services]
     verbs: [get, list, watch]
   # Optional: lets probes reach pods from a workstation.
   - apiGroups: [""]

@@ -79,7 +79,7 @@ def test_frontend_later_then_new_intermediates_then_a_new_root(lab):
         assert site.call(None) == {"OK"}
         internode = stored(site)
 
-        assert outcome(stack.up(frontend=True)) == ON
+        assert outcome(stack.up(frontend=True, allowDisruption="for-frontend")) == ON
         first = stored(site)
         assert internode.items() <= first.items()
 

@@ -150,6 +150,10 @@ def test_every_section_that_the_release_deployed_is_left_as_it_is(lab, site, pro
         project.configure(config)
         with run_by_release(project, tmp_path / "release"):
             project.up()
+            # As the changelog asks: a key that is left set would be noted as spent, and draw a warning.
+            del config["multigres"]["orders"]["allowDisruption"], config["temporal"]["flow"]["allowDisruption"]
+            project.configure(config)
+            project.up()
         # tools/keep_release.py makes the quick tests' fixture from this file.
         (tmp_path / "released.json").write_text(json.dumps({"config": config, "state": project.state()}))
         reports, before, requested = project.outputs(), contents(), requests(lab.kube, ours - {None})

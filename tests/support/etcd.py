@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from certshift.certs.material import read_material
+from certshift.etcd.kinds import CLUSTERS, CONTROL_PLANE_MACHINES, CONTROL_PLANES
 from certshift.etcd.planner import converge
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import encode_data, secret_value
 from certshift.kube.writes import Create
 from certshift.planning import Act, Memory, Wait, World
@@ -19,6 +21,7 @@ START = datetime(2030, 1, 1, tzinfo=UTC)
 CA = make_ca(now=START)
 LABEL = {"cluster.x-k8s.io/cluster-name": "edge"}
 PAUSED, SKIP = "cluster.x-k8s.io/paused", "cluster.x-k8s.io/skip-pause-cp-managed-etcd"
+TEMPLATE = Kind("infrastructure.cluster.x-k8s.io/v1beta1", "DockerMachineTemplate", "dockermachinetemplates")
 CLIENT = "edge-apiserver-etcd-client"
 
 
@@ -48,6 +51,7 @@ class FakeCluster:
     def __init__(self, days_left=200, version="v1beta2", ca=CA, **entry):
         self.now, self.entry, self.version = START, entry, version
         self.objects, self.writes, self.answer = {}, [], Answer("accepted")
+        self.kinds, self.hidden = None, ()
         long_ago = START - timedelta(days=365 - days_left)
         self.put_secret("edge-managed-etcd", ca.data)
         self.put_secret("edge-etcd", {"tls.crt": ca.data["tls.crt"]})
@@ -73,6 +77,13 @@ class FakeCluster:
     def put_secret(self, name, data, written=None):
         self._touch(self.put("v1", "Secret", name, data=encode_data(data)), written or self.now)
         self[name]["metadata"]["creationTimestamp"] = stamp(START - timedelta(days=1000))
+
+    def serve_templates(self, *names):
+        self["etcd"]["spec"]["infrastructureTemplate"] |= {"apiVersion": TEMPLATE.api_version, "kind": TEMPLATE.name}
+        versions = (*CLUSTERS, *CONTROL_PLANES, *CONTROL_PLANE_MACHINES)
+        self.kinds = [TEMPLATE, *(kind for kind in versions if kind.api_version.endswith(self.version))]
+        for name in names:
+            self.put(TEMPLATE.api_version, TEMPLATE.name, name)
 
     def add_machine(self, name):
         machine = self.put(f"cluster.x-k8s.io/{self.version}", "Machine", name)
@@ -120,7 +131,7 @@ class FakeCluster:
         return [write for write in self.writes if write.kind.name == "Secret"]
 
     def view(self):
-        return Snapshot(deepcopy(list(self.objects.values())))
+        return Snapshot(deepcopy(list(self.objects.values())), self.kinds, self.hidden)
 
     def world(self, memory=None, *, dropped=False):
         stack = build_stack({"etcd": {"edge": {"namespace": "clusters", **self.entry}}}, Path.cwd())

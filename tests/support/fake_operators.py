@@ -19,6 +19,7 @@ from certshift.planning.targets import merged
 from certshift.probes.grpc_call import GrpcProbe
 from certshift.probes.tls import TlsResult
 from certshift.stack.load import build_stack
+from certshift.temporal import seeding
 from certshift.values import parse_duration
 from certshift_lab import crds
 from certshift_lab.manifests import CERTIFICATE, SECRET, manifest
@@ -309,3 +310,8 @@ def _marks(certificate):
 
 def _names(files):
     return dns_names(read_certificates(files["tls.crt"])[0])
+
+
+def seed_quick_keys(monkeypatch):
+    """The fake cert-manager makes only keys that are quick to make."""
+    monkeypatch.setattr(seeding, "_KEY", seeding._KEY | {"algorithm": "ECDSA", "size": 256})

@@ -28,9 +28,15 @@ OWN = {"server": {"secretName": "cache-tls"}}
 class Node:
     secret: str | None
     reloads: bool
+    template: dict
     chain: tuple = ()
     roots: tuple = ()
     has_data: bool = False
+
+
+def _finds_files(old, new):
+    logged, replays = (node.template.get("appendonly") == "yes" for node in (old, new))
+    return logged if replays else old.template.get("save") != '""'
 
 
 class FakeValkey(FakeIssuance):
@@ -66,6 +72,11 @@ class FakeValkey(FakeIssuance):
 
     def put_secret(self, name, files, namespace="prod"):
         self.put("v1", "Secret", namespace, name, data=encode_data(files))
+
+    def without_a_cluster(self):
+        self.objects = {place: obj for place, obj in self.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
+        self.nodes.clear()
+        return self
 
     def patch(self, changes):
         self._apply(Patch(None, self.cluster, changes))
@@ -156,8 +167,9 @@ class FakeValkey(FakeIssuance):
             if tls is not None and not secret:
                 self._report("Failed")
                 continue
-            wanted = secret, RELOAD in spec.get("config", {})
-            have = {index: (node.secret, node.reloads) for index, node in self.nodes.items()}
+            config = {key: value for key, value in spec.get("config", {}).items() if key != "maxmemory"}
+            wanted = secret, RELOAD in config, config | {key: spec.get(key) for key in ("image", "resources")}
+            have = {index: (node.secret, node.reloads, node.template) for index, node in self.nodes.items()}
             behind = [index for index in range(spec.get("replicas", 0) + 1) if have.get(index) != wanted]
             if behind:
                 self._restart(behind[-1], Node(*wanted))
@@ -166,8 +178,9 @@ class FakeValkey(FakeIssuance):
     def _restart(self, index, node):
         assert node.secret is None or self.files("prod", node.secret), "a pod waits for its Secret"
         self._load(node)
-        self.nodes[index] = node
-        node.has_data = len(self.nodes) == 2 and self.nodes[1 - index].has_data and self.linked()
+        old, self.nodes[index] = self.nodes.get(index), node
+        on_disk = bool(old and old.has_data) and "persistence" in self.cluster["spec"] and _finds_files(old, node)
+        node.has_data = on_disk or (len(self.nodes) == 2 and self.nodes[1 - index].has_data and self.linked())
         self.starts += 1
         labels = {"app.kubernetes.io/managed-by": "valkey-operator", "valkey.io/cluster": "cache"}
         spec = {

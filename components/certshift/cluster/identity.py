@@ -34,8 +34,10 @@ from certshift.kube.objects import (
 )
 from certshift.kube.writes import Patch, ensure, manifest
 from certshift.pki.authority import Authority, follow_signer, read_authority
+from certshift.pki.consent import Consent
 from certshift.pki.issuers import being_made, issuer_not_ready
 from certshift.planning import Act, Hold, Pending, Reason, World
+from certshift.planning.notes import Notes
 from certshift.planning.records import made_for, name_taken, owned_labels
 from certshift.planning.targets import Target, overlay
 from certshift.values import short_hash
@@ -85,7 +87,18 @@ class Cluster:
         kind, resource = intent.resource_kind(self.world), intent.spec.resource
         if kind is None or resource is None:
             return None
-        return Target(intent.entry, kind, intent.spec.namespace, intent.name, resource.spec)
+        return Target(
+            intent.entry, kind, intent.spec.namespace, intent.name, resource.spec, intent.spec.ignore_other_writers
+        )
+
+    @cached_property
+    def notes(self) -> Notes:
+        owner = self.target.live(self.world) if self.target else None
+        return Notes(self.world, self.intent.spec.namespace, "cluster", self.intent.name, owner)
+
+    @cached_property
+    def disruption(self) -> Consent:
+        return Consent(self.intent, self.notes, "allowDisruption", self.intent.spec.allow_disruption)
 
     @cached_property
     def formers(self) -> list[Obj]:
@@ -128,13 +141,14 @@ def _obstacle(cluster: Cluster) -> Hold | None:
         if hold := _not_ours(found, cluster):
             return hold
     for found in filter(None, certificates):
-        if not (contains(found["spec"]["issuerRef"], intent.issuer.as_reference()) or intent.spec.allow_disruption):
-            return Hold(
+        if not (contains(found["spec"]["issuerRef"], intent.issuer.as_reference()) or cluster.disruption.given):
+            hold = Hold(
                 Reason.DISRUPTION_NOT_ALLOWED,
                 f"{describe(found)} is from {found['spec']['issuerRef']['name']}, and under {intent.issuer} servers "
                 "and clients would refuse each other until all had reloaded",
-                "set allowDisruption: true; or keep the issuer, and raise its generation for a new root",
+                f"set {cluster.disruption.setting}; or keep the issuer, and raise its generation for a new root",
             )
+            return cluster.disruption.guard(hold)
     return _resource_refusal(cluster)
 
 
@@ -149,9 +163,9 @@ def _name_dropped(cluster: Cluster) -> Hold | None:
     hold = Hold(
         Reason.DISRUPTION_NOT_ALLOWED,
         f"The servers of {cluster} would no longer have a certificate for {lost}, which clients may verify",
-        "list that under server.dnsNames until every client uses another name; then set allowDisruption: true",
+        f"list that under server.dnsNames until every client uses another name; then set {cluster.disruption.setting}",
     )
-    return None if cluster.intent.spec.allow_disruption else hold
+    return cluster.disruption.guard(hold)
 
 
 def _root_dropped(cluster: Cluster, authority: Authority) -> Hold | None:
@@ -166,9 +180,9 @@ def _root_dropped(cluster: Cluster, authority: Authority) -> Hold | None:
                 Reason.DISRUPTION_NOT_ALLOWED,
                 f"{authority.ref} no longer has the root of Secret {cluster.intent.spec.namespace}/{name}, and under "
                 "its present one servers and clients would refuse each other until all had reloaded",
-                "set allowDisruption: true",
+                f"set {cluster.disruption.setting}",
             )
-            return None if cluster.intent.spec.allow_disruption else hold
+            return cluster.disruption.guard(hold)
     return None
 
 
@@ -254,13 +268,14 @@ def _configure(cluster: Cluster, identity: Identity) -> Pending | None:
         return None
     live = target.live(world)
     switching = live is not None and not target.has(spec.resource.tls, world)
-    if switching and not spec.allow_disruption:
-        return Hold(
+    if switching and not cluster.disruption.given:
+        hold = Hold(
             Reason.DISRUPTION_NOT_ALLOWED,
             f"The certificates are ready, but {target} is running with other TLS fields, and its old and new pods "
             "may refuse each other while they roll",
-            "set allowDisruption: true",
+            f"set {cluster.disruption.setting}",
         )
+        return cluster.disruption.guard(hold)
     message = f"Writing the TLS fields of {target}" if switching else f"Rolling the pods of {target} onto new files"
     return target.write(_fields(cluster, identity.server_files), Reason.WRITING_TLS_FIELDS, message, world)
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.certificates import certificate_manifest
+from certshift.pki.consent import Allowance
 from certshift.pki.sources import CertManager, IssuerLookup, IssuerRef, PrivateKey
 from certshift.planning import Intent, World
 from certshift.planning.targets import name_from_key
@@ -113,10 +114,12 @@ class ClusterSpec(Model):
     """Where the servers are, so that each can be probed."""
     method: Annotated[str, AfterValidator(_method)] = "/grpc.health.v1.Health/Check"
     """What a probe calls, with an empty request. Any reply counts, `UNIMPLEMENTED` too."""
+    ignore_other_writers: bool | None = None
+    """Write the object directly, although Git or a controller owns it and may undo that."""
     probe: ProbeSettings = ProbeSettings()
     """How probes reach the servers."""
-    allow_disruption: bool = False
-    """Accept failed calls from changing the TLS fields of a running cluster, or from changing its issuer."""
+    allow_disruption: Allowance = False
+    """Accept failed calls from one change of a running cluster, such as of its TLS fields or its issuer."""
 
     @model_validator(mode="after")
     def _can_be_seen(self) -> Self:

@@ -11,14 +11,16 @@ from certshift.cluster.servers import check_servers
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import Obj, describe, is_deleting, labels_of, name_of
 from certshift.kube.writes import Delete
-from certshift.planning import Act, Decision, Done, Hold, Step, Wait, World
+from certshift.pki.consent import tend
+from certshift.planning import Act, Commit, Decision, Done, Hold, Step, Wait, World
 from certshift.planning.records import is_ours
 from certshift.probes.verdict import Verdict
 
 
 def converge(world: World) -> Iterator[Decision]:
     for intent in world.wanted(ClusterIntent):
-        yield _decide(Cluster(intent, world))
+        cluster = Cluster(intent, world)
+        yield tend(_decide(cluster), cluster.disruption)
 
 
 def _decide(cluster: Cluster) -> Decision:
@@ -31,7 +33,8 @@ def _decide(cluster: Cluster) -> Decision:
     }
     identity = establish(cluster)
     if not isinstance(identity, Identity):
-        return Decision(intent.entry, identity, details=details, preview=_preview(cluster))
+        preview = "" if isinstance(identity, Commit) else _preview(cluster)
+        return Decision(intent.entry, identity, details=details, preview=preview)
     verdict = check_servers(cluster, identity)
     if isinstance(verdict, Wait | Hold):
         return Decision(intent.entry, verdict, details=details)
@@ -84,8 +87,10 @@ def _preview(cluster: Cluster) -> str:
         if target.live(cluster.world) is None:
             steps.append(f"make {target}")
         elif not target.has(intent.spec.resource.tls, cluster.world):
-            allowed = intent.spec.allow_disruption
-            steps.append(f"write the TLS fields of {target}" if allowed else "hold until allowDisruption is set")
+            allowed = cluster.disruption.given
+            writer = target.other_writer(cluster.world)
+            write = f"leave the TLS fields of {target} to {writer}" if writer else f"write the TLS fields of {target}"
+            steps.append(write if allowed else "hold until allowDisruption is set")
     if (intent.spec.service or intent.spec.probe.address) and not intent.spec.probe.status_only:
         steps.append("call each server")
     return ", then ".join(steps) + "."
@@ -93,7 +98,9 @@ def _preview(cluster: Cluster) -> str:
 
 def remove(world: World) -> Iterator[Decision]:
     for intent in world.dropped(ClusterIntent):
-        yield Decision(intent.entry, _remove(Cluster(intent, world)))
+        cluster = Cluster(intent, world)
+        step = _remove(cluster)
+        yield Decision(intent.entry, (cluster.notes.delete() if isinstance(step, Done) else None) or step)
 
 
 def _remove(cluster: Cluster) -> Step:

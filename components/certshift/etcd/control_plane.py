@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from certshift.etcd.kinds import CONTROL_PLANES, PAUSED, SKIP_PAUSE
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, name_of, namespace_of
 from certshift.kube.writes import Patch
 from certshift.planning.records import Record, Stored
@@ -108,12 +109,24 @@ class ControlPlane:
         note = (
             record.model_copy(update={"pause": None}).annotations(self.obj) if record else {EtcdRecord.annotation: None}
         )
-        spec: Obj = {}
-        if roll_after:
-            time = f"{roll_after.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
-            spec = {"spec": {"rolloutAfter": time} if self._is_v1beta1 else {"rollout": {"after": time}}}
+        spec = self.roll(roll_after).changes if roll_after else {}
         return self._patch(dict.fromkeys(self.own_annotations) | note, spec)
 
+    def roll(self, after: datetime) -> Patch:
+        spec = {"rolloutAfter": stamp(after)} if self._is_v1beta1 else {"rollout": {"after": stamp(after)}}
+        return Patch(self._kind, self.obj, {"spec": spec})
+
+    def rolls_from(self, since: datetime, now: datetime) -> bool:
+        """Whether it has been asked, by anyone, to replace the machines made before `since`."""
+        return self.rollout_after is not None and since <= self.rollout_after <= max(now, since)
+
+    @property
+    def _kind(self) -> Kind:
+        return next(kind for kind in CONTROL_PLANES if kind.api_version == self.obj["apiVersion"])
+
     def _patch(self, annotations: Obj, more: Obj | None = None) -> Patch:
-        kind = next(kind for kind in CONTROL_PLANES if kind.api_version == self.obj["apiVersion"])
-        return Patch(kind, self.obj, {"metadata": {"annotations": annotations}} | (more or {}))
+        return Patch(self._kind, self.obj, {"metadata": {"annotations": annotations}} | (more or {}))
+
+
+def stamp(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

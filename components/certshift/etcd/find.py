@@ -15,7 +15,7 @@ from certshift.etcd.kinds import (
 )
 from certshift.etcd.model import EtcdIntent
 from certshift.kube.kinds import SECRET, Kind
-from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, owners_of
+from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleting, labels_of, name_of, owners_of
 from certshift.planning import Hold, World
 
 _EXTERNAL_ETCD = ("spec", "kubeadmConfigSpec", "clusterConfiguration", "etcd", "external")
@@ -57,11 +57,18 @@ class Found:
             self.intent.spec.namespace, self.cluster, self.plane.obj if self.plane else None, self.etcdadm
         )
 
+    @property
+    def deleting(self) -> Obj | None:
+        """Its deletion waits for the control plane's controller, which must then not be paused."""
+        return next((obj for obj in (self.cluster, self.plane and self.plane.obj) if obj and is_deleting(obj)), None)
+
+    @property
+    def paused_cluster(self) -> Obj | None:
+        return self.cluster if dig(self.cluster, "spec", "paused") else None
+
     def paused(self, obj: Obj) -> Obj | None:
         """The object whose pause keeps the controller of `obj` from working."""
-        if self.cluster and dig(self.cluster, "spec", "paused"):
-            return self.cluster
-        return obj if PAUSED in annotations_of(obj) else None
+        return self.paused_cluster or (obj if PAUSED in annotations_of(obj) else None)
 
 
 def served(versions: Sequence[Kind], world: World) -> Kind:

@@ -17,6 +17,7 @@ ETCDADM_CLUSTER = Kind("etcdcluster.cluster.x-k8s.io/v1beta1", "EtcdadmCluster",
 CLUSTER_NAME_LABEL = "cluster.x-k8s.io/cluster-name"
 SECRET_TYPE = "cluster.x-k8s.io/secret"
 PAUSED = "cluster.x-k8s.io/paused"
+TOPOLOGY_OWNED = "topology.cluster.x-k8s.io/owned"
 SKIP_PAUSE = "cluster.x-k8s.io/skip-pause-cp-managed-etcd"
 """Without it, AWS's Cluster controller lifts anyone's pause as soon as etcd is ready."""
 UPGRADING = "etcdcluster.cluster.x-k8s.io/upgrading"

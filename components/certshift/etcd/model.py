@@ -36,7 +36,9 @@ class EtcdProbe(Model):
     endpoints: tuple[Annotated[str, AfterValidator(_endpoint)], ...] = ()
     """`HOST:PORT` of members or of tunnels to them. The default is the endpoints that the cluster's objects give."""
     required: bool = False
-    """Write no certificate unless etcd has accepted it. By default one is written when no member can be reached."""
+    """Write no certificate unless etcd has accepted it. By default one that is like the present one is."""
+    vouch_for: str | None = None
+    """A certificate that is unlike the present one and may be written untried, by the name that its hold gives."""
     status_only: bool = False
     """Open no connection to etcd. Outputs then say `probed: false`."""
 
@@ -80,6 +82,8 @@ class EtcdSpec(Model):
     """Change the EtcdadmCluster, with the control plane paused first."""
     allow_early_renewal: bool = False
     """Replace an unusable certificate without waiting for an etcd rollout, which that certificate may be blocking."""
+    ignore_other_writers: bool | None = None
+    """Write the EtcdadmCluster and the control plane directly, although Git or a controller owns them."""
     probe: EtcdProbe = EtcdProbe()
     """How a certificate is tried against etcd."""
 
@@ -132,6 +136,11 @@ class EtcdIntent(Intent):
     @property
     def client_secret(self) -> str:
         return f"{self.cluster}-apiserver-etcd-client"
+
+    @property
+    def trial(self) -> str:
+        """A Certificate, and its Secret, with which a new kind of certificate is tried before it is used."""
+        return f"certshift.{self.client_secret}"
 
     @property
     def managed_ca_secret(self) -> str:

@@ -10,18 +10,18 @@ from certshift.etcd.certificates import Authority, cannot_sign, read_authority, 
 from certshift.etcd.control_plane import ControlPlane
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found, control_planes, find
-from certshift.etcd.kinds import ETCDADM_CLUSTER, UPGRADING
+from certshift.etcd.kinds import ETCDADM_CLUSTER, TOPOLOGY_OWNED, UPGRADING
 from certshift.etcd.model import EtcdIntent
-from certshift.etcd.preconditions import precondition
-from certshift.etcd.renewal import prove, renew
+from certshift.etcd.preconditions import precondition, template_hold
+from certshift.etcd.renewal import end_trial, prove, renew
+from certshift.etcd.rolling import follow_roll, not_ours_to_roll
 from certshift.etcd.view import EtcdView
-from certshift.kube.objects import describe
+from certshift.kube.objects import controller_of, describe, labels_of
 from certshift.kube.writes import Delete, Patch
-from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Step, Wait, World
+from certshift.planning import Act, Commit, Decision, Done, Hold, Pending, Step, Wait, World
+from certshift.planning.commits import by_commit
+from certshift.planning.owners import left_to_owner
 from certshift.planning.records import is_ours
-
-_UNPAUSE_SECONDS = 30
-"""AWS's Cluster controller lifts its own pause soon after certshift's is gone."""
 
 
 def converge(world: World) -> Iterator[Decision]:
@@ -30,9 +30,20 @@ def converge(world: World) -> Iterator[Decision]:
         if isinstance(found, Hold):
             decision, planes = Decision(intent.entry, found), [*map(ControlPlane, control_planes(intent, None, world))]
         else:
-            decision, planes = _decide(found, world), [found.plane] if found.plane else []
+            decision, planes = _unless_paused(_decide(found, world), found), [found.plane] if found.plane else []
         paused = next((plane for plane in planes if plane.own_annotations), None)
         yield _while_paused(decision, paused, world) if paused else decision
+
+
+def _unless_paused(decision: Decision, found: Found) -> Decision:
+    """`clusterctl move` pauses a Cluster while it copies its objects, so a write now may be left behind."""
+    if found.paused_cluster is None or found.deleting:
+        return decision
+    cause, step = f"{describe(found.paused_cluster)} is paused, so certshift writes nothing", decision.step
+    if isinstance(step, Act):
+        fix = "have whoever paused it lift the pause"
+        return replace(decision, step=Hold("ClusterPaused", f"{cause}. Still to do: {step.message}", fix), preview="")
+    return replace(decision, warnings=(*decision.warnings, f"{cause}, and no machine is replaced."))
 
 
 def _while_paused(decision: Decision, plane: ControlPlane, world: World) -> Decision:
@@ -43,6 +54,8 @@ def _while_paused(decision: Decision, plane: ControlPlane, world: World) -> Deci
     if isinstance(step, Done):
         cause = "EKS Anywhere has begun to manage this cluster, so certshift writes nothing more"
         step = Hold("PauseLeftBehind", cause, "lift the pause yourself, once the etcd members are healthy")
+    if isinstance(step, Commit):
+        step = replace(step, message=f"{step.message} Until then {plane} stays paused by certshift.")
     if isinstance(step, Hold):
         step = reports.left_paused(step, plane)
     return replace(decision, step=step, critical=True, details={**decision.details, "paused": True})
@@ -51,7 +64,7 @@ def _while_paused(decision: Decision, plane: ControlPlane, world: World) -> Deci
 def _decide(found: Found, world: World) -> Decision:
     entry = found.intent.entry
     authority = precondition(found, world) or read_authority(found, world.now)
-    if isinstance(authority, Wait | Hold):
+    if not isinstance(authority, Authority):
         return Decision(entry, authority, details=reports.identity(found))
     now = EtcdView(found, authority, world)
     base = Decision(entry, reports.done(now, False), details=reports.details(now), warnings=reports.warnings(now))
@@ -59,7 +72,9 @@ def _decide(found: Found, world: World) -> Decision:
     def pending(step: Pending, *, finishing: bool = False) -> Decision:
         # Once the members are healthy, running out of time must not be what leaves the control plane paused.
         finishing = finishing and now.plane is not None and now.plane.pause is not None
-        return replace(base, step=step, preview=reports.preview(now), finishing=finishing)
+        return replace(
+            base, step=step, preview="" if isinstance(step, Commit) else reports.preview(now), finishing=finishing
+        )
 
     if found.eks_anywhere:
         if now.due and not (now.under_way and now.due.usable):
@@ -72,7 +87,9 @@ def _decide(found: Found, world: World) -> Decision:
     probed = prove(now.stored.pair, f"the certificate in {found.secret_name}", now)
     if not isinstance(probed, bool):
         return pending(probed, finishing=True)
-    if not found.eks_anywhere and (step := _release(now) or _start_later(now) or _follow_roll(now)):
+    if not found.eks_anywhere and (
+        step := _release(now) or _start_later(now) or follow_roll(now) or _start_by_others(now)
+    ):
         return replace(pending(step, finishing=True), probed=probed)
     return replace(base, step=reports.done(now, probed), probed=probed)
 
@@ -82,27 +99,57 @@ def _follow_rollout(now: EtcdView) -> Pending | None:
     etcdadm, plane, due = now.etcdadm, now.plane, now.due
     if etcdadm is None:
         return None
-    fit = not etcdadm.unhealthy and not etcdadm.keeps_old_members and (due is None or due.usable)
+    fit = _is_fit(etcdadm) and (due is None or due.usable)
     # Changing the spec again is how a stuck rollout is mended.
     start = now.wants_rollout and (fit or etcdadm.replacing) and not now.world.stop(now.found.intent.entry)
-    if start and (blocked := unreadable_for_etcdadm(now.authority, now.found) or _controller_paused(now, etcdadm)):
+    # A commit may take days, and a paused control plane repairs no machine. So that is not paused ahead of one.
+    start = start and (etcdadm.replacing or isinstance(_start(now, etcdadm), Act))
+    if start and (blocked := _cannot_start(now, etcdadm)):
         return blocked
     late = etcdadm.keeps_old_members and now.passed_by and due is not None
     if plane and (start or now.under_way or late) and not plane.is_held:
         write = plane.hold(now.before_renewal, now.world.stack)
         return Act("Pausing", f"pause {plane}, so that no machine is made with the old certificate", [write])
     if start:
-        assert now.found.intent.spec.etcdadm
-        changes = {"metadata": {"annotations": {UPGRADING: "true"}}, "spec": now.found.intent.spec.etcdadm.as_spec()}
-        return Act(
-            "StartingRollout", f"change {etcdadm}, which rolls etcd", [Patch(ETCDADM_CLUSTER, etcdadm.obj, changes)]
-        )
+        return _start(now, etcdadm)
     blocking = due is not None and not due.usable
     if not now.under_way or (blocking and now.found.intent.spec.allow_early_renewal):
         return None
     if etcdadm.stuck:
         return Hold("RolloutStuck", f"{etcdadm} can go no further: {etcdadm.stuck}", "delete its failed Machine")
     return _controller_paused(now, etcdadm) or Wait("EtcdRollingOut", reports.awaiting_members(now, etcdadm))
+
+
+def _is_fit(etcdadm: Etcdadm) -> bool:
+    return not etcdadm.unhealthy and not etcdadm.keeps_old_members
+
+
+def _cannot_start(now: EtcdView, etcdadm: Etcdadm) -> Hold | None:
+    unreadable = unreadable_for_etcdadm(now.authority, now.found)
+    return unreadable or template_hold(now.found, now.world) or _controller_paused(now, etcdadm)
+
+
+def _start(now: EtcdView, etcdadm: Etcdadm) -> Act | Commit | Hold:
+    spec = now.found.intent.spec
+    assert spec.etcdadm
+    write = Patch(ETCDADM_CLUSTER, etcdadm.obj, {"spec": spec.etcdadm.as_spec()})
+    act = Act("StartingRollout", f"change {etcdadm}, which rolls etcd", [write])
+    # Every Cluster controls its parts, but only one with a topology writes their specs.
+    owner = controller_of(etcdadm.obj)
+    ordinary = owner is not None and owner["kind"] == "Cluster" and TOPOLOGY_OWNED not in labels_of(etcdadm.obj)
+    step = act if spec.ignore_other_writers else by_commit(act) if ordinary else left_to_owner(act, write)
+    if isinstance(step, Commit):
+        return replace(step, message=f"{step.message} Run `pulumi up` as it arrives, to pause the control plane.")
+    # The controller removes this annotation, so it must never be in Git.
+    announced = replace(write, changes={"metadata": {"annotations": {UPGRADING: "true"}}} | write.changes)
+    return replace(step, writes=[announced]) if isinstance(step, Act) else step
+
+
+def _start_by_others(now: EtcdView) -> Pending | None:
+    """Last of all, so that machines that are made before the next run get a certificate with time left."""
+    if not now.wants_rollout or now.etcdadm is None:
+        return None
+    return _cannot_start(now, now.etcdadm) or _start(now, now.etcdadm)
 
 
 def _controller_paused(now: EtcdView, etcdadm: Etcdadm) -> Hold | None:
@@ -122,39 +169,27 @@ def _release(now: EtcdView) -> Pending | None:
         return Wait("Releasing", "letting the second in which the Secret was written pass")
     if roll:
         assert record.since
-        asked = plane.rollout_after is not None and record.since <= plane.rollout_after <= world.now
-        write = plane.release(record.model_copy(update={"roll_asked": True}), None if asked else record.since)
-        return Act("Releasing", f"{'release and roll' if plane.pause else 'roll'} {plane}", [write])
+        asked = plane.rolls_from(record.since, world.now)
+        theirs = None if asked else not_ours_to_roll(now, plane, record.since)
+        if theirs is None:
+            write = plane.release(record.model_copy(update={"roll_asked": True}), None if asked else record.since)
+            return Act("Releasing", f"{'release and roll' if plane.pause else 'roll'} {plane}", [write])
+        if record == now.record:
+            return theirs
     if plane.pause:
         return Act("Releasing", f"release {plane}", [plane.release(record)])
+    if now.found.paused_cluster and not roll:
+        return None
     return Act("Recording", f"note the certificate's serial on {plane}", [plane.release(record)])
 
 
 def _start_later(now: EtcdView) -> Pending | None:
     if not now.wants_rollout or now.etcdadm is None:
         return None
+    if _is_fit(now.etcdadm) and not isinstance(_start(now, now.etcdadm), Act):
+        return None
     why = now.etcdadm.unhealthy or "the members of the last rollout are still there"
     return now.world.stop(now.found.intent.entry) or Wait("EtcdNotReady", f"{now.etcdadm} is not fit to roll: {why}")
-
-
-def _follow_roll(now: EtcdView) -> Pending | None:
-    plane, record, entry = now.plane, now.current, now.found.intent.entry
-    if not (plane and now.found.intent.spec.roll_control_plane and record.roll_asked) or record.roll_finished:
-        return None
-    left = f"still to be replaced: {', '.join(now.old_machines)}" if now.old_machines else plane.unfinished
-    if not left:
-        write = plane.note(record.model_copy(update={"roll_finished": True}))
-        return Act("ControlPlaneRolled", f"{plane} has replaced its machines", [write])
-    if paused := now.found.paused(plane.obj):
-        cause = f"{describe(paused)} is paused, not by certshift, so the control plane cannot roll"
-        last = now.world.last_decision(entry)
-        held = last is not None and isinstance(last.step, Hold)
-        if held or now.world.waited(entry, Reason.CONTROL_PLANE_PAUSED) > _UNPAUSE_SECONDS:
-            return Hold(
-                Reason.CONTROL_PLANE_PAUSED, cause, "have whoever paused it lift the pause; the roll then starts"
-            )
-        return Wait(Reason.CONTROL_PLANE_PAUSED, cause)
-    return Wait("ControlPlaneRolling", f"{plane} is rolling: {left}")
 
 
 def put_back(world: World) -> Iterator[Decision]:
@@ -176,7 +211,7 @@ def _let_go(found: Found, world: World) -> Step:
     plane = found.plane
     if plane is None or not (plane.record or plane.pause) or (plane.pause and plane.pause.stack != world.stack):
         return Done("Released", "certshift has nothing on the control plane.")
-    if plane.own_annotations and not _is_safe_to_release(found, world):
+    if plane.own_annotations and not found.deleting and not _is_safe_to_release(found, world):
         cause = "The etcd rollout or its renewal is unfinished, and new machines would get the old certificate"
         return reports.left_paused(Hold("PauseLeftBehind", cause, "put the entry back in the stack"), plane)
     return Act("Releasing", f"take certshift's annotations off {plane}", [plane.release(None)])
@@ -189,6 +224,8 @@ def _is_safe_to_release(found: Found, world: World) -> bool:
 
 
 def _remove(found: Found, world: World) -> Step:
+    if step := end_trial(found, world):
+        return step
     certificate = found.certificate
     if certificate is None or not is_ours(certificate, world.stack):
         return Done("Removed", f"{found.secret_name} stays as it is.")

@@ -3,11 +3,42 @@
 from certshift.etcd.etcdadm import Etcdadm
 from certshift.etcd.find import Found
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
-from certshift.planning import Hold, Reason, Wait, World
+from certshift.kube.objects import describe, dig, is_deleting
+from certshift.planning import Act, Hold, Reason, Wait, World
+
+_INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io"
 
 
-def precondition(found: Found, world: World) -> Wait | Hold | None:
-    return _absent(found) or _contested(found, world) or _starting(found)
+def precondition(found: Found, world: World) -> Act | Wait | Hold | None:
+    return _deleting(found, world) or _absent(found) or _contested(found, world) or _starting(found)
+
+
+def _deleting(found: Found, world: World) -> Act | Hold | None:
+    plane = found.plane
+    if found.deleting and plane and plane.own_annotations and plane.pause and plane.pause.stack == world.stack:
+        message = f"release {plane}, whose pause would keep {describe(found.deleting)} from being deleted"
+        return Act("Releasing", message, [plane.release(plane.record)])
+    going = found.deleting or (found.etcdadm if found.etcdadm and is_deleting(found.etcdadm) else None)
+    return Hold("ClusterDeleting", f"{describe(going)} is being deleted", "take the entry out") if going else None
+
+
+def template_hold(found: Found, world: World) -> Hold | None:
+    """The controller takes any name, and then waits for a machine that is never made."""
+    change, reference = found.intent.spec.etcdadm, dig(found.etcdadm, "spec", "infrastructureTemplate") or {}
+    name = (change and change.infrastructure_template) or reference.get("name", "")
+    group = reference.get("apiVersion", f"{_INFRASTRUCTURE}/").rpartition("/")[0]
+    kinds = (kind for kind in world.cluster.kinds() if (kind.group, kind.name) == (group, reference.get("kind")))
+    kind, namespace = next(kinds, None), reference.get("namespace") or found.intent.spec.namespace
+    if kind is None:
+        return None
+    what = f"{kind.name} {namespace}/{name}, from which the new etcd members would be made"
+    if not world.cluster.can_list(kind, namespace):
+        return Hold("TemplateUnseen", f"{what}, cannot be read", f"grant get, list and watch on {kind.resource}")
+    template = world.cluster.get(kind, namespace, name)
+    if template and not is_deleting(template):
+        return None
+    state = "is being deleted" if template else "does not exist"
+    return Hold("TemplateNotFound", f"{what}, {state}", "create it, or correct etcdadm.infrastructureTemplate")
 
 
 def _absent(found: Found) -> Hold | None:

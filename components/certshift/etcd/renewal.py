@@ -4,20 +4,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.certs.material import to_pem
+from certshift.certs.material import read_certificates, to_pem
 from certshift.etcd.certificates import Due, Renewal
 from certshift.etcd.find import Found
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL, SECRET_TYPE
 from certshift.etcd.model import endpoint_address
+from certshift.etcd.traits import Traits, differences, unproven
 from certshift.etcd.view import EtcdView
-from certshift.kube.kinds import SECRET
-from certshift.kube.objects import describe, dig, encode_data
+from certshift.kube.kinds import SECRET, Kind
+from certshift.kube.objects import Obj, contains, describe, dig, encode_data, is_deleting, secret_value
 from certshift.kube.writes import Create, Patch, Write, ensure, manifest
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.issuers import issuer_not_ready, signers_of
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Hold, Pending, Wait, World
-from certshift.planning.records import name_taken, owned_labels
+from certshift.planning.records import delete_first, is_ours, name_taken, owned_labels
 from certshift.probes.etcd import ClientPair, EtcdHealth
 
 _ATTEMPTS = 3
@@ -43,6 +44,9 @@ def _sign(due: Due, now: EtcdView) -> Pending:
     proof = prove(pair, "the new client certificate", now)
     if not isinstance(proof, bool):
         return proof
+    signer, new = now.authority.signer, Traits.of(read_certificates(pair.certificate)[0])
+    if not proof and (hold := unproven(now.found, new, task.ca_fingerprint, differences(now.found, new, signer))):
+        return hold
     how = "etcd accepted it first" if proof else "it was not tried against etcd"
     return Act(due.reason, f"write a new client certificate ({how}), because {due.cause}", [_write(pair, now.found)])
 
@@ -60,7 +64,7 @@ def _write(pair: ClientPair, found: Found) -> Write:
 def _have_issued(now: EtcdView) -> Pending | None:
     """For an external etcd that etcdadm does not manage."""
     due, found, world = now.due, now.found, now.world
-    if found.intent.issuer and (step := _declare(found.intent.issuer, now)):
+    if found.intent.issuer and (step := _declare(found.intent.issuer, now) or end_trial(found, world)):
         return step
     certificate = found.certificate
     assert certificate
@@ -97,7 +101,45 @@ def _declare(ref: IssuerRef, now: EtcdView) -> Pending | None:
     # cert-manager would overwrite a working certificate with one that etcd refuses.
     if _signs_under(ref, now) is False:
         return _wrong_issuer(ref, now)
-    return Act("Issuing", f"have cert-manager issue {found.secret_name} from {ref}", writes)
+    issuing = Act("Issuing", f"have cert-manager issue {found.secret_name} from {ref}", writes)
+    return _try_first(ref, live, wanted["spec"], now) or issuing
+
+
+def _try_first(ref: IssuerRef, live: Obj | None, spec: Obj, now: EtcdView) -> Pending | None:
+    """cert-manager writes the Secret unasked, so a certificate of another kind is first issued under another name."""
+    found, world, new = now.found, now.world, Traits.asked_by(spec)
+    namespace, name = found.intent.spec.namespace, found.intent.trial
+    same_issuer = live is not None and contains(live["spec"]["issuerRef"], ref.as_reference())
+    signer = next(iter(signers_of(ref, namespace, world)), None)
+    differs = (
+        new.changes_from(Traits.asked_by(live["spec"])) if live and same_issuer else differences(found, new, signer)
+    )
+    hold = unproven(found, new, str(ref), differs)
+    reached = prove(now.stored.pair, f"the certificate in {found.secret_name}", now) if hold and now.stored else True
+    if hold is None or found.intent.spec.probe.status_only or reached is False:
+        return hold
+    if isinstance(reached, Wait):
+        return reached
+    trial, labels = world.cluster.get(CERTIFICATE, namespace, name), {"labels": owned_labels(world.stack)}
+    wanted = manifest(CERTIFICATE, namespace, name, labels, spec=spec | {"secretName": name, "secretTemplate": labels})
+    if writes := ensure(CERTIFICATE, trial, wanted):
+        message = f"have cert-manager issue a certificate from {ref}, to try it against etcd"
+        return name_taken(trial, world.stack) or Act("Issuing", message, writes)
+    assert trial is not None
+    if isinstance(leaf := issued_leaf(trial, found.intent.entry, world), Wait | Hold):
+        return leaf
+    secret = world.cluster.get(SECRET, namespace, name) or {}
+    pair = ClientPair(secret_value(secret, "tls.crt"), secret_value(secret, "tls.key"))
+    proof = prove(pair, f"a certificate from {ref}", now)
+    return None if proof is True else proof or hold
+
+
+def end_trial(found: Found, world: World) -> Act | None:
+    def left(kind: Kind) -> list[Obj]:
+        obj = world.cluster.get(kind, found.intent.spec.namespace, found.intent.trial)
+        return [obj] if obj and is_ours(obj, world.stack) and not is_deleting(obj) else []
+
+    return delete_first("EndingTrial", (CERTIFICATE, SECRET), left) if found.intent.issuer else None
 
 
 def _signs_under(ref: IssuerRef, now: EtcdView) -> bool | None:

@@ -35,7 +35,7 @@ def needs(intent: EtcdIntent, world: World) -> Iterator[Need]:
         yield Need(ETCDADM_CLUSTER, ("patch",), namespace)
     if intent.issuer:
         yield Need(CERTIFICATE, WRITE, namespace)
-        yield reissue_need(namespace)
+        yield from (reissue_need(namespace), Need(SECRET, ("delete",), namespace))
         yield from issuer_needs(intent.issuer, namespace, world)
     else:
         yield Need(SECRET, ("create", "patch"), namespace)

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from certshift.certs.clients import lost_names
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.objects import (
     Obj,
@@ -36,10 +37,18 @@ def refusal(view: View) -> Hold | None:
         return hold
     if spec.internal_tls and (hold := _public_collision(view)):
         return hold
-    if live and switching and not spec.allow_disruption:
-        change = f"turn {'on' if spec.internal_tls else 'off'} internal mTLS"
-        return view.switch_hold(change, "queries fail while old and new pods disagree")
-    return None
+    change = f"turn {'on' if spec.internal_tls else 'off'} internal mTLS"
+    if live and switching and (hold := view.switch_hold(change, "queries fail while old and new pods disagree")):
+        return hold
+    lost = lost_public_names(view)
+    return view.disruption_hold(f"The public certificate of {view} {lost}", "keep certCommonName") if lost else None
+
+
+def lost_public_names(view: View) -> str:
+    """The operator also gives the certificate the name without a leading `db.`."""
+    names = str(dig(view.live, "spec", "certCommonName") or ""), view.public_name
+    before, after = ([name, name.removeprefix("db.")] if name else [] for name in names)
+    return lost_names(before, after)
 
 
 def client_certificate_missing(view: View) -> Wait | Hold | None:

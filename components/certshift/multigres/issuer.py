@@ -54,13 +54,12 @@ def issuer_step(view: View) -> Pending | None:
 
 
 def window_hold(why: str, view: View) -> Hold | None:
-    if view.intent.spec.allow_disruption:
-        return None
-    return Hold(
+    hold = Hold(
         "RootChangeNeedsWindow",
         f"{why}. The pods of {view} trust one root each, so queries fail from the first restart until the last",
-        f"plan a window, and set allowDisruption: true on {view.intent.entry} for it; or go back to the old issuer",
+        f"plan a window, and set {view.disruption.setting} on {view.intent.entry} for it; or go back to the old issuer",
     )
+    return view.disruption.guard(hold)
 
 
 def leaves_root(view: View, root: x509.Certificate) -> bool:

@@ -11,6 +11,7 @@ from certshift.kube.objects import Obj
 from certshift.kube.schema import declares
 from certshift.kube.writes import manifest
 from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
+from certshift.pki.consent import Allowance
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import World
 from certshift.planning.targets import Target, TargetIntent, name_from_key
@@ -35,8 +36,10 @@ class MultigresSpec(Model):
     """mTLS between the components. `false` turns it off, and the operator then deletes its Certificates and Secrets."""
     cert_common_name: Hostname | None = None
     """Also serve PostgreSQL over TLS at the gateway, under this name. Left out, it stays as it is."""
-    allow_disruption: bool = False
-    """Accept failed queries while mTLS is turned on or off on a running cluster, or while its root changes."""
+    allow_disruption: Allowance = False
+    """Accept failed queries from one change of a running cluster: mTLS on or off, a new root, or a name that goes."""
+    ignore_other_writers: bool | None = None
+    """Write the object directly, although Git or a controller owns it and may undo that."""
     probe: ProbeSettings = ProbeSettings()
     """How to reach the poolers. An `address` is one pooler's gRPC port."""
     spec: dict[str, Any] | None = None
@@ -80,8 +83,19 @@ class MultigresIntent(TargetIntent):
     """None when the entry turns mTLS off."""
 
     @property
+    def allow_disruption(self) -> bool | str | None:
+        return self.spec.allow_disruption
+
+    @property
     def target(self) -> Target:
-        return Target(self.entry, MULTIGRES_CLUSTER, self.spec.namespace, self.name, self.spec.spec)
+        return Target(
+            self.entry,
+            MULTIGRES_CLUSTER,
+            self.spec.namespace,
+            self.name,
+            self.spec.spec,
+            self.spec.ignore_other_writers,
+        )
 
     def tls_fields(self, *, issuer_name: bool) -> Obj:
         fields: Obj = {"internalTLS": {"enabled": self.spec.internal_tls}}

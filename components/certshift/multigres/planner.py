@@ -9,14 +9,16 @@ from certshift.multigres import checks, issuer, kinds, rollout
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.restarts import restart_step
 from certshift.multigres.view import View, has_internal_tls
+from certshift.pki.consent import tend
 from certshift.pki.consumers import certificates_of
-from certshift.planning import Act, Decision, Done, Pending, Reason, Wait, World
+from certshift.planning import Act, Commit, Decision, Done, Pending, Reason, Wait, World
 from certshift.planning.records import is_ours
 
 
 def converge(world: World) -> Iterator[Decision]:
     for intent in world.wanted(MultigresIntent):
-        yield decide(View(intent, world))
+        view = View(intent, world)
+        yield tend(decide(view), view.disruption)
 
 
 def decide(view: View) -> Decision:
@@ -39,7 +41,8 @@ def decide(view: View) -> Decision:
         or rollout.verify(view)
     )
     if isinstance(verdict, Pending):
-        return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view))
+        preview = "" if isinstance(verdict, Commit) else view.with_writer(_preview(verdict, view))
+        return Decision(entry, verdict, warnings=_warnings(view), preview=preview)
     seen = (
         f"{'The pooler' if view.intent.spec.probe.address else 'Each pooler'} answered a Status call as "
         f"{view.identity(kinds.POOLER)}, and refused a caller with no certificate."
@@ -82,6 +85,9 @@ def _details(view: View) -> dict[str, object]:
 def _preview(step: Pending, view: View) -> str:
     rest = f"wait for every shard, and call each pooler as {view.identity(kinds.POOLER)}."
     if has_internal_tls(view.live):
+        if step.reason in (Reason.SWITCHING, Reason.UPDATE_CLUSTER) and view.present_issuer == view.wanted_issuer:
+            lost = f" (the public certificate {lost})" if (lost := checks.lost_public_names(view)) else ""
+            return f"Change the spec of {view}, which may restart its pods{lost}, {rest}"
         if step.reason not in (Reason.REISSUING, Reason.ALIASING_ISSUER) and view.present_issuer == view.wanted_issuer:
             return ""
         chain = issuer.signing_chain(view)
@@ -98,7 +104,7 @@ def remove(world: World) -> Iterator[Decision]:
     """mTLS stays on: only `internalTLS: false` turns it off."""
     for intent in world.dropped(MultigresIntent):
         view = View(intent, world)
-        yield Decision(intent.entry, _next_deletion(view) or view.removed)
+        yield Decision(intent.entry, _next_deletion(view) or view.notes.delete() or view.removed)
 
 
 def _next_deletion(view: View) -> Pending | None:

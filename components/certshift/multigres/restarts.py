@@ -54,13 +54,13 @@ def restart_step(view: View) -> Pending | None:
 
 def _delete_next(poolers: list[Obj], view: View) -> Pending:
     """For an operator that keeps no such hash. It is not asked to drain the pod, so queries on it fail."""
-    if not view.intent.spec.allow_disruption:
-        return Hold(
-            "RestartNeedsWindow",
-            f"{describe(poolers[0])} holds an older certificate than its Secret, and has no {SPEC_HASH} annotation "
-            "through which the operator could be made to replace it",
-            f"delete such pods one at a time, replicas first, or set allowDisruption: true on {view.intent.entry}",
-        )
+    cause = (
+        f"{describe(poolers[0])} holds an older certificate than its Secret, and has no {SPEC_HASH} annotation "
+        "through which the operator could be made to replace it"
+    )
+    fix = f"delete such pods one at a time, replicas first, or set {view.disruption.setting} on {view.intent.entry}"
+    if hold := view.disruption.guard(Hold("RestartNeedsWindow", cause, fix)):
+        return hold
     count = {"metadata": {"annotations": {POOLER_COUNT: str(len(view.poolers))}}}
     if writes := [
         Patch(POD, pod, count) for pod in poolers if not annotations_of(pod).get(POOLER_COUNT, "").isdecimal()

@@ -23,7 +23,7 @@ def needs(intent: MultigresIntent, world: World) -> Iterable[Need]:
     namespace = intent.spec.namespace
     alias = world.cluster.can_list(CRD, None, MULTIGRES_CLUSTER.resource) and intent.needs_alias(world)
     yield from (Need(CLUSTER_ISSUER, WRITE if alias else READ), reissue_need(namespace))
-    yield from intent.target.needs
+    yield from (*intent.target.needs, *View(intent, world).disruption.needs)
     yield from (Need(kind, READ, namespace) for kind in (SHARD, CERTIFICATE, SECRET))
     yield from (Need(POD, (*READ, "patch", "delete"), namespace), Need(DEPLOYMENT, (*READ, "patch"), namespace))
     if alias:

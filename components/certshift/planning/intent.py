@@ -22,7 +22,7 @@ class Settings(Model):
     on_hold: Literal["warn", "fail"] = "warn"
     """Whether a held entry makes `pulumi up` fail, once the others are finished."""
     allow_delete: tuple[str, ...] = ()
-    """Entries, as `NAME` or `SECTION.NAME`, whose objects may be deleted although they have no way back."""
+    """Entries, as `SECTION.NAME` or a `NAME` that only one has, whose objects may be deleted with no way back."""
     cluster_resource_namespace: DnsLabel = "cert-manager"
     """Where cert-manager keeps the Secrets of ClusterIssuers."""
 
@@ -67,6 +67,12 @@ class Intent(Model):
     def manifests(self) -> Sequence[Obj]:
         """The objects that this asks for, as far as they are known without a cluster. Policies judge these."""
         return ()
+
+
+def ambiguous_deletes(listed: Iterable[str], intents: Sequence[Intent]) -> list[str]:
+    """One sentence for each bare name in `allowDelete` that fits several entries."""
+    fits = {name: sorted({str(each.entry) for each in intents if each.key == name}) for name in listed}
+    return [f"{name!r} in allowDelete fits {' and '.join(found)}" for name, found in fits.items() if len(found) > 1]
 
 
 def clashes(intents: Iterable[Intent]) -> list[str]:

@@ -6,15 +6,17 @@ from typing import Any, ClassVar
 from pydantic import TypeAdapter, ValidationError
 
 from certshift.kube.kinds import CRD, Kind
-from certshift.kube.objects import Obj, controller_of, describe, dig, is_deleting, merge_patch, without_nulls
+from certshift.kube.objects import Obj, describe, dig, is_deleting, merge_patch, without_nulls
 from certshift.kube.schema import schema_of, unknown_fields
 from certshift.kube.writes import Create, Patch, manifest
 from certshift.planning.intent import READ, WRITE, Intent, Need
+from certshift.planning.owners import left_to_owner
 from certshift.planning.reasons import Reason
 from certshift.planning.records import Record, name_taken, owned_labels
 from certshift.planning.secrets import conceal, reveal
-from certshift.planning.steps import Act, Entry, Hold, Wait
+from certshift.planning.steps import Act, Entry, Hold, Pending, Wait
 from certshift.planning.world import World
+from certshift.planning.writers import reconciler_of
 from certshift.values import DnsLabel
 
 _READ_BACK_SECONDS = 10
@@ -37,6 +39,7 @@ class Target:
     name: str
     spec: Obj | None
     """None for an object that must exist."""
+    ignore_other_writers: bool | None = None
 
     def __str__(self) -> str:
         return f"{self.kind.name} {self.namespace}/{self.name}"
@@ -48,11 +51,19 @@ class Target:
     def live(self, world: World) -> Obj | None:
         return world.cluster.get(self.kind, self.namespace, self.name)
 
+    def other_writer(self, world: World) -> str | None:
+        """Who would undo a change to the object's spec."""
+        live = self.live(world)
+        return reconciler_of(live) if live and not self.ignore_other_writers else None
+
     def schema(self, world: World) -> Obj:
         return schema_of(world.cluster.get(CRD, None, self.kind.resource), self.kind)
 
     def refusal(self, tls: Obj, world: World) -> Hold | None:
         """Why the object cannot be given these TLS fields of its spec."""
+        return self.unavailable(world) or self.unsupported(tls, world)
+
+    def unavailable(self, world: World) -> Hold | None:
         live = self.live(world)
         if live is None and self.spec is None:
             return Hold(
@@ -60,11 +71,14 @@ class Target:
             )
         if live and is_deleting(live):
             return Hold("ClusterDeleting", f"{self} is being deleted", "wait until it is gone")
-        if live and (owner := controller_of(live)):
-            cause = f"{self} is controlled by {owner['kind']} {owner['name']}, which would undo any change"
-            return Hold("OwnedByController", cause, "set TLS on that object instead")
         if self.spec is not None and (taken := name_taken(live, world.stack)):
             return Hold(taken.reason, taken.cause, f"leave out spec to change only its TLS fields, or {taken.fix}")
+        if self._spec_changes(live) and (writer := self.other_writer(world)):
+            cause = f"The entry's spec has changed, but {writer} also writes {self}, and would undo that"
+            return Hold("OtherWriter", cause, "make the change there, and take spec out of the entry")
+        return None
+
+    def unsupported(self, tls: Obj, world: World) -> Hold | None:
         if unknown := list(unknown_fields(self.schema(world), {"spec": overlay(self.spec or {}, tls)})):
             cause = f"The installed CRD {self.kind.resource} has no {', '.join(unknown)}"
             return Hold("FieldNotSupported", cause, "correct the field, or upgrade the operator and its CRDs")
@@ -80,7 +94,7 @@ class Target:
         spec: Obj = merged(merged(live.get("spec") if live else {}, self._spec_changes(live)), tls)
         return spec
 
-    def write(self, tls: Obj, reason: Reason, message: str, world: World) -> Act | Wait | Hold | None:
+    def write(self, tls: Obj, reason: Reason, message: str, world: World) -> Pending | None:
         """The one write after which the object has its spec and these TLS fields, if it has not read back so."""
         live = self.live(world)
         record = {"annotations": self.record(world)} if self.spec is not None else {}
@@ -90,6 +104,9 @@ class Target:
             return Act("CreateCluster", f"create {self}", [Create(self.kind, made)])
         changes = self._spec_changes(live)
         due = bool(changes) or self.record_leaks(world)
+        if self.other_writer(world) and not has_fields(live.get("spec"), tls):
+            change = Patch(self.kind, live, {"spec": tls})
+            return left_to_owner(Act(reason, message, [change]), change)
         if not due and has_fields(live.get("spec"), tls):
             return None
         if world.waited(self.entry, reason) > _READ_BACK_SECONDS or world.waited(self.entry, Reason.WRITE_NOT_KEPT):
@@ -128,6 +145,10 @@ class TargetIntent(Intent):
 
     @property
     def target(self) -> Target:
+        raise NotImplementedError
+
+    @property
+    def allow_disruption(self) -> bool | str | None:
         raise NotImplementedError
 
     @property

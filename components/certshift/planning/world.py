@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
-from certshift.planning.intent import Intent, Settings
+from certshift.planning.intent import Intent, Settings, ambiguous_deletes
 from certshift.planning.steps import Decision, Entry, Hold, Probe, Report, Step
 
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -105,8 +105,13 @@ class World:
 
     def deletion_hold(self, entry: Entry, what: str) -> Hold | None:
         """The hold for deleting something that has no way back, unless `allowDelete` lists the entry."""
-        if {entry.name, str(entry), "/".join(entry)} & set(self.settings.allow_delete):
+        listed = set(self.settings.allow_delete)
+        if {str(entry), "/".join(entry)} & listed:
             return None
+        if entry.name in listed:
+            unclear = ambiguous_deletes([entry.name], [*self.intents, *self.dropped_intents])
+            fix = f"list {entry} instead, if that is the one to delete"
+            return Hold("DeleteNotAllowed", f"This would delete {what}, but {unclear[0]}", fix) if unclear else None
         return Hold(
             "DeleteNotAllowed",
             f"This would delete {what}, which has no way back",

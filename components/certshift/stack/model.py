@@ -15,7 +15,7 @@ from certshift.multigres.model import MultigresSpec
 from certshift.pki.model import IssuerSpec
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Intent, Settings
-from certshift.planning.intent import clashes
+from certshift.planning.intent import ambiguous_deletes, clashes
 from certshift.temporal.model import TemporalSpec
 from certshift.valkey.model import ValkeyIntent, ValkeySpec
 
@@ -76,6 +76,8 @@ class StackFile(Settings):
                     intents += resolve(key, spec).parts()
                 except ValueError as error:
                     problems.append(f"{section}.{key}: {error}")
+        unclear = ambiguous_deletes(self.allow_delete, intents)
+        problems += [f"allowDelete: {each}; list the one that you mean" for each in unclear]
         return intents, problems + clashes(intents)
 
     def _issuer(self, key: str | None) -> IssuerRef:

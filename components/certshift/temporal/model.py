@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
+from certshift.pki.consent import Allowance
 from certshift.planning.targets import Target, TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.temporal import rules
@@ -50,8 +51,8 @@ class TemporalSpec(Model):
     """mTLS between the servers. It must be given; `false` turns it off."""
     frontend: bool | None = None
     """mTLS for callers, which needs `internode`. Left out, it stays as it is."""
-    allow_disruption: bool = False
-    """Accept failed calls while mTLS is turned on or off on a running cluster, or while its root changes."""
+    allow_disruption: Allowance = False
+    """Accept failed calls from one change of a running cluster: mTLS on or off, a new root, or a name that goes."""
     extra_dns_names: tuple[Hostname, ...] | None = None
     """More names for the frontend's certificate."""
     certificates_duration: CertificatesDuration | None = None
@@ -66,6 +67,8 @@ class TemporalSpec(Model):
     """Raise this to replace both intermediates and every leaf, under the same root."""
     clients: dict[DnsLabel, TemporalClient | None] = Field(default_factory=dict)
     """TemporalClusterClients to make, by name."""
+    ignore_other_writers: bool | None = None
+    """Write the object directly, although Git or a controller owns it and may undo that."""
     probe: ProbeSettings = ProbeSettings()
     """How to reach the servers. An `address` is the frontend's, or without frontend mTLS a history server's."""
     spec: dict[str, Any] | None = None
@@ -111,8 +114,14 @@ class TemporalIntent(TargetIntent):
     spec: TemporalSpec
 
     @property
+    def allow_disruption(self) -> bool | str | None:
+        return self.spec.allow_disruption
+
+    @property
     def target(self) -> Target:
-        return Target(self.entry, TEMPORAL_CLUSTER, self.spec.namespace, self.name, self.spec.spec)
+        return Target(
+            self.entry, TEMPORAL_CLUSTER, self.spec.namespace, self.name, self.spec.spec, self.spec.ignore_other_writers
+        )
 
     @property
     def clients(self) -> dict[str, str]:

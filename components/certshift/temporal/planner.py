@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from certshift.certs.clients import lost_names
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import condition, dig, is_deleting
 from certshift.kube.writes import Delete
-from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
+from certshift.pki.consent import tend
+from certshift.planning import Act, Commit, Decision, Done, Hold, Pending, Reason, Wait, World
 from certshift.planning.records import delete_first, is_ours
 from certshift.temporal import clients, rollout, rotation, rules, seeding
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, TEMPORAL_CLUSTER
@@ -19,7 +21,8 @@ _ROOT_NOTICE = timedelta(days=365)
 
 def converge(world: World) -> Iterator[Decision]:
     for intent in world.wanted(TemporalIntent):
-        yield decide(View(intent, world))
+        view = View(intent, world)
+        yield tend(decide(view), view.disruption)
 
 
 def decide(view: View) -> Decision:
@@ -42,8 +45,9 @@ def decide(view: View) -> Decision:
         return Decision(entry, Done("MtlsOff", f"{view} runs without mTLS, as the stack file says; by status alone."))
     verdict = step or rollout.verify(view)
     if isinstance(verdict, Pending):
-        begun = view.record.changes_root and not isinstance(verdict, Hold)
-        return Decision(entry, verdict, warnings=_warnings(view), preview=_preview(verdict, view), finishing=begun)
+        begun = view.record.changes_root and isinstance(verdict, Act | Wait)
+        preview = "" if isinstance(verdict, Commit) else view.with_writer(_preview(verdict, view))
+        return Decision(entry, verdict, warnings=_warnings(view), preview=preview, finishing=begun)
     seen = "The servers answered, and refused a caller with no certificate."
     done = view.mtls_on(" and ".join(view.wanted.features), verdict, seen)
     return Decision(entry, done, verdict.probed, _details(view), _warnings(view))
@@ -61,10 +65,25 @@ def _refusal(view: View) -> Hold | None:
     ]
     for fault in (*unreadable, *rules.mtls_faults(view.wanted.mtls)):
         return Hold(fault.reason, f"With what {view} already has in spec.mTLS: {fault.cause}", fault.fix)
-    if view.live and view.present.features != view.wanted.features and not view.intent.spec.allow_disruption:
-        callers = ", and until each caller has switched too" if _frontend_changes(view) else ""
-        return view.switch_hold(_change(view), f"calls fail while old and new pods disagree{callers}")
-    return clients.client_clash(view)
+    return _switch_hold(view) or _name_hold(view) or clients.client_clash(view)
+
+
+def _switch_hold(view: View) -> Hold | None:
+    if view.live is None or view.present.features == view.wanted.features:
+        return None
+    callers = ", and until each caller has switched too" if _frontend_changes(view) else ""
+    return view.switch_hold(_change(view), f"calls fail while old and new pods disagree{callers}")
+
+
+def _name_hold(view: View) -> Hold | None:
+    lost = _lost_names(view)
+    return view.disruption_hold(f"The frontend of {view} {lost}", "keep that under extraDnsNames") if lost else None
+
+
+def _lost_names(view: View) -> str:
+    if not (view.present.has("frontend") and view.wanted.has("frontend")):
+        return ""
+    return lost_names(view.present.server("frontend").dns_names, view.wanted.server("frontend").dns_names)
 
 
 def _unwell_before_switch(view: View) -> Wait | None:
@@ -128,6 +147,9 @@ def _preview(step: Pending, view: View) -> str:
     elif change := _change(view):
         callers = ", and until callers switch too" if _frontend_changes(view) else ""
         steps.append(f"{change} (calls fail while the pods roll{callers})")
+    elif step.reason in (Reason.SWITCHING, Reason.UPDATE_CLUSTER):
+        lost = f" (the frontend {lost})" if (lost := _lost_names(view)) else ""
+        steps.append(f"change the spec of {view}, which may restart its pods{lost}")
     if step.reason in (Reason.ROTATION_BEGUN, Reason.ROOT_CHANGE_BEGUN) or record.retired:
         steps.append("reissue from the top down, and restart every pod")
         if record.changes_root or step.reason == Reason.ROOT_CHANGE_BEGUN:
@@ -142,7 +164,7 @@ def _preview(step: Pending, view: View) -> str:
 def remove(world: World) -> Iterator[Decision]:
     for intent in world.dropped(TemporalIntent):
         view = View(intent, world)
-        yield Decision(intent.entry, _next_deletion(view) or view.removed)
+        yield Decision(intent.entry, _next_deletion(view) or view.notes.delete() or view.removed)
 
 
 def _next_deletion(view: View) -> Pending | None:

@@ -4,9 +4,11 @@ The operator offers no overlap of two roots, and a server never reloads the trus
 change of root breaks calls until the restart ends, and is held until the stack file allows that.
 """
 
+from datetime import datetime
+
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material, chain_fault, fingerprint
-from certshift.kube.objects import annotations_of, dig, name_of
+from certshift.kube.objects import annotations_of, describe, dig, name_of
 from certshift.kube.writes import Patch
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Reason, Wait
@@ -31,13 +33,8 @@ def begin(view: View) -> Pending | None:
         )
     middle = [found for each in view.present.features if (found := view.material(view.present.intermediate(each)))]
     why, retired = _why_root_changes(root, middle, record, view), set(record.retired)
-    if why and not spec.allow_disruption:
-        return Hold(
-            "RootChangeNeedsWindow",
-            f"{why}. {view} cannot trust two roots, so calls fail from the reissue until every pod and caller has "
-            "restarted",
-            f"plan a window, and set allowDisruption: true on {view.intent.entry} for it",
-        )
+    if why and (hold := _window_hold(why, view)):
+        return hold
     if spec.generation > record.generation or _spec_renews(root, view):
         retired.add(root.fingerprint)
     if why or spec.intermediate_generation > record.intermediate_generation:
@@ -88,8 +85,16 @@ def members(view: View) -> list[Member]:
     return known
 
 
+def _window_hold(why: str, view: View) -> Hold | None:
+    cause = f"{why}. {view} cannot trust two roots, so calls fail from the reissue until every pod and caller restarts"
+    fix = f"plan a window, and set {view.disruption.setting} on {view.intent.entry} for it"
+    return view.disruption.guard(Hold("RootChangeNeedsWindow", cause, fix))
+
+
 def _why_root_changes(root: Material, middle: list[Material], record: CaRecord, view: View) -> str:
     """Empty once the pods' trust has begun to move, since from then on only going forward mends the cluster."""
+    if not record.changes_root and (replaced := _root_was_replaced(root, middle, view)):
+        return replaced
     if view.intent.spec.generation > record.generation:
         return "generation was raised, which replaces the root"
     if _spec_renews(root, view):
@@ -97,12 +102,28 @@ def _why_root_changes(root: Material, middle: list[Material], record: CaRecord, 
     if record.changes_root:
         untouched = all(each.fingerprint in record.retired for each in middle)
         return "A change of root was begun" if untouched else ""
-    if any(each.ca != (root.leaf,) for each in middle):
-        return (
-            f"The root was renewed on {root.leaf.not_valid_before_utc:%F} with a new key, and the cluster will split "
-            "when an intermediate is next renewed"
-        )
     return ""
+
+
+def _root_was_replaced(root: Material, middle: list[Material], view: View) -> str:
+    """By cert-manager: at its renewal, or because the Secret was deleted, and the record of its generation with it."""
+    born = root.leaf.not_valid_before_utc
+    servers = filter(None, (view.material(view.present.server(each)) for each in view.present.features))
+    earlier = [each for each in servers if each.leaf.not_valid_before_utc < born]
+    left_behind = [each for each in (*middle, *earlier) if each.ca != (root.leaf,)]
+    if not left_behind:
+        return ""
+    secret = view.secret(view.present.root.secret) or {}
+    made = dig(secret, "metadata", "creationTimestamp")
+    if made and datetime.fromisoformat(made) > max(each.leaf.not_valid_before_utc for each in left_behind):
+        return (
+            f"The root in use was lost: {describe(secret)} was made anew on {born:%F}. Unless that Secret is restored "
+            "from a backup, the cluster must move to the new root"
+        )
+    return (
+        f"The root was renewed on {born:%F} with a new key, and the cluster will split when an intermediate is next "
+        "renewed"
+    )
 
 
 def _spec_renews(root: Material, view: View) -> bool:

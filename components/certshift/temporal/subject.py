@@ -18,7 +18,7 @@ from certshift.temporal.view import View
 
 def needs(intent: TemporalIntent, world: World) -> Iterable[Need]:
     namespace = intent.spec.namespace
-    yield from intent.target.needs
+    yield from (*intent.target.needs, *View(intent, world).disruption.needs)
     yield from (Need(kind, WRITE, namespace) for kind in (CERTIFICATE, ISSUER, SECRET))
     yield reissue_need(namespace)
     yield from (Need(kind, READ, namespace) for kind in (TEMPORAL_DEPLOYMENT, TEMPORAL_POD, TEMPORAL_CLIENT))

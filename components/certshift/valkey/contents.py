@@ -47,6 +47,8 @@ class TlsRecord(Record):
     """Kept for servers that do not reload, since their Secret forgets what they started with."""
     written_at: datetime | None = None
     """When certshift last changed the spec."""
+    spared: tuple[str, ...] | None = None
+    """Secrets that an offered commit names, or that the revert of the last one would."""
 
 
 Certificates = tuple[x509.Certificate, ...]

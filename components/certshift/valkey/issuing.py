@@ -16,6 +16,7 @@ from certshift.valkey.contents import Contents, leads_to, read_contents
 from certshift.valkey.evidence import all_reached, handshakes, probes_each_pod
 from certshift.valkey.kinds import MADE_FOR_LABEL
 from certshift.valkey.reloading import reloads_now
+from certshift.valkey.safety import client_hold
 from certshift.valkey.view import ValkeyView
 
 
@@ -66,6 +67,7 @@ def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
         return (
             _taken(seen, live)
             or _taken(seen, secret)
+            or (_client_hold(seen, wanted["spec"]) if slot == "server" else None)
             or issuer_not_ready(issuer, intent.namespace, world)
             or (_unreachable(seen, name) if in_place else None)
             or Act(Reason.ISSUING_CERTIFICATE, f"Having {issuer} issue Secret {intent.namespace}/{secret_name}", writes)
@@ -83,6 +85,11 @@ def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
     if authority and overlapping(authority):
         contents = replace(contents, roots=authority.roots)
     return Feed(contents, name, name if in_place else None)
+
+
+def _client_hold(seen: ValkeyView, spec: Obj) -> Hold | None:
+    """Asked before the Certificate is written, since a server that reloads serves whatever cert-manager stores."""
+    return client_hold(seen, spec["dnsNames"], (spec["privateKey"]["algorithm"], spec["privateKey"]["size"]))
 
 
 def _follow(seen: ValkeyView, certificate: Obj, secret: Obj, authority: Authority) -> Pending | None:

@@ -10,6 +10,7 @@ from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, dig, without_nulls
 from certshift.kube.writes import manifest
 from certshift.pki.certificates import certificate_manifest
+from certshift.pki.consent import Allowance
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef, PlainSource
 from certshift.planning.records import owned_labels
 from certshift.planning.targets import Target, TargetIntent, merged, name_from_key
@@ -58,13 +59,17 @@ class ValkeySpec(Model):
     cluster_domain: Hostname | None = None
     """The cluster's DNS domain. The default is the object's own setting, or else `cluster.local`."""
     reload: bool | None = None
-    """Whether servers reload certificates without a restart. The default is yes, if the image's tag is 9.1 or later."""
+    """Whether servers reload certificates without a restart. By default 9.1 and later do, from their next restart."""
     reload_interval: Duration = timedelta(seconds=5)
     """How often they look for new files."""
     bridge_roots: bool = False
     """Move to a certificate under another root in three rolls that keep the data. Clients must already trust it."""
-    allow_data_loss: bool = False
-    """Accept a change that may empty the cluster, such as turning TLS on or off, or jumping to another root."""
+    allow_data_loss: Allowance = False
+    """Accept one change that may empty the cluster, such as a restart that no replica or volume outlasts."""
+    allow_disruption: Allowance | None = None
+    """Accept one change that keeps the data but fails commands, such as a name that goes from the certificate."""
+    ignore_other_writers: bool | None = None
+    """Write the object directly, although Git or a controller owns it and may undo that."""
     probe: ProbeSettings = ProbeSettings()
     """How real connections reach the pods."""
 
@@ -128,8 +133,12 @@ class ValkeyIntent(TargetIntent):
         return self.kind == VALKEY_CLUSTER
 
     @property
+    def allow_disruption(self) -> bool | str | None:
+        return self.spec.allow_disruption
+
+    @property
     def target(self) -> Target:
-        return Target(self.entry, self.kind, self.namespace, self.name, self.spec.spec)
+        return Target(self.entry, self.kind, self.namespace, self.name, self.spec.spec, self.spec.ignore_other_writers)
 
     @property
     def sources(self) -> dict[str, CertificateSource]:

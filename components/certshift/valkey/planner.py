@@ -3,22 +3,24 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from certshift.certs.material import summary
-from certshift.kube.objects import condition, dig
+from certshift.certs.material import dns_names, key_type, summary
+from certshift.kube.objects import condition, controller_of, dig
 from certshift.pki.authority import read_authority
+from certshift.pki.consent import tend
 from certshift.planning import Act, Decision, Done, Hold, Pending, Reason, Wait, World
 from certshift.valkey import reports, rules, upgrade
 from certshift.valkey.contents import Slots, loadout_of, unusable
 from certshift.valkey.evidence import probe_needed, probes_each_pod, serving, trust_loaded
 from certshift.valkey.issuing import Feed, feed_for
-from certshift.valkey.kinds import installed_slots
+from certshift.valkey.kinds import VALKEY_CLUSTER, installed_slots
 from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts
 from certshift.valkey.reloading import Reloading, configured, plan_reloading, reloads_now
 from certshift.valkey.removal import delete_unused
-from certshift.valkey.safety import roll_hold, switch_hold
+from certshift.valkey.safety import client_hold, restart_hold, roll_hold, switch_hold
+from certshift.valkey.standalone import provide_passwords
 from certshift.valkey.view import ValkeyView, observe
-from certshift.valkey.writing import not_kept, spec_is_due, write_tls
+from certshift.valkey.writing import not_kept, offered, record_home, spec_is_due, write_tls
 
 _FAILED_SECONDS = 30
 _SILENT_SECONDS = 120
@@ -26,34 +28,38 @@ _SILENT_SECONDS = 120
 
 def converge(world: World) -> Iterator[Decision]:
     for intent in world.wanted(ValkeyIntent):
-        yield decide(intent, world)
+        decision, seen = decide(intent, world), observe(intent, world)
+        yield decision if isinstance(seen, Hold) else tend(decision, seen.data_loss, seen.disruption)
 
 
 def decide(intent: ValkeyIntent, world: World) -> Decision:
     seen = observe(intent, world)
     if isinstance(seen, Hold):
-        return Decision(intent.entry, seen, details=reports.tls_condition(seen))
-    outcome = _refusal(seen) or (_with_tls(seen) if intent.spec.tls else _without_tls(seen))
+        return Decision(intent.entry, seen, details=reports.tls_condition(seen, None))
+    planned = _refusal(seen) or (_with_tls(seen) if intent.spec.tls else _without_tls(seen))
+    outcome = offered(seen, planned) if isinstance(planned, Act) else planned
     details: dict[str, object] = {"field": str(seen.layout), "secrets": seen.names or None}
     if isinstance(outcome, Decision):
-        details |= reports.tls_condition(outcome.step) | dict(outcome.details)
+        details |= reports.tls_condition(outcome.step, seen) | dict(outcome.details)
         return replace(outcome, details=details, warnings=(*outcome.warnings, *upgrade.advice(seen)))
-    preview = reports.preview(seen, outcome) if isinstance(outcome, Act | Wait) else ""
-    return Decision(intent.entry, outcome, details=details | reports.tls_condition(outcome), preview=preview)
+    preview = seen.with_writer(reports.preview(seen, outcome)) if isinstance(outcome, Act | Wait) else ""
+    return Decision(intent.entry, outcome, details=details | reports.tls_condition(outcome, seen), preview=preview)
 
 
 def _refusal(seen: ValkeyView) -> Pending | None:
     """A lost field is written again before all else that may be wrong, since the data depends on it."""
     intent, world = seen.intent, seen.world
-    if hold := intent.target.refusal({}, world):
+    if hold := intent.target.unavailable(world) or _part_of_a_cluster(seen):
         return hold
     if seen.record and seen.record.stack != world.stack:
         cause = f"The TLS of {seen} is managed by the stack {seen.record.stack}"
         return Hold(
             Reason.NAME_TAKEN, cause, f"take it out of that stack, or remove its annotation {seen.record.annotation}"
         )
-    if step := not_kept(seen) or (upgrade.recover(seen) if intent.spec.tls else None) or upgrade.half_upgraded(seen):
+    if step := record_home(seen) or not_kept(seen) or (upgrade.recover(seen) if intent.spec.tls else None):
         return step
+    if hold := upgrade.half_upgraded(seen) or intent.target.unsupported({}, world):
+        return hold
     slots = installed_slots(intent.target.schema(world), seen.layout)
     if missing := [f"certificates.{slot}" for slot in intent.sources if slot not in slots]:
         cause = (
@@ -66,16 +72,25 @@ def _refusal(seen: ValkeyView) -> Pending | None:
     return None
 
 
+def _part_of_a_cluster(seen: ValkeyView) -> Hold | None:
+    owner = controller_of(seen.live) if seen.live else None
+    if owner is None or owner["kind"] != VALKEY_CLUSTER.name:
+        return None
+    cause = f"{seen} is controlled by {owner['kind']} {owner['name']}, which would undo any change"
+    return Hold("OwnedByController", cause, "set TLS on that object instead")
+
+
 def _without_tls(seen: ValkeyView) -> Pending | Decision:
     turning = seen.has_tls_block or bool(seen.record and seen.record.secrets)
     if seen.live is None or turning or spec_is_due(seen):
         ours = seen.record and seen.record.owns_reload
-        write = write_tls(seen, {}, Reloading(None, False, "TLS is off") if ours else None)
-        message = f"Turning TLS off for {seen}" if turning else f"Writing the spec of {seen}"
+        writes = write_tls(seen, {}, Reloading(None, False, "TLS is off") if ours else None)
+        message = f"Turning TLS off for {seen}" if turning else reports.spec_change(seen)
         hold = switch_hold(seen, "off") if seen.has_tls_block or any(seen.mounts) else None
-        return hold or Act("TurningTlsOff" if turning else "WritingSpec", message, [write])
+        hold = hold or (restart_hold(seen) if seen.restarting_edits else None)
+        return hold or provide_passwords(seen) or Act("TurningTlsOff" if turning else "WritingSpec", message, writes)
     done = Done(Reason.TLS_OFF, f"{seen} has no TLS, as the stack file asks. This is by its status alone.")
-    return _rollout(seen) or delete_unused(seen, ()) or Decision(seen.intent.entry, done)
+    return provide_passwords(seen) or _rollout(seen) or delete_unused(seen, ()) or Decision(seen.intent.entry, done)
 
 
 def _with_tls(seen: ValkeyView) -> Pending | Decision:
@@ -84,13 +99,13 @@ def _with_tls(seen: ValkeyView) -> Pending | Decision:
     record = seen.record
     if seen.names and not (record and (record.secrets, record.generation) == (seen.names, seen.layout.generation)):
         message = f"Recording that {seen} uses Secret {seen.names['server']}"
-        return Act(Reason.RECORDING_SECRET, message, [write_tls(seen, seen.names, only_tls=True)])
+        return Act(Reason.RECORDING_SECRET, message, write_tls(seen, seen.names, only_tls=True))
     feeds = _feeds(seen)
     if not isinstance(feeds, dict):
         return feeds
     goal = {slot: feed.contents for slot, feed in feeds.items()}
-    if hold := unusable(goal, seen.world.now):
-        return hold
+    if first := unusable(goal, seen.world.now) or _client_hold(seen, goal) or provide_passwords(seen):
+        return first
     if mounted := feeds["server"].fills:
         if step := fill_in_place(seen, mounted, goal["server"]):
             return step
@@ -100,6 +115,11 @@ def _with_tls(seen: ValkeyView) -> Pending | Decision:
             return step
         goal = dict(bridged(seen, goal))
     return _mount(seen, goal, feeds)
+
+
+def _client_hold(seen: ValkeyView, goal: Slots) -> Hold | None:
+    leaf = goal["server"].chain[0]
+    return client_hold(seen, dns_names(leaf), key_type(leaf))
 
 
 def _feeds(seen: ValkeyView) -> dict[str, Feed] | Pending:
@@ -119,16 +139,20 @@ def _mount(seen: ValkeyView, goal: Slots, feeds: Mapping[str, Feed]) -> Pending 
     mounts = plan_mounts(seen, goal, reloading=reloading.on)
     if not isinstance(mounts, Mounts):
         return mounts
-    if mounts.names != seen.names:
+    if mounts.names != seen.names or seen.restarting_edits:
         reloading = plan_reloading(seen, restarting=True)
         assert not isinstance(reloading, Hold)
-    restarts = mounts.names != seen.names or reloading.value != configured(seen.spec)
+        # A new reload key restarts the pods by itself, so they need no copy under a new name.
+        mounts = plan_mounts(seen, goal, reloading=reloading.on)
+        if not isinstance(mounts, Mounts):
+            return mounts
+    restarts = mounts.names != seen.names or reloading.value != configured(seen.spec) or bool(seen.restarting_edits)
     if restarts or spec_is_due(seen):
         if seen.names and (step := _operator_unfit(seen) or (roll_hold(seen, goal) if restarts else None)):
             return step
         loaded = loadout_of(goal) if restarts or seen.record is None else seen.record.loaded
-        write = write_tls(seen, mounts.names, reloading, None if reloading.on else loaded)
-        return Act(*reports.change(seen, mounts.names, reloading), [*mounts.copies, write])
+        writes = write_tls(seen, mounts.names, reloading, None if reloading.on else loaded)
+        return Act(*reports.change(seen, mounts.names, reloading), [*mounts.copies, *writes])
     if mounts.copies:
         return Act("RestoringSecret", f"Writing the Secret of {seen} again", mounts.copies)
     return _rollout(seen) or _prove(seen, goal, feeds, reloading)
@@ -170,8 +194,8 @@ def _prove(seen: ValkeyView, goal: Slots, feeds: Mapping[str, Feed], reloading: 
             return probe_needed(seen, why_not)
     loaded = None if reloading.on else loadout_of(goal)
     if seen.record and (seen.record.loaded, seen.record.owns_reload) != (loaded, reloading.ours):
-        write = write_tls(seen, seen.names, reloading, loaded)
-        return Act(Reason.RECORDING_SECRET, f"Recording what the pods of {seen} have loaded", [write])
+        writes = write_tls(seen, seen.names, reloading, loaded)
+        return Act(Reason.RECORDING_SECRET, f"Recording what the pods of {seen} have loaded", writes)
     kept = [name for feed in feeds.values() for name in (feed.certificate, feed.contents.place[1]) if name]
     done, warnings = reports.done(seen, reloading, why_not), reports.warnings(seen, goal, feeds)
     details = {"reloads": reloading.on} | summary(goal["server"].chain[0])

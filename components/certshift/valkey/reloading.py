@@ -83,6 +83,8 @@ def _why_not(seen: ValkeyView, image: str, *, turning_on: bool, restarting: bool
         return "some pods are still older than 9.1"
     if not (restarting or asked or seen.survives_restart):
         return "turning it on restarts the pods, which have no replica and no persistence"
+    if not (restarting or asked):
+        return "reloading is turned on at that restart, or now by `reload: true`"
     if not restarting and seen.unsettled:
         return "the rollout is not over"
     return ""

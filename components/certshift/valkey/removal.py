@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, describe, dig, is_deleting, labels_of, name_of
+from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleting, labels_of, name_of
 from certshift.kube.writes import Delete, Patch, Write, annotate
 from certshift.planning import Act, Decision, Done, Hold, Reason, Step, Wait, World
 from certshift.planning.records import STACK_LABEL, delete_first, is_ours, made_for
 from certshift.valkey.contents import Contents, TlsRecord, read_contents, unusable
 from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET, NODE_POD
 from certshift.valkey.model import ValkeyIntent
+from certshift.valkey.standalone import remove_passwords
 from certshift.valkey.view import ValkeyView, mounted_secret, observe
 from certshift.valkey.writing import write_tls
 
@@ -36,7 +37,8 @@ def remove(world: World) -> Iterator[Decision]:
 def _remove(seen: ValkeyView) -> Step:
     live = seen.live
     if live is None:
-        return delete_unused(seen, ()) or Done("Removed", f"{seen} and its certificates are gone.")
+        gone = Done("Removed", f"{seen} and its certificates are gone.")
+        return delete_unused(seen, ()) or remove_passwords(seen) or seen.notes.delete() or gone
     if is_deleting(live):
         return Wait("Deleting", f"{seen} is being deleted")
     if _is_made_here(seen):
@@ -45,7 +47,7 @@ def _remove(seen: ValkeyView) -> Step:
     kept = f"{seen} keeps its TLS settings and the Secrets that it uses."
     if copy := _mounted_copy(seen):
         kept += f" Nothing renews {describe(copy)}, which is a copy: name another Secret before it expires."
-    return _let_go(seen, live) or Done("Released", kept)
+    return _let_go(seen, live) or seen.notes.delete() or Done("Released", kept)
 
 
 def _is_made_here(seen: ValkeyView) -> bool:
@@ -60,7 +62,13 @@ def _mounted_copy(seen: ValkeyView) -> Obj | None:
 def _leave_copy(seen: ValkeyView) -> Act | Wait | None:
     """Only `up` renews a copy, so the nodes go back to the Secret that it was made from, if that keeps the data."""
     record = seen.record
-    if record is None or record.stack != seen.world.stack or _is_made_here(seen):
+    if (
+        record is None
+        or record.stack != seen.world.stack
+        or _is_made_here(seen)
+        or seen.other_writer
+        or TlsRecord.read(seen.notes.obj)
+    ):
         return None
     if seen.unsettled:
         just_written = record.written_at is not None and record.written_at >= seen.world.memory.started
@@ -70,7 +78,7 @@ def _leave_copy(seen: ValkeyView) -> Act | Wait | None:
         return None
     if home := next((name for name in _sources(seen) if _can_replace(copy, name, seen)), None):
         message = f"Changing {seen} from a copy back to Secret {home}; the operator restarts the pods one at a time"
-        return Act("LeavingCopy", message, [write_tls(seen, {"server": home}, only_tls=True)])
+        return Act("LeavingCopy", message, write_tls(seen, {"server": home}, only_tls=True))
     return None
 
 
@@ -107,7 +115,7 @@ def _let_go(seen: ValkeyView, live: Obj) -> Step | None:
     unlabel = {"metadata": _NO_STACK, "spec": {"secretTemplate": _NO_STACK}}
     writes: list[Write] = [Patch(CERTIFICATE, each, unlabel) for each in certificates]
     writes = writes or [Patch(MADE_SECRET, each, {"metadata": _NO_STACK}) for each in made(seen, MADE_SECRET)]
-    if record and not writes:
+    if record and not writes and TlsRecord.annotation in annotations_of(live):
         writes = [annotate(seen.intent.kind, live, {TlsRecord.annotation: None})]
     message = f"Letting go of {', '.join(describe(write.obj) for write in writes)}"
     return Act("Releasing", message, writes) if writes else None
@@ -124,8 +132,10 @@ def delete_unused(seen: ValkeyView, kept: Collection[str]) -> Act | None:
     # The pods of an object that is gone will follow it. Another object's pods will not.
     others = (pod for pod in pods if not name_of(pod).startswith(f"valkey-{seen.intent.name}-") or seen.live)
     used = {*kept, *seen.in_use, *map(mounted_secret, others)}
+    spared = {*(seen.record.spared or ())} if seen.live and seen.record else set()
 
     def unused(kind: Kind) -> list[Obj]:
-        return [obj for obj in made(seen, kind) if not {name_of(obj), dig(obj, "spec", "secretName") or ""} & used]
+        needed = used if kind == CERTIFICATE else used | spared
+        return [obj for obj in made(seen, kind) if not {name_of(obj), dig(obj, "spec", "secretName") or ""} & needed]
 
     return delete_first("DeletingUnused", (CERTIFICATE, MADE_SECRET), unused, ", which nothing uses")

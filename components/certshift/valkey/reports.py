@@ -9,16 +9,31 @@ from certshift.planning import Act, Done, Reason, Step, Wait
 from certshift.valkey.contents import Slots
 from certshift.valkey.issuing import Feed
 from certshift.valkey.reloading import Reloading, configured
+from certshift.valkey.safety import accepts_split
 from certshift.valkey.view import ValkeyView
 
 _ISSUING = (Reason.ISSUER_PENDING, Reason.ISSUING_CERTIFICATE, Reason.CERTIFICATE_PENDING, Reason.REISSUING)
 _ROLL = "the operator restarts the pods one at a time"
 
 
-def tls_condition(step: Step) -> dict[str, object]:
-    """The operator has no condition for TLS, so the output gives one."""
-    on = isinstance(step, Done) and step.reason != Reason.TLS_OFF
-    return {"TLSConfigured": {"status": str(on), "reason": str(step.reason)}}
+def tls_condition(step: Step, seen: ValkeyView | None) -> dict[str, object]:
+    """The operator has no condition for TLS, so the output gives one. It is about the nodes, whatever is held."""
+    nodes = {bool(each) for each in seen.mounts or [seen.names.get("server")]} if seen else set()
+    status = str(nodes.pop()) if len(nodes) == 1 else "Unknown"
+    return {"TLSConfigured": {"status": status, "reason": str(step.reason)}}
+
+
+def spec_change(seen: ValkeyView) -> str:
+    edits = ", ".join(seen.restarting_edits)
+    return f"Writing the spec of {seen}" + (f"; for {edits}, {_roll(seen)}" if edits else "")
+
+
+def _roll(seen: ValkeyView) -> str:
+    return _ROLL if seen.survives_restart else f"{_ROLL}, which empties it"
+
+
+def _split(seen: ValkeyView) -> str:
+    return "empties it" if seen.lost_on_disk else "fails commands until every pod has restarted"
 
 
 def change(seen: ValkeyView, names: Mapping[str, str], reloading: Reloading) -> tuple[str, str]:
@@ -26,13 +41,13 @@ def change(seen: ValkeyView, names: Mapping[str, str], reloading: Reloading) -> 
     if seen.live is None:
         return "Creating", f"Creating {seen} with {secret}"
     if not seen.names:
-        return "TurningTlsOn", f"Turning TLS on for {seen} with {secret}, which empties it"
+        return "TurningTlsOn", f"Turning TLS on for {seen} with {secret}, which {_split(seen)}"
     if names != seen.names:
-        return "ChangingSecret", f"Changing {seen} to {secret}; {_ROLL}"
+        return "ChangingSecret", f"Changing {seen} to {secret}; {_roll(seen)}"
     if reloading.value != configured(seen.spec):
         way = f"to every {reloading.value} s" if reloading.on else "off"
-        return "SettingReload", f"Setting certificate reloading {way} for {seen}; {_ROLL}"
-    return "WritingSpec", f"Writing the spec of {seen}"
+        return "SettingReload", f"Setting certificate reloading {way} for {seen}; {_roll(seen)}"
+    return "WritingSpec", spec_change(seen)
 
 
 def preview(seen: ValkeyView, step: Act | Wait) -> str:
@@ -42,11 +57,11 @@ def preview(seen: ValkeyView, step: Act | Wait) -> str:
         if seen.live is None:
             steps.append(f"create {seen} with TLS at {seen.layout}")
         elif not seen.names:
-            steps.append(f"turn TLS on at {seen.layout}, which empties {seen}")
+            steps.append(f"turn TLS on at {seen.layout} of {seen}, which {_split(seen)}")
         elif _leaves_root(seen) and not seen.intent.spec.bridge_roots:
-            if not seen.intent.spec.allow_data_loss:
+            if not accepts_split(seen):
                 return "; then ".join(steps) + "; then hold, since the issuer has another root: see bridgeRoots."
-            steps.append(f"roll the nodes onto another root, which empties {seen}")
+            steps.append(f"roll {seen} onto another root, which {_split(seen)}")
         else:
             steps.append(f"have the nodes load them, by a reload or else a roll that keeps the data ({_ROLL})")
     steps.append("wait until the operator reports it healthy")
@@ -84,6 +99,4 @@ def warnings(seen: ValkeyView, goal: Slots, feeds: Mapping[str, Feed]) -> tuple[
         found.append(f"The certificate in {describe(server.secret)} is not for localhost, which the exporter may dial.")
     if feeds["server"].fills or server.composed:
         found.append("While two roots are trusted, a renewal reaches the pods only through `pulumi up`.")
-    if seen.intent.spec.allow_data_loss:
-        found.append("allowDataLoss is still set. Remove it, so that a later change cannot empty the cluster.")
     return tuple(found)

@@ -1,6 +1,9 @@
 """Whether a roll keeps the data. The operator fails over only nodes that it can reach, and restarts the rest empty."""
 
-from certshift.certs.material import stored_certificates
+from collections.abc import Iterable
+
+from certshift.certs.clients import KeyType, lost_names, rare_key
+from certshift.certs.material import dns_names, key_type, read_certificates, stored_certificates
 from certshift.planning import Hold, Reason, Wait
 from certshift.valkey.contents import Loadout, Slots, distrust, loadout_of
 from certshift.valkey.evidence import handshakes, probes_each_pod
@@ -8,27 +11,64 @@ from certshift.valkey.mounting import started_before
 from certshift.valkey.reloading import reloads_now
 from certshift.valkey.view import ValkeyView
 
-ACCEPT = "back up the data and set `allowDataLoss: true`"
+
+def accepts_split(seen: ValkeyView) -> bool:
+    """Whether the stack file accepts a roll in which old and new pods cannot talk."""
+    return seen.data_loss.given or (seen.disruption.given and not seen.lost_on_disk)
+
+
+def split_hold(seen: ValkeyView, reason: str, cause: str, other_fix: str = "") -> Hold | None:
+    """For such a roll. It loses the data, unless each node finds that on its own volume."""
+    consent = seen.data_loss if seen.lost_on_disk else seen.disruption
+    accept = f"{'back up the data' if seen.lost_on_disk else 'plan a window'} and set `{consent.setting}`"
+    hold = Hold(reason, cause, f"{other_fix}, or {accept}" if other_fix else accept)
+    return None if accepts_split(seen) else consent.guard(hold)
+
+
+def split_harm(seen: ValkeyView) -> str:
+    return "loses its data" if seen.lost_on_disk else "fails commands until every pod has restarted"
 
 
 def switch_hold(seen: ValkeyView, way: str) -> Hold | None:
     """For turning TLS `on` or `off`."""
-    if seen.live is None or seen.intent.spec.allow_data_loss:
+    if seen.live is None:
         return None
-    return Hold(
-        Reason.DATA_LOSS,
-        f"Turning TLS {way} for {seen} loses its data: old and new pods cannot talk, so each one restarts empty",
-        f"copy the data to a new cluster, or {ACCEPT}",
-    )
+    cause = f"Turning TLS {way} for {seen} {split_harm(seen)}"
+    if seen.lost_on_disk:
+        cause += f": old and new pods cannot talk and {seen.lost_on_disk}, so each one restarts empty"
+    else:
+        cause += ", and until each client has switched too. Its volumes keep the data"
+    reason = Reason.DATA_LOSS if seen.lost_on_disk else Reason.DISRUPTION_NOT_ALLOWED
+    return split_hold(seen, reason, cause, "copy the data to a new cluster")
+
+
+def restart_hold(seen: ValkeyView) -> Hold | None:
+    if seen.live is None or seen.survives_restart:
+        return None
+    change = f"The change of {', '.join(seen.restarting_edits)}" if seen.restarting_edits else "The change"
+    cause = f"{change} restarts the pods of {seen}, which has no replica to keep its data, and {seen.lost_on_disk}"
+    return split_hold(seen, Reason.DATA_LOSS, cause, "add a replica in a run of its own" * seen.intent.is_cluster)
+
+
+def client_hold(seen: ValkeyView, names: Iterable[str], key: KeyType) -> Hold | None:
+    """For a server certificate with these names and this key, before any node can load it."""
+    recorded = seen.record.loaded if seen.record and seen.record.secrets == seen.names else None
+    chain = read_certificates(recorded.chains[0].encode()) if recorded else stored_certificates(seen.server_secret)
+    if not chain or seen.data_loss.given:
+        return None
+    if lost := lost_names(dns_names(chain[0]), names):
+        fix = "keep that under dnsNames" if "server" in seen.intent.issuers else "give a Secret that has it"
+        return seen.disruption_hold(f"The certificate of {seen} {lost}", fix)
+    rare = rare_key(key_type(chain[0]), key)
+    return seen.disruption_hold(f"The certificate of {seen} {rare}", "keep the type of key") if rare else None
 
 
 def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
     """For a roll from one TLS setup to another."""
-    if seen.live is None or seen.intent.spec.allow_data_loss:
+    if seen.live is None or accepts_split(seen):
         return None
-    if not seen.survives_restart:
-        cause = f"The change restarts the pods of {seen}, which has no replica and no persistence to keep its data"
-        return Hold(Reason.DATA_LOSS, cause, f"add a replica, or {ACCEPT}" if seen.intent.is_cluster else ACCEPT)
+    if hold := restart_hold(seen):
+        return hold
     answers = handshakes(seen, slots)
     if answers.wait:
         return answers.wait
@@ -37,21 +77,21 @@ def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
     if not fault and (answers.why_not or not probes_each_pod(seen) or seen.rolling):
         running = _running(seen)
         if running is None:
-            cause = f"Nothing shows which root the pods of {seen} have loaded, and a roll to another one loses the data"
-            return Hold("RootUnknown", cause, f"let the probe reach each pod, or {ACCEPT}")
+            cause = f"Nothing shows which root the pods of {seen} have loaded, and a roll to another one "
+            return split_hold(seen, "RootUnknown", cause + split_harm(seen), "let the probe reach each pod")
         fault = next(filter(None, (distrust(each, loadout_of(slots), seen.world.now) for each in running)), None)
     if fault is None:
         return None
     if seen.rolling:
         return Wait(Reason.ROLLING_OUT, f"{seen} must finish its roll before the next change")
-    cause = f"Rolling {seen} would lose its data, because {fault}"
+    cause = f"Rolling {seen} {split_harm(seen)}, because {fault}"
     if "expired" in fault:
         fix = "renew the Secret that the pods mount and run `CONFIG SET tls-cert-file /tls/tls.crt` on each node"
-        return Hold("ServedCertificateExpired", cause, f"{fix}, or {ACCEPT}")
+        return split_hold(seen, "ServedCertificateExpired", cause, fix)
     fix = "keep the present root; or, once clients trust the new one, give it in a new Secret with `bridgeRoots: true`"
     if "server" in seen.intent.issuers:
         fix = "keep the present root; or, once clients trust the new one, set `bridgeRoots: true`"
-    return Hold("RootChange", cause, f"{fix}; or {ACCEPT}")
+    return split_hold(seen, "RootChange", cause, fix)
 
 
 def _running(seen: ValkeyView) -> list[Loadout] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.kube.kinds import DEPLOYMENT, POD, SECRET, STATEFUL_SET
+from certshift.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, SECRET, STATEFUL_SET
 from certshift.kube.objects import name_of
 from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
@@ -23,6 +23,9 @@ def needs(intent: ValkeyIntent, world: World) -> Iterable[Need]:
     namespace = intent.namespace
     yield from intent.target.needs
     yield Need(SECRET, WRITE, namespace)
+    theirs = world.cluster.can_list(intent.kind, namespace) and intent.target.other_writer(world)
+    if intent.spec.allow_data_loss or intent.spec.allow_disruption or theirs:
+        yield Need(CONFIG_MAP, WRITE, namespace)
     yield from (Need(kind, READ, namespace) for kind in (POD, STATEFUL_SET, DEPLOYMENT))
     yield from (Need(SECRET, READ, source.namespace) for source in intent.sources.values() if source.namespace)
     for issuer in intent.issuers.values():

@@ -8,7 +8,7 @@ from certshift.kube.objects import annotations_of, describe, dig
 from certshift.kube.schema import schema_of
 from certshift.planning import Act, Hold, Reason, Wait
 from certshift.valkey.kinds import LAYOUTS, NEWEST, VALKEY_NODE, Layout, installed_layout, layout_for, once_written
-from certshift.valkey.safety import ACCEPT
+from certshift.valkey.safety import accepts_split, split_harm, split_hold
 from certshift.valkey.view import ValkeyView
 from certshift.valkey.writing import write_tls
 
@@ -18,7 +18,7 @@ _CONFIG_LAG_SECONDS = 10
 
 def recover(seen: ValkeyView) -> Act | Hold | None:
     step = _recovery(seen)
-    return None if isinstance(step, Hold) and seen.intent.spec.allow_data_loss else step
+    return None if isinstance(step, Hold) and accepts_split(seen) else step
 
 
 def _recovery(seen: ValkeyView) -> Act | Hold | None:
@@ -30,18 +30,22 @@ def _recovery(seen: ValkeyView) -> Act | Hold | None:
         return None
     lost = f"its Secret was named at {old}, which the installed CRD no longer has" if old else f"{seen.layout} is empty"
     if _serves_plaintext(seen, old):
-        cause = f"{seen} has lost TLS and serves plaintext: {lost}. The restart has probably emptied it already"
-        return Hold("SilentlyPlaintext", cause, f"turning TLS on empties it again, so {ACCEPT}")
+        cause = f"{seen} has lost TLS and serves plaintext: {lost}. Turning it on again {split_harm(seen)}"
+        return split_hold(seen, "SilentlyPlaintext", cause)
     if not names:
         cause = f"{seen} had TLS, but {lost}, and no workload or record still has the name"
-        return Hold("SecretNameLost", cause, f"write the name at {seen.layout}, or {ACCEPT}")
-    state = "is frozen" if seen.has_tls_block else "is about to restart empty and in plaintext"
+        return split_hold(seen, "SecretNameLost", cause, f"write the name at {seen.layout}")
+    empties = bool(seen.lost_on_disk)
+    state = "is frozen" if seen.has_tls_block else f"is about to restart {'empty and ' * empties}in plaintext"
     trust = names.get("serverCA", names["server"])
     if not stored_certificates(seen.secret(trust), "ca.crt"):
         cause = f"{seen} {state}: {lost}. Its Secret {trust} is gone or has no ca.crt"
         return Hold("SecretNotFound", cause, "keep the operator stopped, restore the Secret, and run `pulumi up` again")
     message = f"{seen} {state}: {lost}. Writing {names['server']} at {seen.layout}"
-    return Act("MigratingField" if old else "RestoringField", message, [write_tls(seen, names, only_tls=True)])
+    if old and seen.other_writer:
+        message += f" in place of {old}. Keep the operator stopped until that has arrived"
+    writes = write_tls(seen, names, only_tls=True, moved_from=old)
+    return Act("MigratingField" if old else "RestoringField", message, writes)
 
 
 def _serves_plaintext(seen: ValkeyView, old: Layout | None) -> bool:

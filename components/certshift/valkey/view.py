@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from certshift.kube.kinds import DEPLOYMENT, POD, STATEFUL_SET
+from certshift.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, STATEFUL_SET
 from certshift.kube.objects import Obj, condition, describe, dig, is_true, labels_of, name_of, owners_of, selects
+from certshift.pki.consent import Consent
 from certshift.pki.target_view import TargetView
 from certshift.planning import Hold, World
 from certshift.planning.workloads import is_ready
@@ -21,6 +22,7 @@ from certshift.valkey.kinds import (
     installed_layout,
 )
 from certshift.valkey.model import ValkeyIntent
+from certshift.valkey.persistence import Settings, lost_on_disk, read_settings, restarting_edits
 
 
 def mounted_secret(holder: Obj) -> str | None:
@@ -45,7 +47,8 @@ class ValkeyView(TargetView[ValkeyIntent]):
 
     @cached_property
     def record(self) -> TlsRecord | None:
-        return TlsRecord.read(self.live)
+        """It is in the notes while another writer has the object."""
+        return TlsRecord.read(self.notes.obj) or TlsRecord.read(self.live)
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -94,9 +97,46 @@ class ValkeyView(TargetView[ValkeyIntent]):
         """Whether some node is still on another Secret than the object names."""
         return any(mount != self.names.get("server") for mount in self.mounts)
 
+    @cached_property
+    def data_loss(self) -> Consent:
+        return Consent(self.intent, self.notes, "allowDataLoss", self.intent.spec.allow_data_loss)
+
+    @cached_property
+    def restarting_edits(self) -> list[str]:
+        """The edits of the entry's own `spec` that would restart the pods."""
+        reads_config = self.intent.is_cluster or "serverConfigMapName" in self.spec
+        return restarting_edits(self.live["spec"], self.spec, reads_config=reads_config) if self.live else []
+
+    @cached_property
+    def lost_on_disk(self) -> str:
+        """Why a node that restarts, and reaches no peer, comes back without its data."""
+        specs = dig(self.live, "spec") or {}, self.spec
+        if not all(spec.get("persistence") for spec in specs):
+            return "it has no persistence"
+        before, after = map(self._settings, specs)
+        if before is None or after is None:
+            return "the ConfigMap that says whether its server saves cannot be read"
+        return lost_on_disk(before, after)
+
     @property
     def survives_restart(self) -> bool:
-        return "persistence" in self.spec or bool(self.intent.is_cluster and self.spec.get("replicas"))
+        """A replica that the same edit adds may not have the data yet, and one that it removes may be gone."""
+        replicas = dig(self.live, "spec", "replicas") and self.spec.get("replicas")
+        return bool(self.intent.is_cluster and replicas) or not self.lost_on_disk
+
+    def _settings(self, spec: Obj) -> Settings | None:
+        text: str | None = ""
+        if self.intent.is_cluster:
+            # The operator's own lines come last. Those before v0.3.0, all of generation 1, lack the second.
+            own = ("dir", "shutdown-on-sigterm") if self.layout.generation > 1 else ("dir",)
+            config = sorted((spec.get("config") or {}).items())
+            text = "".join(f"{key} {value}\n" for key, value in config if key.lower() not in own)
+        elif name := spec.get("serverConfigMapName"):
+            cluster, place = self.world.cluster, (CONFIG_MAP, self.namespace, name)
+            text = dig(cluster.get(*place), "data", "valkey.conf") if cluster.can_list(*place) else None
+        server: Obj = next((each for each in spec.get("containers") or [] if each.get("name") == "server"), {})
+        arguments = [word for key in ("command", "args") for word in server.get(key) or []]
+        return None if text is None else read_settings(text, arguments)
 
     @cached_property
     def stopped_operator(self) -> Obj | None:

@@ -68,7 +68,7 @@ def test_turning_tls_on_or_off_is_held_because_it_does_lose_the_data(open_site):
     assert site.key_counts("cache") == [0, 0]
 
     assert outcome(stack.up(None, tls=False)) == ("held", "DataLoss", False)
-    report = stack.up(None, tls=False, allowDataLoss=True)
+    report = stack.up(None, tls=False, allowDataLoss="for-tls-off")
     assert report["TLSConfigured"] == {"status": "False", "reason": "TlsOff"}
     assert [pod.secret_name for pod in site.pods("cache")] == [None, None]
 

@@ -30,7 +30,7 @@ def plaintext(**options):
 def secured(**options):
     fake = plaintext(**options)
     assert fake.up().step.reason == "MtlsOn"
-    fake.entry["allowDisruption"] = False
+    fake.up(allowDisruption=False)
     return fake
 
 
@@ -71,7 +71,7 @@ def test_the_issuer_comes_first_no_root_moves_outside_a_window_and_every_history
             random.choice((fake.operator, fake.cert_manager)).reconcile()
             assert had_window or fake.roots_in_use() == roots
     fake.ca.update(generation=3)
-    decision = fake.up(allowDisruption=True, rounds=300)
+    decision = fake.up(allowDisruption="for-root-3", rounds=300)
     assert (decision.step.reason, decision.probed, fake.outdated_pods()) == ("MtlsOn", True, [])
     assert fake.roots_in_use() == {fake.kube.secret("cert-manager", "internal-root-3")["tls.crt"]}
     assert (fake.up().report(), fake.acts) == (decision.report(), [])
@@ -125,7 +125,7 @@ def test_an_operator_that_never_calls_is_not_believed_healthy_and_there_is_a_way
     fake.idle(6)
     assert fake.cluster["status"]["phase"] == "Healthy"
     assert_held(fake, "OperatorTooOld", "internalTLS: false")
-    assert fake.up(internalTLS=False).step.reason == "MtlsOff"
+    assert fake.up(internalTLS=False, allowDisruption="for-going-back").step.reason == "MtlsOff"
 
 
 def test_a_strangers_default_issuer_is_never_taken_but_can_be_named():

@@ -1,11 +1,11 @@
 import pytest
 
-from certshift.temporal import seeding
+from tests.support.fake_operators import seed_quick_keys
 
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_keys():
     """RSA 4096 takes seconds for each key. The lab tests use it."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(seeding, "_KEY", seeding._KEY | {"algorithm": "ECDSA", "size": 256})
+        seed_quick_keys(patch)
         yield

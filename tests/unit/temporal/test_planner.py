@@ -32,7 +32,7 @@ def plaintext(cluster=None, **entry):
 def secured(**entry):
     fake = plaintext(**entry)
     assert fake.up().step.reason == "MtlsOn"
-    fake.entry["allowDisruption"] = False
+    fake.up(allowDisruption=False)
     fake.cert_manager.issued.clear()
     return fake
 
@@ -72,7 +72,7 @@ def test_no_pod_waits_no_root_moves_outside_a_window_and_every_history_can_be_fi
                 roots,
                 mtls,
             )
-    decision = fake.up(frontend=True, allowDisruption=True, generation=2, intermediateGeneration=2)
+    decision = fake.up(frontend=True, allowDisruption="for-the-last", generation=2, intermediateGeneration=2)
     assert (decision.step.reason, decision.probed) == ("MtlsOn", True)
     assert (fake.operator.pods.failed_mounts, fake.outdated_pods()) == (set(), [])
     assert fake.roots_in_use() == {fake.kube.secret("prod", ROOT)["tls.crt"]}
@@ -143,12 +143,6 @@ def test_what_can_be_known_is_held_before_any_write(cluster, entry, reason, word
     assert_held(plaintext(cluster, **entry), reason, words)
 
 
-def test_a_cluster_that_another_controller_owns_is_never_taken():
-    fake = FakeTemporal(**BOTH)
-    fake.start(cluster_spec(), ownerReferences=[{"kind": "Platform", "name": "all", "controller": True}])
-    assert_held(fake, "OwnedByController", "Platform all")
-
-
 def test_a_strangers_secret_or_certificate_under_the_operators_name_is_never_overwritten():
     fake = plaintext()
     fake.kube.create(manifest(*SECRET, "prod", ROOT, data=encode_data(fake.kube.certify({"commonName": "mine"}))))
@@ -169,7 +163,7 @@ def test_turning_off_needs_the_same_consent_and_turning_on_again_keeps_the_root(
     before = secrets(fake)
     assert_held(fake, "DisruptionNotAllowed", "turn off internode and frontend", internode=False, frontend=False)
     assert (fake.up(allowDisruption=True).step.reason, fake.roots_in_use()) == ("MtlsOff", set())
-    assert (fake.up(**BOTH).step.reason, secrets(fake)) == ("MtlsOn", before)
+    assert (fake.up(**BOTH, allowDisruption="for-on-again").step.reason, secrets(fake)) == ("MtlsOn", before)
 
 
 def test_a_new_root_is_issued_from_the_top_down_and_the_restart_comes_last():
@@ -178,7 +172,7 @@ def test_a_new_root_is_issued_from_the_top_down_and_the_restart_comes_last():
     assert fake.up(allowDisruption=True).step.reason == "MtlsOn"
     tiers = [0 if "root" in name else 1 if "intermediate" in name else 2 for name in fake.cert_manager.issued]
     assert tiers == [0, 1, 1, 2, 2, 2, 2]
-    assert [reason for reason, _ in fake.acts][-3:] == ["Reissuing", "Restarting", "Reissued"]
+    assert [reason for reason, _ in fake.acts][-4:] == ["Reissuing", "Restarting", "Reissued", "NotingConsent"]
     assert {fake.kube.secret("apps", "flow-billing-mtls-certificate")["ca.crt"]} == fake.roots_in_use()
     assert_held(fake, "GenerationLowered", "generation: 2", generation=1)
 
@@ -187,7 +181,8 @@ def test_a_window_that_closes_stops_a_change_of_root_only_while_no_pods_trust_ha
     fake = secured()
     fake.up(generation=2, allowDisruption=True, rounds=2)
     assert fake.cert_manager.issued == [ROOT]
-    assert_held(fake, "RootChangeNeedsWindow", "was begun", allowDisruption=False)
+    fake.up(allowDisruption=False)
+    assert_held(fake, "RootChangeNeedsWindow", "was begun")
     fake.up(allowDisruption=True, rounds=1)
     assert (fake.up(allowDisruption=False).step.reason, fake.outdated_pods()) == ("MtlsOn", [])
 

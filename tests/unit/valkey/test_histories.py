@@ -16,6 +16,8 @@ wishes = st.fixed_dictionaries(
         "certificates": st.sampled_from([ISSUED, OWN]),
         "issuer": st.sampled_from(["first", "second"]),
         "bridgeRoots": st.booleans(),
+        # A Secret of one's own has fewer names. With no volume, this accepts no roll that loses the data.
+        "allowDisruption": st.just("always"),
     }
 )
 

@@ -89,10 +89,6 @@ def test_a_secret_that_would_break_the_cluster_is_never_mounted(reason, reachabl
         ({"spec": {"config": {RELOAD: "5"}}}, "ReloadUnsupported"),
         ({"spec": {"replicas": 0}}, "DataLoss"),
         ({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}, "ClusterDeleting"),
-        (
-            {"metadata": {"ownerReferences": [{"kind": "Platform", "name": "all", "uid": "x", "controller": True}]}},
-            "OwnedByController",
-        ),
     ],
 )
 def test_what_the_object_itself_rules_out(changes, reason):
@@ -272,9 +268,7 @@ def test_a_preview_says_what_another_root_will_mean_before_anything_is_issued(is
 
 
 def test_a_new_cluster_is_made_only_after_its_secret():
-    fake = FakeValkey()
-    fake.objects = {place: obj for place, obj in fake.objects.items() if place[0] not in ("Pod", "ValkeyCluster")}
-    fake.nodes.clear()
+    fake = FakeValkey().without_a_cluster()
     fake.want(spec={"shards": 1, "replicas": 1, "image": RELOADING})
     first = fake.step()[-1]
     assert isinstance(first.step, Act)

@@ -1,0 +1,61 @@
+"""Records about an operator's object, in a ConfigMap beside it.
+
+The object itself is no place for them where Git owns it, or where any new annotation restarts its pods.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from certshift.kube.kinds import CONFIG_MAP
+from certshift.kube.objects import Obj, annotations_of, describe, owner_reference, without_nulls
+from certshift.kube.writes import Create, Delete, Write, annotate, manifest
+from certshift.planning.intent import WRITE, Need
+from certshift.planning.records import is_ours, owned_labels
+from certshift.planning.steps import Act
+from certshift.planning.world import World
+from certshift.values import fit_name
+
+_RECORDS = "certshift.io/"
+
+
+@dataclass(frozen=True)
+class Notes:
+    world: World
+    namespace: str
+    kind: str
+    about: str
+    """The name of the object."""
+    owner: Obj | None = None
+    """The notes go when it goes."""
+
+    @property
+    def name(self) -> str:
+        return fit_name(f"certshift.{self.kind.lower()}.{self.about}", 253)
+
+    @property
+    def need(self) -> Need:
+        return Need(CONFIG_MAP, WRITE, self.namespace)
+
+    @property
+    def obj(self) -> Obj | None:
+        """An entry that keeps no notes needs no right to read them."""
+        cluster, place = self.world.cluster, (CONFIG_MAP, self.namespace, self.name)
+        return cluster.get(*place) if cluster.can_list(*place) else None
+
+    def write(self, records: Mapping[str, str | None]) -> Write:
+        """None removes a record, and the ConfigMap goes with the last."""
+        obj = self.obj
+        if obj is None:
+            owners = [owner_reference(self.owner)] if self.owner else None
+            metadata = {"labels": owned_labels(self.world.stack), "annotations": records, "ownerReferences": owners}
+            return Create(CONFIG_MAP, manifest(CONFIG_MAP, self.namespace, self.name, without_nulls(metadata)))
+        left = (key for key, text in {**annotations_of(obj), **records}.items() if text is not None)
+        kept = any(key.startswith(_RECORDS) for key in left)
+        return annotate(CONFIG_MAP, obj, records) if kept else Delete(CONFIG_MAP, obj)
+
+    def delete(self) -> Act | None:
+        """For an entry that has left the stack."""
+        obj = self.obj
+        if obj is None or not is_ours(obj, self.world.stack):
+            return None
+        return Act("DeletingNotes", f"Deleting {describe(obj)}", [Delete(CONFIG_MAP, obj)])
