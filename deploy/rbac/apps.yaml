@@ -46,7 +46,7 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes, grpcroutes]
     verbs: [patch]
-  # Only for an app with a `service` or an ACME issuer.
+  # For an app with a `service` or an ACME issuer, and for the route that shows that the proxy has switched.
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
     verbs: [create, delete]

@@ -19,6 +19,7 @@ class Reply(NamedTuple):
     status: int | None
     """None if the connection fails."""
     backend: str = ""
+    location: str = ""
 
 
 NOT_FOUND, NO_CONNECTION = Reply(404), Reply(None)
@@ -265,7 +266,7 @@ def _born(obj):
 def _rules(route, denied):
     for rule in route["spec"]["rules"]:
         backends = rule.get("backendRefs")
-        reply = Reply(200, f"{key_of(route)[1]}/{backends[0]['name']}") if backends else Reply(301)
+        reply = Reply(200, f"{key_of(route)[1]}/{backends[0]['name']}") if backends else _redirect(rule)
         for match in rule.get("matches") or [{}]:
             path = match.get("path", {"value": "/" + match.get("method", {}).get("service", "")})
             headers = tuple(
@@ -274,7 +275,12 @@ def _rules(route, denied):
             )
             exact = path.get("type") == "Exact"
             value = path["value"] if exact else path["value"].rstrip("/")
-            yield Rule(exact, value, headers, reply._replace(status=403) if denied else reply)
+            yield Rule(exact, value, headers, reply._replace(status=403, location="") if denied else reply)
+
+
+def _redirect(rule):
+    hosts = (each.get("requestRedirect", {}).get("hostname") for each in rule.get("filters", []))
+    return Reply(301, location=next((f"https://{host}/" for host in hosts if host), ""))
 
 
 class Connections:

@@ -131,14 +131,16 @@ class FakeCluster:
             self.tick()
 
     def answer(self, probe):
-        chain = self.envoy.chain(probe.port, probe.hostname)
+        sni = probe.sni or probe.hostname
+        chain = self.envoy.chain(probe.port, sni)
         if chain is None:
             return Answer(error="connection reset")
         leaf = leaf_of(chain.certificate)
         trusted = "fake root" in leaf.issuer.rfc4514_string() and certifies(names_in(chain.certificate), probe.hostname)
-        status = self.envoy.request(probe.port, probe.hostname, probe.hostname, probe.path).status
+        status, _, location = self.envoy.request(probe.port, sni, probe.hostname, probe.path)
         served = leaf.fingerprint(hashes.SHA256()).hex()
-        return Answer(status, self.envoy.alpn(chain), served, "" if trusted else "unknown authority")
+        distrust = "" if trusted else "unknown authority"
+        return Answer(status, self.envoy.alpn(chain), served, distrust, location=location, unrouted=status == 404)
 
     def _announce(self, key, obj):
         if key[0] not in _UNREAD:

@@ -10,7 +10,7 @@ from certshift.engine.progress import Progress
 from certshift.errors import CertshiftError
 from certshift.kube.client import FailingError, RefusedError, UnavailableError
 from certshift.kube.objects import Obj, describe, differences, dig
-from certshift.kube.writes import Patch, Write
+from certshift.kube.writes import Delete, Patch, Write
 from certshift.planning import Act, Decision, Entry, Hold, Memory, Planner, Probe, Reason, Wait, World
 
 _GRACE_SECONDS = 45
@@ -93,13 +93,13 @@ class Loop:
             self.memory.stops[decision.entry] = _timed_out(decision, fault)
             return replace(decision, step=Wait(decision.step.reason, decision.step.message))
         refusal = self.memory.refused.get((decision.entry, decision.step.reason))
-        if (decision.rollback or decision.finishing) and overdue <= _GRACE_SECONDS and not refusal:
+        # An entry that spent its grace on finishing needs another to go back.
+        if (decision.rollback or decision.finishing) and overdue <= 2 * _GRACE_SECONDS and not refusal:
             return decision
         if decision.rollback:
-            stop = replace(
-                stop,
-                cause=f"{stop.cause}. Going back is unfinished: {refusal.cause if refusal else decision.step.message}",
-            )
+            untaken = f"the step {decision.step.reason} was not taken" if isinstance(decision.step, Act) else ""
+            why = refusal.cause if refusal else untaken or decision.step.message
+            stop = replace(stop, cause=f"{stop.cause}. Going back is unfinished: {why}")
         held = replace(decision, step=stop)
         self.memory.decisions[decision.entry] = held
         return held
@@ -124,7 +124,7 @@ class Loop:
 
     def _apply(self, decision: Decision, act: Act, progress: Progress, cancelled: Callable[[], bool]) -> Obj | None:
         """The last object written, if the whole step landed."""
-        stored = None
+        noted: Obj | None = None
         try:
             for write in act.writes:
                 if cancelled() or (stored := self._writer.write(write)) is None:
@@ -132,6 +132,7 @@ class Loop:
                 if hold := _not_kept(write, stored):
                     self._refuse(decision.entry, act, hold)
                     return None
+                noted = noted if noted and isinstance(write, Delete) else stored
         except (UnavailableError, RefusedError) as error:
             failures = self.memory.failures.setdefault(decision.entry, [])
             failures.append(str(error))
@@ -142,8 +143,9 @@ class Loop:
                 progress.say(f"{decision.entry}: waiting: {error}")
             return None
         self.memory.failures.pop(decision.entry, None)
+        self.memory.changed.add(decision.entry)
         progress.step(decision.entry, act)
-        return stored
+        return noted
 
     def _refuse(self, entry: Entry, act: Act, hold: Hold) -> None:
         """A refused write for many is tried again in halves, until only those that it was refused for are left."""
@@ -153,8 +155,9 @@ class Loop:
             return
         self.memory.most_shares.pop((entry, act.reason), None)
         for each in [each for share in act.shares for each in share] or [entry]:
-            self.memory.stops.setdefault(each, hold)
             self.memory.refused[each, act.reason] = hold
+            if not act.optional:
+                self.memory.stops.setdefault(each, hold)
 
 
 def _not_kept(write: Write, stored: Obj) -> Hold | None:

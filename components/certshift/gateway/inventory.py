@@ -6,7 +6,8 @@ from functools import cache
 from typing import cast
 
 from certshift.certs.material import Material, read_material
-from certshift.gateway.checks.evidence import probe_for, probes_wanted
+from certshift.gateway.checks.evidence import paths, probes_for, probes_wanted
+from certshift.gateway.checks.gates import route_condition
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.planner import moves_of
@@ -35,11 +36,10 @@ def _apps(world: World) -> Iterator[Item]:
         serving = _serving(move) if move else None
         if move and serving:
             origin = move.origin.certified if move.origin else None
-            path = app.spec.probe.path or "/"
-            request = probe_for(move, move.probe_hostname, path, "status") if probes_wanted(move) else None
+            requests = probes_for(move, move.probe_hostname, paths(move)[0], "status") if probes_wanted(move) else []
             base = Kept(app.entry, "serving", "", "", TLS_SECRET, hostnames=origin or [move.probe_hostname])
             base = replace(base, issuers=_roots(move.view.intent.roots), unseen=_unseen(probes_wanted(move)))
-            yield from _of_listener(base, serving, request, world)
+            yield from _of_listener(replace(base, no_route=_no_route(move, serving)), serving, requests, world)
         wanted = app.spec.tls == "enabled" and app.spec.attach == "listenerSet"
         for secret in (move.target.secrets if move else [app.secret]) if wanted else ():
             if not (serving and secret in serving.secrets):
@@ -63,7 +63,7 @@ def _gateways(world: World) -> Iterator[Item]:
             wanted = not spec.probe.status_only and "hostname" in listener.spec and listener.protocol == "HTTPS"
             base = Kept(intent.entry, f"listener {listener.name}", "", "", TLS_SECRET, in_use=gateway is not None)
             base = replace(base, issuers=_roots(intent.roots), unseen=_unseen(wanted))
-            yield from _of_listener(base, listener, request if wanted and address and gateway else None, world)
+            yield from _of_listener(base, listener, [request] if wanted and address and gateway else [], world)
 
 
 def _serving(move: Move) -> Listener | None:
@@ -73,10 +73,20 @@ def _serving(move: Move) -> Listener | None:
     return move.old or on_set or (move.source_listener if move.shared else None)
 
 
-def _of_listener(base: Kept, listener: Listener, request: HttpsProbe | None, world: World) -> Iterator[Kept]:
+def _no_route(move: Move, serving: Listener) -> str:
+    """Why a 404 would be a fault. A new host that still waits for its first route has none."""
+    had = move.routes or (move.origin and move.origin.parents) or move.intent.spec.service
+    refusals = (route_condition(route, serving) for route in move.topology.attached(serving))
+    if not had or any(each is None or each.true for each in refusals):
+        return ""
+    back = f", which has come back and wins over {move.app.set_parent}" if move.old and move.app.set else ""
+    return f"no route is attached to {serving}{back}"
+
+
+def _of_listener(base: Kept, listener: Listener, requests: list[HttpsProbe], world: World) -> Iterator[Kept]:
     prints = {place: _fingerprint(world, *place) for place in listener.secrets}
     for (namespace, name), own in prints.items():
-        servers = [ServedOverHttps(request, own)] if request else []
+        servers = [ServedOverHttps(request, own) for request in requests]
         siblings = [other for other in prints.values() if other != own]
         # With several certificates, Envoy picks one by name and key type.
         hostnames = () if siblings else base.hostnames

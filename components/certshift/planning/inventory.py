@@ -21,6 +21,8 @@ class Sighting:
     """Why none was presented, or why a client would not trust the one that was."""
     down: bool = False
     """The server should have answered. Otherwise there was only no way to it."""
+    unrouted: bool = False
+    """It answered that no route takes the request."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Kept:
     """Fingerprints of other certificates that its servers may rightly present."""
     behind: Sequence[str] = ()
     """Users that are known, without a connection, to have an older certificate."""
+    no_route: str = ""
+    """Why the cluster leads one to expect that its servers answer 404 for a host that they should serve."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,11 @@ class Reason(StrEnum):
     SECRET_KEY_MISMATCH = "SecretKeyMismatch"
     SECRET_WRONG_HOST = "SecretWrongHost"
 
+    # Seeing that a proxy has switched, and remembering that it was for the worse.
+    WITNESS_MADE = "WitnessMade"
+    PROXY_BEHIND = "ProxyBehind"
+    SETBACK_NOTED = "SetbackNoted"
+
     # What a probe found.
     PROBING = "Probing"
     UNREACHABLE = "Unreachable"
@@ -110,7 +115,7 @@ class Reason(StrEnum):
 
 
 HARM = frozenset({Reason.PROBE_WORSE, Reason.NOT_ANSWERING, Reason.POLICY_REFUSED})
-HARM |= {Reason.OLD_LISTENER_BROKEN, Reason.UNRESOLVED_REFS, Reason.NOT_PROGRAMMED}
+HARM |= {Reason.OLD_LISTENER_BROKEN, Reason.UNRESOLVED_REFS, Reason.NOT_PROGRAMMED, Reason.PROXY_BEHIND}
 """Holds that say a change did harm, and not merely that it could not be made."""
 ASIDE = frozenset({Reason.NEXT_WAVE, Reason.ROUTE_BUSY, Reason.NAMESPACE_BUSY, Reason.DRAIN_BUSY, Reason.DRAINING})
 """Waits that end only after other apps' Gateway write."""

@@ -39,6 +39,8 @@ class Act:
     writes: Sequence[Write]
     shares: Sequence[Sequence[Entry]] = ()
     """For one write on behalf of other entries: the groups that could each have had a write of their own."""
+    optional: bool = False
+    """If it is refused, the entry goes on without it."""
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,8 @@ class Memory:
     """After a shared write was refused, how many groups the next one may be for."""
     failures: dict[Entry, list[str]] = field(default_factory=dict)
     """Why the entry's last writes got no usable answer."""
+    changed: set[Entry] = field(default_factory=set)
+    """The entries for which a step has landed."""
     decisions: dict[Entry, Decision] = field(default_factory=dict)
     since: dict[Entry, datetime] = field(default_factory=dict)
     started: datetime = _NEVER

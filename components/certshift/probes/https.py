@@ -27,6 +27,8 @@ class Answer:
     location: str = ""
     refused_under: str = ""
     """The fingerprint, if the server presented a certificate and then gave no reply, as to a client that has none."""
+    unrouted: bool = False
+    """It is the proxy's own 404, for a request that no route takes."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,14 @@ class HttpsProbe:
     headers: tuple[tuple[str, str], ...] = ()
     plain: bool = False
     """Use no TLS."""
+    sni: str = ""
+    """Another name to connect under, as a client does that reuses a connection."""
 
     def run(self, client: object = None) -> Answer:
         try:
             if self.plain:
                 with socket.create_connection((self.address, self.port), _TIMEOUT_SECONDS) as plain:
-                    status, location = self._http1(plain)
-                return Answer(status, "http/1.1", location=location)
+                    return _answer(*self._http1(plain), "http/1.1")
             try:
                 return self._request(_context(self.roots, self.key, verify=True), "")
             except ssl.SSLCertVerificationError as error:
@@ -65,26 +68,26 @@ class HttpsProbe:
     def _request(self, context: ssl.SSLContext, distrust: str) -> Answer:
         with (
             socket.create_connection((self.address, self.port), _TIMEOUT_SECONDS) as plain,
-            context.wrap_socket(plain, server_hostname=self.hostname) as tls,
+            context.wrap_socket(plain, server_hostname=self.sni or self.hostname) as tls,
         ):
             tls.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             served = hashlib.sha256(tls.getpeercert(binary_form=True) or b"").hexdigest()
             alpn = tls.selected_alpn_protocol() or "http/1.1"
             try:
-                status, location = self._http2(tls) if alpn == "h2" else self._http1(tls)
+                status, headers = self._http2(tls) if alpn == "h2" else self._http1(tls)
             except OSError as error:
                 return Answer(error=self._failure(error), refused_under=served)
-            return Answer(status, alpn, served, distrust, location=location)
+            return _answer(status, headers, alpn, served, distrust)
 
-    def _http1(self, stream: socket.socket) -> tuple[int, str]:
+    def _http1(self, stream: socket.socket) -> tuple[int, dict[str, str]]:
         connection = http.client.HTTPConnection(self.hostname)
         connection.sock = stream
         headers = {"User-Agent": _USER_AGENT, "Connection": "close", **dict(self.headers)}
         connection.request("GET", self.path, headers=headers)
         with connection.getresponse() as response:
-            return response.status, response.getheader("location", "")
+            return response.status, {name.lower(): value for name, value in response.getheaders()}
 
-    def _http2(self, tls: ssl.SSLSocket) -> tuple[int, str]:
+    def _http2(self, tls: ssl.SSLSocket) -> tuple[int, dict[str, str]]:
         import h2.connection
         import h2.events
         import h2.exceptions
@@ -100,13 +103,18 @@ class HttpsProbe:
                     break
                 for event in connection.receive_data(data):
                     if isinstance(event, h2.events.ResponseReceived):
-                        said = dict(event.headers)
-                        return int(said[b":status"]), said.get(b"location", b"").decode("latin-1")
+                        said = {name.decode("latin-1"): value.decode("latin-1") for name, value in event.headers}
+                        return int(said[":status"]), said
                     if isinstance(event, h2.events.StreamReset):
                         raise ConnectionResetError("the server reset the stream")
         except h2.exceptions.H2Error as error:
             raise ConnectionError(f"HTTP/2 failed: {error}") from None
         raise ConnectionError("the connection ended with no reply")
+
+
+def _answer(status: int, headers: dict[str, str], alpn: str, served: str = "", distrust: str = "") -> Answer:
+    bare = "content-type" not in headers and headers.get("server", "envoy") == "envoy"
+    return Answer(status, alpn, served, distrust, location=headers.get("location", ""), unrouted=status == 404 and bare)
 
 
 @lru_cache(maxsize=16)

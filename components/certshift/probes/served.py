@@ -40,7 +40,8 @@ class ServedOverHttps:
         request = self.request
         server, answer = f"https://{request.hostname}", request.run(client)
         if answer.fingerprint and answer.fingerprint == self.expected:
-            return Sighting(server, answer.fingerprint, fault=answer.distrust)
+            return Sighting(server, answer.fingerprint, fault=answer.distrust, unrouted=answer.unrouted)
         chain = served_chain(Reached(request.address, request.port), request.hostname) if answer.fingerprint else ()
         ends = chain[0].not_valid_after_utc if chain and fingerprint(chain[0]) == answer.fingerprint else None
-        return Sighting(server, answer.fingerprint, ends, answer.error or answer.distrust, down=bool(answer.error))
+        fault = answer.error or answer.distrust
+        return Sighting(server, answer.fingerprint, ends, fault, down=bool(answer.error), unrouted=answer.unrouted)

@@ -150,6 +150,9 @@ def _served(kept: Kept, links: Sequence[Link], sightings: Sequence[Sighting]) ->
     if down:
         words = f"does not answer: {down[0].fault}"
         findings.append(finding("NotServed", down, words, "check the server and its address"))
+    if kept.no_route and (unrouted := [each for each in sightings if each.unrouted]):
+        fix = "restore the route if it is gone, then run `pulumi up`"
+        findings.append(finding("NotRouted", unrouted, f"answers 404: {kept.no_route}", fix))
     # An expired chain is reported already.
     if (distrusted := [each for each in same if each.fault and not each.down]) and "expired" not in distrusted[0].fault:
         words = f"serves a certificate that is not trusted: {distrusted[0].fault}"

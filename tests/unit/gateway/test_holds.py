@@ -1,5 +1,6 @@
 """One example of each hold: its code, its words, and that nothing which serves is changed."""
 
+import copy
 import re
 from datetime import timedelta
 from pathlib import Path
@@ -137,6 +138,22 @@ def set_has_the_teams_listener(layout):
     stack = going_back(layout)
     own = stack.cluster.objects[SET]["spec"]["listeners"]
     stack.cluster.patch(SET, {"spec": {"listeners": [*own, manifests.http_listener() | {"hostname": HOST}]}})
+    return stack
+
+
+@example(UNTOUCHED, "DrainTooLong", "takes 900s, which is longer than a run may. Fix: raise certshift:timeout")
+def drain_outlasts_the_run(layout):
+    layout.shared_listener(WILDCARD)
+    layout.keep_http2()
+    layout.app("wiki", on="https")
+    layout.config["apps"] = {"shop": layout.config["apps"]["wiki"]}
+    layout.config["gateways"]["public"]["drainTime"] = "15m"
+
+
+@example(UNDONE, "ProxyBehind", "and the proxy at 192.0.2.1 does not serve it")
+def proxy_keeps_its_first_configuration(layout):
+    stack = layout.stack()
+    stack.cluster.answer = copy.copy(stack.cluster).answer
     return stack
 
 
@@ -542,7 +559,7 @@ def copy_refused(layout):
     return with_status(layout.stack(), "SecurityPolicy", invalid)
 
 
-@example(UNDONE, "ProbeWorse", "got worse, so it was undone: the status went from 200 to 503")
+@example(UNDONE, "ProbeWorse", "answers worse: the status went from 200 to 503")
 def errors_after_the_switch(layout):
     return on_the_set_answers(layout.stack(), lambda was: Answer(503, was.alpn, was.fingerprint))
 
@@ -583,7 +600,10 @@ def test_a_hold_that_shows_on_the_way_leaves_the_app_as_it_was(arrange, reason, 
     assert (report["state"], report["reason"]) == ("held", reason), report
     assert words in report["message"]
     # The Certificate stays, so that the next try costs no new one.
-    assert {key: value for key, value in specs(stack.cluster).items() if key[2] != f"{HOST}-listener-tls"} == start
+    left = {key: value for key, value in specs(stack.cluster).items() if key[2] != f"{HOST}-listener-tls"}
+    noted = left[*GATEWAY, "annotations"] or {}
+    assert [key.rpartition(".")[0] for key in noted] == ["certshift.io/setback"] * (reason == "ProbeWorse")
+    assert left | {(*GATEWAY, "annotations"): None} == start
 
 
 def test_a_wave_that_went_back_stops_the_next():

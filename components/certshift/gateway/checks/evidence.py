@@ -1,6 +1,7 @@
 """Real requests before and after a change, and whether the answers got worse."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from certshift.certs.material import Material, read_material
 from certshift.gateway.observe.move import Move
@@ -8,14 +9,16 @@ from certshift.gateway.observe.rewrites import probe_paths
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.records import Reading
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import dig
+from certshift.kube.objects import Obj, dig
 from certshift.planning import Hold, Reason, Wait
+from certshift.planning.records import is_ours
 from certshift.probes.https import Answer, HttpsProbe
 from certshift.values import split_address
 
 Baseline = tuple[Reading, ...]
-_TRIES = 3
-_TRIES_FOR_PROXY = 20
+TRIES = 3
+TRIES_AFTER_WRITE = 8
+TRIES_FOR_PROXY = 20
 """About half a minute, for the proxy to take a configuration that the controller has already reported."""
 _MOST_NEIGHBOURS = 20
 
@@ -24,47 +27,95 @@ def probes_wanted(move: Move) -> bool:
     return not (move.view.intent.spec.probe.status_only or move.intent.spec.probe.status_only)
 
 
-def probe_for(move: Move, hostname: str, path: str, occasion: str, key: str | None = None) -> HttpsProbe | None:
-    """None while the Gateway has no address."""
+def probes_for(move: Move, hostname: str, path: str, occasion: str, key: str | None = None) -> list[HttpsProbe]:
+    """One for each address of the Gateway."""
     given = move.view.intent.spec.probe.address
-    published = [each["value"] for each in dig(move.view.gateway, "status", "addresses") or []]
-    if not given and not published:
-        return None
-    address, port = split_address(given) if given else (published[0], None)
-    return HttpsProbe(address, port or move.port, hostname, path, move.view.intent.roots, occasion, key)
+    published = [(each["value"], None) for each in dig(move.view.gateway, "status", "addresses") or []]
+    return [
+        HttpsProbe(address, port or move.port, hostname, path, move.view.intent.roots, occasion, key)
+        for address, port in ([split_address(given)] if given else dict.fromkeys(published))
+    ]
+
+
+def paths(move: Move) -> list[str]:
+    return [move.intent.spec.probe.path] if move.intent.spec.probe.path else probe_paths(move)
+
+
+def where_it_answered(move: Move, path: str) -> list[HttpsProbe]:
+    """An address that gave no baseline may be out of this machine's reach, as one of IPv6 often is."""
+    found, seen = probes_for(move, move.probe_hostname, path, ""), move.record.baseline or ()
+    return [each for each in found if any(each.address == reading.address for reading in seen)] or found[:1]
+
+
+def circumstances(move: Move) -> str:
+    """Changes when earlier answers no longer count: with a policy, and after the wait for a certificate."""
+    policies = sorted((each["metadata"]["uid"], each["metadata"].get("generation")) for each in policies_near(move))
+    return f"{policies} {fingerprints(move, move.target)}"
+
+
+def policies_near(move: Move) -> list[Obj]:
+    """Others' policies that may bear on the host, on either listener."""
+    view, survey, listener = move.view, move.view.survey, move.source_listener
+    found = (
+        *survey.policies_on(view.parent),
+        *survey.selecting(view.gateway),
+        *(survey.policies_on(listener.parent, listener.name) if listener else ()),
+        *(each for name in ("", move.target.name) for each in survey.policies_on(move.app.set_parent, name)),
+        *(each for route in move.routes for each in survey.policies_on_route(route.obj)),
+    )
+    return [policy for _, policy in found if not is_ours(policy, move.world.stack)]
 
 
 def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict: bool) -> Baseline | Wait | Hold:
     """`strict` also asks for a certificate that is the listener's own, which shows the address to be right."""
     if not probes_wanted(move):
         return ()
-    paths = [move.intent.spec.probe.path] if move.intent.spec.probe.path else probe_paths(move)
-    wanted: list[tuple[str, str, str | None]] = [(move.probe_hostname, path, None) for path in paths]
-    wanted += [(move.probe_hostname, paths[0], key) for key in _key_types(move)]
+    own_paths = paths(move)
+    wanted: list[tuple[str, str, str | None]] = [(move.probe_hostname, path, None) for path in own_paths]
+    wanted += [(move.probe_hostname, own_paths[0], key) for key in _key_types(move)]
     wanted += [(host, "/", None) for host in neighbours(move)]
-    expected = _fingerprints(move, serving) if strict else None
-    readings, missing = [], []
+    expected = fingerprints(move, serving) if strict else None
+    readings: list[Reading] = []
+    missing: list[HttpsProbe] = []
     for hostname, path, key in wanted:
-        probe = probe_for(move, hostname, path, occasion, key)
-        if probe is None:
-            return _no_baseline(move, f"{move.view.parent} has no address in its status")
-        own, answers = hostname == move.probe_hostname, move.world.results(probe)
-        fault = _unfit(answers[-1], expected if own else None) if answers else "no answer yet"
-        if not fault:
-            last = answers[-1]
-            trusted = not last.distrust
-            readings.append(
-                Reading(hostname=hostname, path=path, status=last.status, alpn=last.alpn, trusted=trusted, key=key)
-            )
-        elif len(answers) < _TRIES:
-            missing.append(probe)
-        elif own and not key:
-            return _no_baseline(move, fault)
+        own, faults = hostname == move.probe_hostname, []
+        probes = probes_for(move, hostname, path, occasion, key)
+        for probe in probes:
+            answers = move.world.results(probe)
+            fault = _unfit(answers[-1], expected if own else None) if answers else "no answer yet"
+            if not fault:
+                readings.append(_reading(probe, answers[-1]))
+            elif len(answers) < TRIES:
+                missing.append(probe)
+            else:
+                faults.append(fault)
+        if own and not key and len(faults) == len(probes):
+            return _no_baseline(move, faults[0] if faults else f"{move.view.parent} has no address in its status")
     return (
         Wait(Reason.PROBING, f"asking https://{move.hostname} how it answers now", missing)
         if missing
         else tuple(readings)
     )
+
+
+def _reading(probe: HttpsProbe, answer: Answer) -> Reading:
+    assert answer.status is not None
+    return Reading(
+        hostname=probe.hostname,
+        path=probe.path,
+        status=answer.status,
+        alpn=answer.alpn,
+        trusted=not answer.distrust,
+        key=probe.key,
+        address=probe.address,
+        unrouted=answer.unrouted or None,
+    )
+
+
+def _again(move: Move, before: Reading, occasion: str) -> HttpsProbe | None:
+    """The same request, at the same address if the Gateway still has it."""
+    found = probes_for(move, before.hostname, before.path, occasion, before.key)
+    return min(found, key=lambda each: each.address != before.address, default=None)
 
 
 def _key_types(move: Move) -> list[str]:
@@ -83,47 +134,61 @@ def neighbours(move: Move) -> list[str]:
 
 
 def got_worse(move: Move, baseline: Baseline, serving: Listener, occasion: str, passes: int = 1) -> Wait | Hold | None:
-    expected, again = _fingerprints(move, serving), []
+    expected, again = fingerprints(move, serving), []
     for before in baseline if probes_wanted(move) else ():
-        probe = probe_for(move, before.hostname, before.path, occasion, before.key)
+        probe = _again(move, before, occasion)
         if probe is None:
             return Wait(Reason.GATEWAY_PENDING, f"{move.view.parent} has no address in its status")
         answers = move.world.results(probe)
         faults = [_worse(move, before, answer) for answer in answers]
-        if faults and (_opened(before, answers[-1]) or (len(faults) >= _TRIES and all(faults[-_TRIES:]))):
+        if faults and (_opened(before, answers[-1]) or (len(faults) >= TRIES and all(faults[-TRIES:]))):
             return _worse_hold(before, faults[-1])
         stale = bool(answers) and before.hostname == move.probe_hostname and answers[-1].fingerprint not in expected
-        if stale and len(answers) >= _TRIES_FOR_PROXY:
+        if stale and len(answers) >= TRIES_FOR_PROXY:
             return _worse_hold(before, f"the certificate served is not the one in the Secret of {serving}")
         if stale or len(faults) < passes or any(faults[-passes:]):
             again.append(probe)
     return Wait("Verifying", f"checking that https://{move.hostname} answers as before", again) if again else None
 
 
+def worse_on_shared(move: Move, baseline: Baseline, shared: Listener) -> Wait | Hold | None:
+    """Under another name, a request reaches the shared listener while the set still has the host."""
+    sni, again = f"certshift-probe{shared.hostname[1:] or '.invalid'}", []
+    own = (each for each in baseline if each.hostname == move.probe_hostname and not each.key)
+    for before in own if probes_wanted(move) and sni != move.probe_hostname else ():
+        if (probe := _again(move, before, "before leaving")) is None:
+            continue
+        answers = move.world.results(probe := replace(probe, sni=sni))
+        # With no answer, or a 421, the listener takes no such request, and nothing is learnt.
+        if answers and (answers[-1].status in (None, 421) or not _status_changed(move, before, answers[-1])):
+            continue
+        if len(answers) >= TRIES_FOR_PROXY:
+            change = f"the status would go from {before.status} to {answers[-1].status} on {shared}"
+            return worse_hold(before.hostname + before.path, change)
+        again.append(probe)
+    return Wait("Verifying", f"checking that {shared} answers as the ListenerSet does", again) if again else None
+
+
 def not_answering(move: Move, serving: Listener, occasion: str) -> Wait | Hold | None:
     """For a new app, which has no baseline: any reply under the app's own certificate will do."""
     if not probes_wanted(move):
         return None
-    probe = probe_for(move, move.probe_hostname, move.intent.spec.probe.path or "/", occasion)
-    if probe is None:
+    probes = probes_for(move, move.probe_hostname, move.intent.spec.probe.path or "/", occasion)
+    if not probes:
         return Wait(Reason.GATEWAY_PENDING, f"{move.view.parent} has no address in its status yet")
-    answers = move.world.results(probe)
-    if answers and answers[-1].fingerprint in _fingerprints(move, serving):
+    expected, asked = fingerprints(move, serving), {probe: move.world.results(probe) for probe in probes}
+    left = {
+        probe: answers for probe, answers in asked.items() if not answers or answers[-1].fingerprint not in expected
+    }
+    if len(left) < len(asked):
+        # Beside an address that answers, a silent one may only be out of reach. The report then says so.
+        left = {probe: answers for probe, answers in left.items() if len(answers) < TRIES or answers[-1].status}
+    if not left:
         return None
-    if len(answers) < _TRIES_FOR_PROXY:
-        return Wait("Verifying", f"checking that https://{move.hostname} answers", [probe])
-    cause = answers[-1].error or "another certificate is served"
-    return Hold(Reason.NOT_ANSWERING, f"https://{move.hostname} does not answer: {cause}", _PROBE_FIX)
-
-
-def answers_now(move: Move) -> bool | Wait:
-    """Whether bytes come back from an app that is not being changed."""
-    path = move.intent.spec.probe.path or "/"
-    probe = probe_for(move, move.probe_hostname, path, "at rest") if probes_wanted(move) else None
-    answers = move.world.results(probe) if probe else ()
-    if probe and not answers:
-        return Wait(Reason.PROBING, f"asking https://{move.hostname} how it answers now", [probe])
-    return bool(answers) and answers[-1].status is not None
+    if spent := next((answers for answers in left.values() if len(answers) >= TRIES_FOR_PROXY), None):
+        cause = spent[-1].error or "another certificate is served"
+        return Hold(Reason.NOT_ANSWERING, f"https://{move.hostname} does not answer: {cause}", _PROBE_FIX)
+    return Wait("Verifying", f"checking that https://{move.hostname} answers", list(left))
 
 
 _PROBE_FIX = "set the gateway's probe.address and probe.caFile, or accept status alone with probe.statusOnly"
@@ -134,12 +199,17 @@ def _no_baseline(move: Move, cause: str) -> Hold:
 
 
 def _worse_hold(before: Reading, fault: str) -> Hold:
-    client = f" for a client that needs {before.key}" if before.key else ""
-    cause = f"After the change, https://{before.hostname}{before.path} got worse{client}, so it was undone: {fault}"
+    return worse_hold(
+        before.hostname + before.path, fault + (f", for a client that needs {before.key}" if before.key else "")
+    )
+
+
+def worse_hold(place: str, fault: str) -> Hold:
+    cause = f"With the change, https://{place} answers worse: {fault}"
     return Hold(Reason.PROBE_WORSE, cause, "find what differs between the two listeners, then run `pulumi up` again")
 
 
-def _fingerprints(move: Move, listener: Listener | None) -> Sequence[str]:
+def fingerprints(move: Move, listener: Listener | None) -> list[str]:
     secrets = (move.cluster.get(TLS_SECRET, *place) for place in (listener.secrets if listener else ()))
     found = (read_material(secret) for secret in secrets if secret)
     return [material.fingerprint for material in found if isinstance(material, Material)]
@@ -160,10 +230,16 @@ def _opened(before: Reading, answer: Answer) -> bool:
 def _worse(move: Move, before: Reading, answer: Answer) -> str:
     if answer.status is None:
         return f"there is no answer ({answer.error})"
-    recovered = before.status >= 500 and answer.status != 404
-    if answer.status != before.status and not recovered:
+    if _status_changed(move, before, answer):
         return f"the status went from {before.status} to {answer.status}"
     if before.alpn == "h2" != answer.alpn and not move.intent.spec.allow_http1:
         return f"ALPN went from h2 to {answer.alpn}"
     distrusted = before.trusted and answer.distrust and not move.intent.spec.allow_untrusted_certificate
     return f"its certificate is no longer trusted ({answer.distrust})" if distrusted else ""
+
+
+def _status_changed(move: Move, before: Reading, answer: Answer) -> bool:
+    """Other than for the better: from a failure, or from a request of the app's that reached no route."""
+    recovered = before.status >= 500 and answer.status != 404
+    routed = before.unrouted and before.hostname == move.probe_hostname
+    return answer.status != before.status and not (recovered or routed)

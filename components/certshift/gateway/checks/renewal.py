@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from certshift.acme import solvers
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway.checks.evidence import probe_for, probes_wanted
+from certshift.gateway.checks.evidence import probes_for, probes_wanted
 from certshift.gateway.observe.certificates import Slot
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Parent, most_specific, within
@@ -157,7 +157,7 @@ def _redirects(move: Move, listener: Listener, name: str) -> bool:
 
 def challenge_probe(move: Move, way: Way, token: str) -> ChallengeProbe | None:
     """None where no request is wanted, or where only the address of the HTTPS port is known."""
-    secure = probe_for(move, way.name, "/", "") if probes_wanted(move) else None
+    secure = next(iter(probes_for(move, way.name, "/", "")), None) if probes_wanted(move) else None
     given = move.view.intent.spec.probe.http_address
     if secure is None or (not given and secure.port != move.port):
         return None

@@ -11,7 +11,7 @@ from certshift.gateway.guards import holds as guards
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import NO_REWRITES, Rewrites
-from certshift.gateway.steps import edits, listener_set, policy_edits, routes
+from certshift.gateway.steps import edits, listener_set, policy_edits, routes, setbacks, witness
 from certshift.gateway.steps.old_certificate import revive
 from certshift.planning import Hold, Reason, Step, Wait
 
@@ -33,6 +33,7 @@ def precondition(move: Move, controller: Controller) -> Hold | None:
         or (policy_edits.edit_refused(move, controller) if move.settled else None)
         or (revival if isinstance(revival, Hold) else None)
         or preconditions.place_gone(move)
+        or (setbacks.recalled(move) if move.settled else None)
     )
 
 
@@ -116,6 +117,23 @@ def compare(cutover: Cutover) -> Step | None:
     return step or evidence.got_worse(move, baseline or (), move.old, "after return", passes=2)
 
 
+@stage("wait for the proxy to switch")
+def await_proxy(cutover: Cutover) -> Step | None:
+    move, listener = cutover.move, cutover.move.old
+    if cutover.goal is not Goal.GATEWAY or not (listener and move.record.moved_at and move.record.baseline):
+        return None
+    seen = witness.place(move, listener) or witness.told_apart(move, listener)
+    return evidence.got_worse(move, move.record.baseline, listener, "returned") if isinstance(seen, bool) else seen
+
+
+@stage("compare the answers")
+def compare_shared(cutover: Cutover) -> Step | None:
+    """Deleting the set is the switch, and takes the baseline with it, so this comes first."""
+    move, listener = cutover.move, cutover.move.source_listener
+    asked = cutover.goal is Goal.GATEWAY and move.settled
+    return evidence.worse_on_shared(move, move.record.baseline or (), listener) if asked and listener else None
+
+
 @stage("delete the ListenerSet", lambda each: f"Then {each.move.app.set_parent} and its Certificate are deleted.")
 def delete_set(cutover: Cutover) -> Step | None:
     return listener_set.delete_set(cutover.move)
@@ -132,7 +150,7 @@ def restore_routes(cutover: Cutover) -> Step | None:
     silent = cutover.goal is not Goal.GATEWAY and move.waited(Reason.ROUTE_PENDING) > _SILENCE_SECONDS
     unseen = move.has_rewrites and not (silent or move.follows(Reason.ROUTES_SETTLED)) and gates.routes_unseen(move)
     restoring = unseen or routes.restore(move, parents.on_gateway, "the Gateway alone")
-    return restoring or listener_set.upkeep(move, cutover.controller)
+    return restoring or witness.remove(move) or listener_set.upkeep(move, cutover.controller)
 
 
 @stage("give the routes their own form")

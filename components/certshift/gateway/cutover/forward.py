@@ -1,5 +1,7 @@
 """The stages from the Gateway to a ListenerSet. `table` has their order."""
 
+from dataclasses import replace
+
 from certshift.gateway.checks import evidence, external_dns, fields, gates, preconditions, takeover
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller
@@ -10,12 +12,12 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.spec.records import SetRecord
-from certshift.gateway.steps import kept, policies, routes, secrets
+from certshift.gateway.steps import kept, policies, routes, secrets, setbacks, witness
 from certshift.gateway.steps.drain import drain_seconds, drain_source
 from certshift.gateway.steps.edits import GatewayEdit, remove_listener
 from certshift.gateway.steps.listener_set import write_record, write_route, write_set
 from certshift.kube.objects import describe
-from certshift.planning import Hold, Reason, Step, Wait
+from certshift.planning import Act, Hold, Reason, Step, Wait
 from certshift.values import format_duration
 
 
@@ -36,6 +38,7 @@ def precondition(move: Move, controller: Controller, known: frozenset[str]) -> W
         or guards.would_lapse(move, controller)
         or secrets.secret_precondition(move)
         or controller.would_degrade(move)
+        or setbacks.recalled(move)
     )
 
 
@@ -43,8 +46,18 @@ def precondition(move: Move, controller: Controller, known: frozenset[str]) -> W
 def check_routes(cutover: Cutover) -> Step | None:
     move, needed = cutover.move, cutover.needed
     return preconditions.too_many_parents(move, needed) or (
-        None if move.under_way else external_dns.record_would_change(move, needed)
+        None if move.under_way else external_dns.record_would_change(move, needed) or _drain_too_long(cutover)
     )
+
+
+def _drain_too_long(cutover: Cutover) -> Hold | None:
+    """One run must see a drain from its start to its end."""
+    move = cutover.move
+    seconds = drain_seconds(move.view, cutover.controller) if move.shared else 0
+    if not seconds or seconds < move.world.settings.timeout.total_seconds():
+        return None
+    cause = f"Draining {move.source_listener} takes {seconds:g}s, which is longer than a run may"
+    return Hold("DrainTooLong", cause, f"raise certshift:timeout to {seconds + 120:g}s or more")
 
 
 @stage("check that the conflict is open")
@@ -80,7 +93,7 @@ def check_source(cutover: Cutover) -> Step | None:
 
 
 def _baseline(move: Move) -> evidence.Baseline | Wait | Hold:
-    return evidence.take_baseline(move, move.source_listener, "before", strict=True)
+    return evidence.take_baseline(move, move.source_listener, f"before {evidence.circumstances(move)}", strict=True)
 
 
 @stage("note how the host answers")
@@ -211,6 +224,32 @@ def switch(cutover: Cutover) -> Step | None:
     return refused or remove_listener(move.old, admit="" if move.admitted else move.namespace)
 
 
+@stage("keep the routes attached")
+def keep_attached(cutover: Cutover) -> Step | None:
+    """The set has the host, so a route that another writer puts back gets no requests until it is mended."""
+    move = cutover.move
+    undone = [route for route in move.routes if parents.is_undone(move, route)] if move.source_listener else []
+    if undone and move.shared and not cutover.needed.unsafe:
+        return routes.attach_to_both(move, cutover.needed, cutover.claimed)
+    return routes.restore(move, parents.on_set, "the ListenerSet", undone)
+
+
+@stage("make a route that only the ListenerSet has")
+def place_witness(cutover: Cutover) -> Step | None:
+    return witness.place(cutover.move, cutover.move.live_target)
+
+
+@stage("wait for the proxy to switch")
+def await_proxy(cutover: Cutover) -> Step | None:
+    """Until then the answers may have been the old listener's, so they are compared again before a long drain."""
+    move, listener = cutover.move, cutover.move.live_target
+    seen = witness.told_apart(move, listener) if listener else False
+    if not isinstance(seen, bool):
+        return seen
+    draining = listener and move.shared and not parents.are_settled(move)
+    return evidence.got_worse(move, move.record.baseline or (), listener, "switched") if listener and draining else None
+
+
 @stage("wait for the ListenerSet to serve")
 def await_set(cutover: Cutover) -> Step | None:
     return gates.gateway_unseen(cutover.move.view) or gates.set_not_serving(cutover.move)
@@ -253,14 +292,23 @@ def _confirm_words(cutover: Cutover) -> str:
 
 @stage("confirm the move", _confirm_words)
 def confirm(cutover: Cutover) -> Step | None:
-    """A kept certificate looks the same on both listeners, so only a later look can show that the proxy switched."""
     move, listener, baseline = cutover.move, cutover.move.live_target, cutover.move.record.baseline or ()
     assert listener is not None
-    record = SetRecord(origin=move.origin, moved_at=move.world.now, probed=evidence.probes_wanted(move))
+    probed = evidence.probes_wanted(move)
+    alike = probed and witness.told_apart(move, listener) is not True
+    record = SetRecord(origin=move.origin, moved_at=move.world.now, probed=probed, alike=alike or None)
     return (
         gates.routes_not_accepted(move, listener)
         or policies.copies_refused(move, cutover.controller, must_be_judged=True)
         or evidence.got_worse(move, baseline, listener, "settled", passes=2)
         or (None if baseline else evidence.not_answering(move, listener, "settled"))
-        or write_record(move, record, "Moved", f"{move.app.set_parent} serves {move.hostname}")
+        or _record_move(move, record)
     )
+
+
+def _record_move(move: Move, record: SetRecord) -> Act | None:
+    act, spent = (
+        write_record(move, record, "Moved", f"{move.app.set_parent} serves {move.hostname}"),
+        witness.remove(move),
+    )
+    return replace(act, writes=[*act.writes, *spent.writes]) if act and spent else act

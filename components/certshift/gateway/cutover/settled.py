@@ -1,12 +1,23 @@
 """The stages that keep a moved app as the stack wants it. A hold here leaves it on its ListenerSet."""
 
-from certshift.gateway.checks import evidence, gates, preconditions
+from certshift.gateway.checks import at_rest, evidence, gates, preconditions
 from certshift.gateway.cutover.forward import admit
 from certshift.gateway.cutover.stage import Cutover, stage
 from certshift.gateway.guards import holds as guards
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.steps import cleanup, kept, listener_set, policies, policy_edits, retirement, routes, secrets
+from certshift.gateway.steps import (
+    cleanup,
+    kept,
+    listener_set,
+    policies,
+    policy_edits,
+    retirement,
+    routes,
+    secrets,
+    setbacks,
+    witness,
+)
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.gateway.steps.listener_set import write_record, write_route, write_set
 from certshift.planning import Done, Reason, Step, Wait
@@ -47,6 +58,7 @@ def keep_certificate(cutover: Cutover) -> Step | None:
         or secrets.secret_precondition(move)
         or cutover.controller.would_degrade(move)
         or secrets.prepare_secret(move, cutover.schedule.over_limit.get(move.app.id))
+        or setbacks.recalled(move)
         or _change_secret(move)
         or write_set(move, move.record)
         or gates.set_not_serving(move)
@@ -84,13 +96,17 @@ def _prove_secret(move: Move) -> Step | None:
 
 @stage("delete what is no longer used")
 def clean_up(cutover: Cutover) -> Step | None:
-    return cleanup.unused_secret(cutover.move) or retirement.retire(cutover.move)
+    move = cutover.move
+    return witness.remove(move) or setbacks.forget(move) or cleanup.unused_secret(move) or retirement.retire(move)
 
 
 @stage("report")
-def report(cutover: Cutover) -> Done:
+def report(cutover: Cutover) -> Done | Wait:
     move = cutover.move
-    how = "A real request confirmed it" if move.record.probed else "This was checked by status alone"
+    verdict = at_rest.on_set(move)
+    if isinstance(verdict, Wait):
+        return verdict
+    how = verdict.words
     due = retirement.retirement_time(move)
     retiring = f" The old Certificate is retired by the first `up` after {due:%F %H:%M} UTC." if due else ""
     return Done("OnListenerSet", f"{move.app.set_parent} serves {move.hostname}. {how}.{retiring}", "onListenerSet")

@@ -29,7 +29,10 @@ PREPARE: Mapping[CutoverOrder, Stages] = {
     CutoverOrder.NO_CUTOVER: (forward.get_certificate, forward.admit, forward.make_route, forward.make_new_set),
 }
 
-_SWITCHED = (forward.update_policies, forward.admit, forward.await_set, forward.compare)
+_SWITCHED = (
+    *(forward.update_policies, forward.admit, forward.keep_attached, forward.place_witness),
+    *(forward.await_set, forward.compare, forward.await_proxy),
+)
 _FINISH = (forward.restore_routes, forward.confirm)
 VERIFY: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_SWITCHED, *_FINISH)) | {
     CutoverOrder.MATCH_HOST_AND_DRAIN: (*_SWITCHED, forward.drain, *_FINISH)
@@ -44,10 +47,10 @@ REMAKE_SET = (forward.get_certificate, forward.admit, forward.copy_policies, for
 
 _LEAVE = (back.check_routes, back.update_policies, back.save_baseline, back.revive_certificate, back.attach_routes)
 LEAVE_SET: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_LEAVE, back.restore_listener)) | {
-    CutoverOrder.MATCH_HOST_AND_DRAIN: (*_LEAVE, back.delete_set),
+    CutoverOrder.MATCH_HOST_AND_DRAIN: (*_LEAVE, back.compare_shared, back.delete_set),
     CutoverOrder.NO_CUTOVER: (back.undo_rewrites,),
 }
-DROP_SET = (back.mend_routes, back.compare, back.delete_set)
+DROP_SET = (back.mend_routes, back.compare, back.await_proxy, back.delete_set)
 RESTORE_ROUTES = (back.restore_routes,)
 
 DISABLE_TLS = (plaintext.find_listener, plaintext.disable)

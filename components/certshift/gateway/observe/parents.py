@@ -89,3 +89,11 @@ def _serves_elsewhere(move: Move, route: Route, ref: ParentRef) -> bool:
 def are_settled(move: Move) -> bool:
     """Whether every route reads as it will on the set."""
     return not any(route.record or route.parents != on_set(move, route) for route in move.routes)
+
+
+def is_undone(move: Move, route: Route) -> bool:
+    """Whether another writer has taken the set's ref or the rewrite off it."""
+    unmasked = (
+        route.record is not None and move.rewrote(route) and route.record.masked_hostnames != route.live_hostnames
+    )
+    return unmasked or not any(names_set(move, route, ref) for ref in route.live_parents)

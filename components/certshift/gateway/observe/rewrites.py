@@ -17,6 +17,7 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Parent, Route
 from certshift.gateway.spec.api import ParentRef, RouteMatch, RouteRule
+from certshift.gateway.spec.kinds import HTTP_ROUTE
 from certshift.gateway.spec.records import Rewrite
 from certshift.kube.objects import Obj, dig
 
@@ -113,5 +114,8 @@ def probe_paths(move: Move) -> list[str]:
     paths = []
     for route in move.routes:
         plain = (match["path"] for match in matches_of(route) if dig(match, "path", "type") in ("PathPrefix", "Exact"))
-        paths.append(min((path["value"] for path in plain), key=len, default="/"))
+        methods = (dig(match, "method") for match in matches_of(route) if route.kind is not HTTP_ROUTE)
+        exact = (each for each in methods if dig(each, "service") and each.get("type", "Exact") == "Exact")
+        calls = (f"/{each['service']}/{each.get('method', 'CertshiftProbe')}" for each in exact)
+        paths.append(min((*(path["value"] for path in plain), *calls), key=len, default="/"))
     return sorted(set(paths), key=lambda path: (len(path), path))[:3] or ["/"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from certshift.gateway.spec.api import ListenerSpec, ParentRef
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET, ROUTE_KINDS, TLS_ROUTE
+from certshift.gateway.spec.manifests import WITNESS_LABEL
 from certshift.gateway.spec.records import RouteRecord
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import Obj, describe, dig, labels_of, name_of, namespace_of, selects
@@ -154,7 +155,8 @@ class Topology:
 
     @cached_property
     def routes(self) -> list[Route]:
-        return [Route(obj) for kind in ROUTE_KINDS.values() for obj in self._cluster.list(kind)]
+        found = (obj for kind in ROUTE_KINDS.values() for obj in self._cluster.list(kind))
+        return [Route(obj) for obj in found if WITNESS_LABEL not in labels_of(obj)]
 
     @cached_property
     def tls_routes(self) -> list[Route]:

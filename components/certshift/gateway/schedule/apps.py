@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from certshift.gateway.checks import evidence
+from certshift.gateway.checks import at_rest
 from certshift.gateway.checks.preconditions import not_what_it_was
 from certshift.gateway.checks.writers import cannot_leave
 from certshift.gateway.controllers.base import Controller
@@ -16,7 +16,7 @@ from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.schedule import held
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.turns import goal_of, make_schedule
-from certshift.gateway.steps import cleanup
+from certshift.gateway.steps import cleanup, setbacks
 from certshift.gateway.steps.committed import as_git_allows
 from certshift.gateway.steps.listener_set import undo_secret_change
 from certshift.gateway.steps.routes import Attach, Claims
@@ -72,9 +72,9 @@ def _plan_move(cutover: Cutover) -> Plan:
     step = held.end_conflict(move) or held.with_failure(move, step) if move.by_commit else step
     details = {"listenerSet": f"{move.namespace}/{move.intent.name}" if move.on_set else None}
     warnings = app_warnings(move, cutover.controller) if move.settled or not isinstance(step, Hold) else []
-    decision = Decision(move.entry, step, move.settled and move.record.probed, details, warnings)
+    decision = Decision(move.entry, step, isinstance(step, Done) and at_rest.was_probed(move), details, warnings)
     if isinstance(step, Hold):
-        return Plan(move, _roll_back(decision, step, _undo(cutover, step)))
+        return Plan(move, _roll_back(move, decision, step, _undo(cutover, step)))
     decision = replace(decision, preview=_words(cutover), finishing=move.phase is Phase.SWITCHED)
     # An app from a shared listener still has the write that drains it ahead.
     ahead = not move.on_set or (move.shared and move.has_rewrites)
@@ -95,11 +95,12 @@ def _undo(cutover: Cutover, hold: Hold) -> Step | None:
     return cutover.schedule.no_return.get(move.app.id) or next_step(cutover, Goal.GATEWAY) or cleanup.attachments(move)
 
 
-def _roll_back(decision: Decision, hold: Hold, undo: Step | None) -> Decision:
+def _roll_back(move: Move, decision: Decision, hold: Hold, undo: Step | None) -> Decision:
     if isinstance(undo, Hold):
         stuck = replace(hold, cause=f"{hold.cause}. It cannot go back: {undo.cause}", fix=undo.fix)
         return replace(decision, step=stuck)
-    return replace(decision, step=undo, rollback=hold) if undo else decision
+    step = undo or (setbacks.remember(move, hold) if move.settled or move.app.set is None else hold)
+    return replace(decision, step=step, rollback=None if isinstance(step, Hold) else hold)
 
 
 def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
@@ -118,12 +119,13 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
     # Once the old listener serves again, only a worse answer or a broken listener is a reason to turn round.
     stop = move.stop if not restored or (move.stop and move.stop.reason in HARM) else None
     step = stop or cutover.schedule.no_return.get(move.app.id) or next_step(cutover, Goal.GATEWAY)
-    step = step or (None if dropped else cleanup.everything(move))
+    step = step or setbacks.forget(move) or (None if dropped else cleanup.everything(move))
     decision = Decision(move.entry, step or _on_gateway(move, dropped), finishing=restored)
     if isinstance(step, Hold):
-        return Plan(move, _roll_back(decision, step, back.stay_on_set(move) if move.record.moved_at else None))
+        return Plan(move, _roll_back(move, decision, step, back.stay_on_set(move) if move.record.moved_at else None))
     if step is None:
-        return Plan(move, replace(decision, probed=not dropped and evidence.answers_now(move) is True))
+        verdict = None if dropped else at_rest.look(move, move.source_listener)
+        return Plan(move, replace(decision, probed=isinstance(verdict, at_rest.Verdict) and verdict.probed))
     approaching = move.on_set and step.reason not in ASIDE
     return Plan(move, replace(decision, preview=_words(cutover)), approaching, cutover.together)
 
@@ -132,8 +134,8 @@ def _on_gateway(move: Move, dropped: bool) -> Step:
     if move.source_listener is None:
         cause = f"No listener of {move.view.parent} serves {move.hostname}"
         return Hold("NoWayBack", cause, "correct the hostname, or set `attach: listenerSet`")
-    probed = False if dropped else evidence.answers_now(move)
-    if isinstance(probed, Wait):
-        return probed
-    how = "A real request confirmed it" if probed else "This was checked by status alone"
+    verdict = at_rest.BY_STATUS if dropped else at_rest.look(move, move.source_listener)
+    if isinstance(verdict, Wait):
+        return verdict
+    how = verdict.words
     return Done("OnGateway", f"The {move.source_listener} serves {move.hostname}. {how}.", "onGateway")

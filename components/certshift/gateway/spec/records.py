@@ -22,6 +22,8 @@ class Reading(Stored):
     status: int
     alpn: str
     trusted: bool
+    address: str | None = None
+    unrouted: bool | None = None
     key: str | None = None
     """The only type of key that the client could use."""
 
@@ -63,6 +65,8 @@ class SetRecord(Record):
     moved_at: datetime | None = None
     probed: bool = False
     failure: Failure | None = None
+    alike: bool | None = None
+    """No request could tell the set's listener from the old one."""
 
     @property
     def previous_secrets(self) -> list[StoredSecret]:

@@ -1,0 +1,109 @@
+"""Seeing that the proxy has switched, where both listeners serve the same certificate and so look alike.
+
+For a moment, one listener alone has a route that redirects one path. It has no backend, so it opens nothing.
+"""
+
+from certshift.gateway.checks import evidence
+from certshift.gateway.checks.gates import route_condition
+from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.topology import Listener, Route
+from certshift.gateway.spec.kinds import HTTP_ROUTE
+from certshift.gateway.spec.manifests import WITNESS_LABEL
+from certshift.kube.objects import Obj, owner_reference
+from certshift.kube.writes import Delete, ensure, manifest
+from certshift.planning import Act, Hold, Reason, Wait
+from certshift.planning.records import is_ours, owned_labels
+from certshift.values import short_hash
+
+_GUARDED = (302, 303, 307, 401, 403, 429)
+"""A guard of the whole listener answers before any route does."""
+
+
+def _name(move: Move) -> str:
+    return f"certshift-witness-{move.app.id}"
+
+
+def _live(move: Move) -> Obj | None:
+    return move.cluster.get(HTTP_ROUTE, move.namespace, _name(move))
+
+
+def _token(move: Move, listener: Listener) -> str:
+    """No earlier try had this one, so a proxy that is behind cannot know it."""
+    assert move.app.set is not None
+    return short_hash(f"{move.app.set['metadata']['uid']} {listener} {move.view.gateway['metadata']['uid']}")
+
+
+def _look_alike(move: Move) -> bool:
+    old, new = (evidence.fingerprints(move, each) for each in (move.source_listener, move.live_target))
+    return bool(set(old) & set(new))
+
+
+def _can_have_one(move: Move, listener: Listener) -> bool:
+    live = _live(move)
+    return (
+        move.topology.allows(listener, HTTP_ROUTE.name, move.namespace)
+        and (live is None or is_ours(live, move.world.stack))
+        and (move.entry, Reason.WITNESS_MADE) not in move.world.memory.refused
+    )
+
+
+def place(move: Move, listener: Listener | None) -> Act | None:
+    """On the listener that should have the host by now."""
+    if not (listener and move.app.set and move.record.baseline and evidence.probes_wanted(move)):
+        return None
+    if not (_look_alike(move) and _can_have_one(move, listener)):
+        return None
+    token = _token(move, listener)
+    rule = {
+        "matches": [{"path": {"type": "Exact", "value": f"/.well-known/certshift/{token}"}}],
+        "filters": [
+            {"type": "RequestRedirect", "requestRedirect": {"hostname": f"{token}.invalid", "statusCode": 301}}
+        ],
+    }
+    labels = owned_labels(move.world.stack) | {WITNESS_LABEL: move.app.id}
+    metadata = {"labels": labels, "ownerReferences": [owner_reference(move.app.set)]}
+    spec = {"parentRefs": [listener.ref()], "rules": [rule]}
+    writes = ensure(HTTP_ROUTE, _live(move), manifest(HTTP_ROUTE, move.namespace, _name(move), metadata, spec=spec))
+    message = f"made a route that only {listener} has, to see it serve"
+    return Act(Reason.WITNESS_MADE, message, writes, optional=True) if writes else None
+
+
+def told_apart(move: Move, listener: Listener) -> bool | Wait | Hold:
+    """Whether the answers at each address can only be this listener's. False where nothing can show that."""
+    live = _live(move)
+    if not (move.record.baseline and evidence.probes_wanted(move) and _look_alike(move)):
+        return not _look_alike(move)
+    if live is None or not _can_have_one(move, listener):
+        return False
+    accepted = route_condition(Route(live), listener)
+    if accepted is None:
+        return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {Route(live)}")
+    if not accepted.true:
+        return False
+    token, again, unsure = _token(move, listener), [], False
+    for probe in evidence.where_it_answered(move, f"/.well-known/certshift/{token}"):
+        answers = move.world.results(probe)
+        if answers and f"//{token}.invalid" in answers[-1].location:
+            continue
+        guarded = bool(answers) and answers[-1].status in _GUARDED
+        if guarded and len(answers) >= (evidence.TRIES if _has_guards(move, listener) else evidence.TRIES_FOR_PROXY):
+            unsure = True
+        elif len(answers) >= evidence.TRIES and not any(each.status for each in answers[-evidence.TRIES :]):
+            return evidence.worse_hold(move.probe_hostname, f"there is no answer ({answers[-1].error})")
+        elif len(answers) >= evidence.TRIES_FOR_PROXY:
+            cause = f"The controller reports {listener}, and the proxy at {probe.address} does not serve it"
+            return Hold(Reason.PROXY_BEHIND, cause, "see why that proxy does not take the controller's configuration")
+        else:
+            again.append(probe)
+    return Wait("Verifying", f"for the proxy to serve {listener}", again) if again else not unsure
+
+
+def _has_guards(move: Move, listener: Listener) -> bool:
+    survey, places = move.view.survey, ((listener.parent, listener.name), (listener.parent, ""), (listener.gateway, ""))
+    return any(survey.policies_on(*each) for each in places) or any(survey.selecting(move.view.gateway))
+
+
+def remove(move: Move) -> Act | None:
+    live = _live(move)
+    ours = live is not None and is_ours(live, move.world.stack)
+    return Act("WitnessDeleted", f"deleted {Route(live)}", [Delete(HTTP_ROUTE, live)]) if live and ours else None
