@@ -14,6 +14,18 @@ def messy_layout(random, unique=lambda name: name):
     return layout
 
 
+def controller(version):
+    """Envoy Gateway's own Deployment, whose image tells its version. Nothing runs it."""
+    labels = {"control-plane": "envoy-gateway"}
+    pod = {"containers": [{"name": "envoy-gateway", "image": f"envoyproxy/gateway:v{version}"}]}
+    spec = {
+        "replicas": 0,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }
+    return manifest(*DEPLOYMENT, manifests.ENVOY_NAMESPACE, "envoy-gateway", metadata={"labels": labels}, spec=spec)
+
+
 def routes_of(layout):
     return [each for each in layout.objects if each["kind"].endswith("Route") and not _is_strangers(each)]
 

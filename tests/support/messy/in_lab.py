@@ -30,7 +30,7 @@ DRAIN_SECONDS = 5
 PATHS = ("/app", "/api")
 """What the load asks of the first Envoy, and of the second."""
 _ASKS = [(path, ()) for path in PATHS]
-_PAUSE_SECONDS = 0.25
+_PAUSE_SECONDS = 0.4
 _CLIENT_POLICY = (manifests.SECURITY_POLICY[0], "ClientTrafficPolicy")
 _KINDS = (
     *(manifests.GATEWAY, manifests.LISTENER_SET, manifests.HTTP_ROUTE, manifests.GRPC_ROUTE, GRANT),

@@ -6,6 +6,7 @@ from datetime import timedelta
 from tests.support.envoy_model import EnvoyModel, Reply
 from tests.support.fake_cluster import FakeCluster
 from tests.support.fake_stack import FakeStack
+from tests.support.messy.clusters import controller
 from tests.support.messy.events import synced
 from tests.support.messy.scenario import Scenario, play
 from tests.support.runs import Killed
@@ -89,7 +90,9 @@ class FakeWorld:
     def __init__(self, scenario, version):
         layout = scenario.layout
         self.key, self.version, self.config = layout.key, version, layout.config
-        self.cluster = StallingCluster(layout.objects, layout.key, version, scenario.lag, scenario.random)
+        self.cluster = StallingCluster(
+            [*layout.objects, controller(version)], layout.key, version, scenario.lag, scenario.random
+        )
         self.stack = FakeStack(self.cluster, layout.config)
         self.shadow, self.log = dict(self.cluster.objects), self.stack.log
         self.judge = Judge(layout, self.cluster)

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing import get_context
 from random import Random
 from traceback import format_exception
 
+from certshift.engine.run import CannotRemoveError
 from tests.support.envoy_model import NEW, OLD
 from tests.support.messy import verdicts
 from tests.support.messy.clusters import messy_layout
@@ -54,7 +56,7 @@ def play(scenario, world):
                 _attempt(world, attempt, tally)
             reports = _finish(world, act[0].goal)
             if number == 0:
-                tally += _outcomes(scenario, world.version, reports)
+                tally += _outcomes(world, reports)
     except Exception as error:
         error.add_note(f"seed {scenario.seed} on Envoy Gateway {world.version}, with {scenario.layout.mess}")
         error.add_note("\n".join(world.log[-50:]))
@@ -74,7 +76,9 @@ def _attempt(world, attempt, tally):
 
     world.log.append(f"== {attempt.goal}, to be killed after write {attempt.die_after}")
     happen(0)
-    tally["event: kill"] += world.run(attempt.goal, happen, attempt.die_after) is None
+    # What happens meanwhile may well make a run stop. The next must then carry on.
+    with suppress(CannotRemoveError):
+        tally["event: kill"] += world.run(attempt.goal, happen, attempt.die_after) is None
     happen(float("inf"))
     world.settle()
 
@@ -93,12 +97,13 @@ def _finish(world, goal):
     return reports
 
 
-def _outcomes(scenario, version, reports):
+def _outcomes(world, reports):
     tally = Counter()
     for name, outcome in outcomes(reports).items():
         moved = outcome == "onListenerSet"
         tally.update(["hosts", "moved" if moved else f"held: {outcome}"])
-        if moved or not verdicts.has_no_safe_order(scenario, name, version):
+        entry = world.config["apps"][name]
+        if moved or not verdicts.has_no_safe_order(world, entry["hostname"], entry["namespace"]):
             tally["movable"] += 1
     return tally
 

@@ -3,8 +3,9 @@
 The *shadow* is the cluster as it would be had certshift never run: the first objects, and everybody else's edits.
 """
 
-from tests.support.envoy_model import OLD, EnvoyModel, target_of
-from tests.support.messy.events import Edit
+from certshift_lab.manifests import https_listener, listener_set, parent_ref
+from tests.support.envoy_model import OLD, EnvoyModel
+from tests.support.fake_cluster import issued, tls_secret
 
 _ALWAYS_OTHERS = ("SecurityPolicy", "ClientTrafficPolicy", "ListenerSet", "Deployment")
 _ROUTES = ("HTTPRoute", "GRPCRoute")
@@ -39,7 +40,7 @@ def others_objects_are_whole(world, goal, held):
             free = () if back or key[0] in _ALWAYS_OTHERS else ("parentRefs", "listeners", "allowedListeners")
             found, wanted = _essence(now[key], free, back), _essence(meant, free, back)
             assert found == wanted, f"{key} reads {found}, and its authors wrote {wanted}"
-        for volume in meant["spec"]["template"]["spec"]["volumes"] if key[0] == "Deployment" else ():
+        for volume in meant["spec"]["template"]["spec"].get("volumes", []) if key[0] == "Deployment" else ():
             secret = ("Secret", key[1], volume["secret"]["secretName"])
             assert secret in now, f"{secret} is gone, and {key} mounts it"
     _listeners_are_whole(world, now)
@@ -79,20 +80,27 @@ def _listeners_are_whole(world, now):
             assert moved["tls"].get("options") == meant["tls"].get("options"), f"{moved} lacks the options of {meant}"
 
 
-def has_no_safe_order(scenario, name, version):
-    """Only what the layout plainly shows. Every other host counts as one that should have moved."""
-    layout = scenario.layout
-    app = next(each for each in layout.apps if each.name == name)
-    late = [each.change(None) for attempt in scenario.acts[0] for each in attempt.events.values() if _is_guard(each)]
-    policies = [each["spec"] for each in (*layout.objects, *late) if each["kind"] == "SecurityPolicy"]
-    refs = [ref for each in policies for ref in each.get("targetRefs", [])]
-    guarded = any(target_of(ref, layout.home) == layout.key and ref.get("sectionName") == app.listener for ref in refs)
-    allowed = layout.gateway["spec"].get("allowedListeners", {}).get("namespaces", {})
-    terms = allowed.get("selector", {}).get("matchExpressions", [])
-    shut_out = any(each["operator"] == "NotIn" and app.namespace in each["values"] for each in terms)
-    # Envoy Gateway 1.8 has no policy for a set, and the Gateway's owner may have named the namespace to keep it out.
-    return (guarded and version == OLD) or shut_out
-
-
-def _is_guard(event):
-    return isinstance(event, Edit) and event.key[0] == "SecurityPolicy"
+def has_no_safe_order(world, host, namespace):
+    """Only where no end state is safe, by whatever order. Every other host counts as one that should have moved."""
+    before = EnvoyModel(world.shadow.values(), world.key, world.version)
+    old, gateway = before.chain(443, host), world.shadow[world.key]
+    terms = gateway["spec"].get("allowedListeners", {}).get("namespaces", {}).get("selector", {})
+    if any(each["operator"] == "NotIn" and namespace in each["values"] for each in terms.get("matchExpressions", [])):
+        return True  # The Gateway's owner has named the namespace, to keep it out.
+    policies = [obj["spec"] for key, obj in world.shadow.items() if key[:2] == ("SecurityPolicy", world.key[1])]
+    if world.version == OLD and any(
+        ref.get("sectionName") == old.name for each in policies for ref in each.get("targetRefs", [])
+    ):
+        return True  # Envoy Gateway 1.8 has no policy for a set.
+    entry = next(each for each in world.config["apps"].values() if each["hostname"] == host)
+    secret = world.shadow[old.secret] if "secretName" in entry["certificate"] else tls_secret("", "", issued((host,)))
+    listeners = [each for each in gateway["spec"]["listeners"] if each.get("hostname") != host or each["port"] != 443]
+    moved = [
+        gateway
+        | {"spec": gateway["spec"] | {"listeners": listeners, "allowedListeners": {"namespaces": {"from": "All"}}}},
+        secret | {"metadata": {"namespace": namespace, "name": "moved"}},
+        listener_set(namespace, "moved", parent_ref(*world.key[1:]), https_listener("moved", host, "moved")),
+    ]
+    after = EnvoyModel([*world.shadow.values(), *moved], world.key, world.version)
+    names = [host, *(each.hostname.replace("*", "any") for each in before.listeners if each.certificate)]
+    return any([each.alpn(each.chain(443, name)) for each in (before, after)] == ["h2", "http/1.1"] for name in names)
