@@ -85,7 +85,7 @@ def _attempt(world, attempt, tally):
 
 def _finish(world, goal):
     world.log.append(f"== {goal}, in peace")
-    reports = world.run(goal)
+    reports = _following_advice(world, goal)
     world.settle()
     held = {world.config["apps"][name]["hostname"] for name, each in reports.items() if each["state"] == "held"}
     verdicts.reports_are_true(world, goal, reports)
@@ -95,6 +95,21 @@ def _finish(world, goal):
     again = world.run(goal)
     assert (outcomes(again), world.writes) == (outcomes(reports), []), "a second run must change nothing"
     return reports
+
+
+def _following_advice(world, goal):
+    """Listeners that shared a certificate had no HTTP/2, and the stack file has to accept going back to that."""
+    try:
+        reports = world.run(goal)
+        if goal == THERE or "Http2WouldBeLost" not in outcomes(reports).values():
+            return reports
+    except CannotRemoveError as error:
+        if "Http2WouldBeLost" not in str(error):
+            raise
+    for entry in world.config["apps"].values():
+        entry["allowHttp1"] = True
+    world.run("gateway")
+    return world.run(goal)
 
 
 def _outcomes(world, reports):

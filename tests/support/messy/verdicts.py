@@ -44,6 +44,7 @@ def others_objects_are_whole(world, goal, held):
             secret = ("Secret", key[1], volume["secret"]["secretName"])
             assert secret in now, f"{secret} is gone, and {key} mounts it"
     _listeners_are_whole(world, now)
+    assert back or goal == "listenerSet", f"{held} did not go back"
     left = [
         key for key in now.keys() - shadow.keys() if key[0] not in ("Secret", "Certificate") or key[1] != world.key[1]
     ]

@@ -56,7 +56,7 @@ def test_every_write_comes_from_a_stage_that_preview_foresaw(monkeypatch):
 
     monkeypatch.setattr(apps, "next_step", watched)
     all_in(every_order(NEW).stack(lag=1).up(), "onListenerSet")
-    safe = set(CutoverOrder) - {CutoverOrder.END_CONFLICT, CutoverOrder.NO_CUTOVER}
+    safe = set(CutoverOrder) - {CutoverOrder.KEEP_HOSTNAMES, CutoverOrder.END_CONFLICT, CutoverOrder.NO_CUTOVER}
     assert {order for order, _ in foreseen.values()} == safe
     for name, (order, stages) in foreseen.items():
         assert len(taken[name]) > 2 and taken[name] <= set(stages), name

@@ -82,6 +82,9 @@ class Controller(Protocol):
     def would_degrade(self, move: Move) -> Hold | None:
         """What clients would lose by the new listener, such as HTTP/2."""
 
+    def return_would_degrade(self, moves: Sequence[Move]) -> dict[Move, Hold]:
+        """What clients would lose once all these hosts are on their old listeners again."""
+
     def rewrites(self, move: Move) -> Rewrites:
         """How the routes must read to keep serving while two listeners claim the host."""
 

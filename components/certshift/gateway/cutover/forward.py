@@ -174,6 +174,12 @@ def make_set(cutover: Cutover) -> Step | None:
     return step or gates.routes_not_accepted(move, move.target)
 
 
+@stage("make the ListenerSet")
+def make_waiting_set(cutover: Cutover) -> Step | None:
+    """The old listener keeps the host to itself, so the set accepts no route for it before the switch."""
+    return _write_with_baseline(cutover.move) or gates.set_not_ready(cutover.move, refused=False)
+
+
 @stage("make the ListenerSet", lambda _: "The Gateway refuses the ListenerSet until the switch.")
 def make_refused_set(cutover: Cutover) -> Step | None:
     return _write_with_baseline(cutover.move) or gates.set_not_ready(cutover.move, refused=True)

@@ -31,6 +31,8 @@ class CutoverOrder(Enum):
     """A route also serves a wildcard or hostless listener, so it matches on the `host` header meanwhile."""
     MATCH_HOST_AND_DRAIN = auto()
     """The source is a shared listener, which stays, and whose open connections must be ended."""
+    KEEP_HOSTNAMES = auto()
+    """No rewrite is safe, and the controller needs none: the set takes the routes once the old listener is gone."""
     END_CONFLICT = auto()
     """No rewrite is safe. If both listeners already claim the host, that does harm now, and is ended quickly."""
     NO_CUTOVER = auto()
@@ -86,6 +88,8 @@ class Cutover:
         # Once the set has the host of a shared listener, the drain must follow, whatever the routes have become.
         if self.move.shared and (self.move.on_set or not self.needed.unsafe):
             return CutoverOrder.MATCH_HOST_AND_DRAIN
+        if self.needed.done_without:
+            return CutoverOrder.KEEP_HOSTNAMES
         if self.needed.unsafe:
             return CutoverOrder.END_CONFLICT
         return CutoverOrder.MATCH_HOST if self.needed.host_match else CutoverOrder.DROP_HOSTNAMES

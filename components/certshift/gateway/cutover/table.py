@@ -22,6 +22,7 @@ PREPARE: Mapping[CutoverOrder, Stages] = {
         *(forward.check_routes, *_READY),
         *(forward.attach_routes, forward.make_refused_set, forward.switch),
     ),
+    CutoverOrder.KEEP_HOSTNAMES: (*_OVERLAP, forward.make_waiting_set, forward.switch),
     CutoverOrder.END_CONFLICT: (
         *(forward.check_conflict, forward.get_certificate, forward.copy_policies),
         *(forward.make_conflicting_set, forward.switch),

@@ -29,6 +29,8 @@ class Rewrites:
     by_route: dict[str, Rewrite]
     unsafe: str = ""
     """Why the routes cannot be rewritten safely, if they cannot."""
+    done_without: bool = False
+    """No rewrite is safe, but this controller lets the listener that wins a conflict serve as if it were alone."""
 
     @property
     def host_match(self) -> Rewrite | None:

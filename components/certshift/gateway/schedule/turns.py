@@ -46,6 +46,7 @@ def make_schedule(
     not_yet |= {move: over_limit[move] for move in unmoved if move in over_limit}
     returning = [move for move in moves if move.on_set and _is_returning(move, goals[move], dropped)]
     no_return = {move: hold for move in returning if (hold := back.precondition(move, controller))}
+    no_return |= controller.return_would_degrade([each for each in returning if each.settled and each not in no_return])
 
     disabling = [move for move in moves if goals[move] is Goal.PLAINTEXT and move.old]
     enabling = [move for move in moves if goals[move] is not Goal.PLAINTEXT and move.plaintext]
@@ -110,7 +111,7 @@ def _needs_admitting_write(move: Move, controller: Controller) -> bool:
     if move.old is None or move.admitted:
         return False
     rewrites = controller.rewrites(move)
-    return bool(rewrites.unsafe or rewrites.host_match or move.by_commit)
+    return bool(rewrites.unsafe or rewrites.host_match or rewrites.done_without or move.by_commit)
 
 
 def _later_waves(

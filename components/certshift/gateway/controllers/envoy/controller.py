@@ -106,8 +106,14 @@ class EnvoyGateway:
     def would_degrade(self, move: Move) -> Hold | None:
         return key_would_be_refused(move) or self._overlaps.http2_would_be_lost(move)
 
+    def return_would_degrade(self, moves: Sequence[Move]) -> dict[Move, Hold]:
+        return self._overlaps.http2_lost_going_back(moves)
+
     def rewrites(self, move: Move) -> Rewrites:
-        return choose_rewrites(move)
+        rewrites, version = choose_rewrites(move), self._install.version
+        if rewrites.unsafe and not move.shared and version and version >= (1, 9, 1):
+            return Rewrites({}, done_without=True)
+        return rewrites
 
     def anchor(self, listeners: Sequence[ListenerSpec], port: int) -> str | None:
         # Envoy names a port after its first listener.

@@ -45,6 +45,32 @@ class Overlaps:
                 )
         return None
 
+    def http2_lost_going_back(self, moves: Sequence[Move]) -> dict[Move, Hold]:
+        """Listeners that shared a certificate gained HTTP/2 by moving, and clients may have come to need it."""
+        holds: dict[Move, Hold] = {}
+        for port in {move.port for move in moves} if not self._all_set_alpn else ():
+            ends = {move: (move.live_target, move.source_listener) for move in moves if move.port == port}
+            before = {each: self._names_of(each) for each in self._on_port(port)}
+            returning = {old: move for move, (_, old) in ends.items() if old and not move.shared}
+            leaving = {(new.parent, new.name) for new, _ in ends.values() if new}
+            staying = [each for each in before if (each.parent, each.name) not in leaving]
+            order = sorted([*staying, *returning], key=lambda each: each.parent != self._view.parent)
+            was = {(each.parent, each.name) for each in _paired(before)}
+            for one, other in _paired({each: self._names_of(each) for each in order}).items():
+                move, now = returning.get(one) or returning.get(other), one
+                if one in returning:
+                    now = returning[one].live_target or one
+                lost = (now.parent, now.name) not in was and not _sets_alpn(self._view, one)
+                if move and lost and not move.intent.spec.allow_http1:
+                    holds[move] = Hold(
+                        "Http2WouldBeLost",
+                        f"With {move.hostname} back on the Gateway, Envoy Gateway would find that the certificates of "
+                        f"{other} and {one} overlap, and stop offering HTTP/2 there, which breaks gRPC",
+                        "set tls.alpnProtocols in a ClientTrafficPolicy for the Gateway, or keep the app in the stack "
+                        "with `attach: gateway` and allowHttp1",
+                    )
+        return holds
+
     def _hosts_would_overlap(self, move: Move) -> Hold | None:
         """The listeners of one app have one certificate, so they are always paired."""
         if len(move.hosts) == 1 or (
