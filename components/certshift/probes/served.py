@@ -35,12 +35,15 @@ class ServedOverHttps:
     request: HttpsProbe
     expected: str
     """The stored certificate's fingerprint. Only another one is worth a second connection, for its dates."""
+    names_origin: bool = False
+    """It is not meant to name the host, as behind a CDN."""
 
     def run(self, client: "Client") -> Sighting:
         request = self.request
         server, answer = f"https://{request.hostname}", request.run(client)
         if answer.fingerprint and answer.fingerprint == self.expected:
-            return Sighting(server, answer.fingerprint, fault=answer.distrust, unrouted=answer.unrouted)
+            meant = self.names_origin and answer.distrust.startswith("Hostname mismatch")
+            return Sighting(server, answer.fingerprint, fault="" if meant else answer.distrust, unrouted=answer.unrouted)
         chain = served_chain(Reached(request.address, request.port), request.hostname) if answer.fingerprint else ()
         ends = chain[0].not_valid_after_utc if chain and fingerprint(chain[0]) == answer.fingerprint else None
         fault = answer.error or answer.distrust

@@ -60,7 +60,8 @@ class Acme:
         return {"http01": {"gatewayHTTPRoute": {"parentRefs": list(parents), "serviceType": "ClusterIP"}}, **more}
 
     def dns01_solver(self, **more: Any) -> Object:
-        return {"dns01": {"rfc2136": {"nameserver": servers.BIND}}, **more}
+        """After its own check cert-manager would wait a minute for caches, and the lab has none."""
+        return {"dns01": {"rfc2136": {"nameserver": servers.BIND}}, "waitInsteadOfSelfCheck": "1s", **more}
 
     def add_issuer(self, name: str, pebble: Pebble, *solvers: Object) -> str:
         """Returns the ClusterIssuer's name, once it has its account."""

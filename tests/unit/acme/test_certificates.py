@@ -188,6 +188,41 @@ def test_both_types_of_key_move_and_go_back_and_another_hosts_certificate_stays_
     assert specs(stack.cluster) == start
 
 
+def test_both_old_certificates_are_retired_and_each_is_revived_with_its_own_type_of_key(layout):
+    with_rsa(layout)
+    stack = stack_of(layout)
+    stack.gateway["rollbackWindow"] = "0s"
+    stack.up()
+    assert [key[2] for key in stack.cluster.objects if key[:2] == ("Certificate", "gateway")] == ["other"]
+    stack.destroy()
+    stack.cluster.settle()
+    leaves = (
+        leaf_of(stack.cluster.objects["Secret", "gateway", name]["data"]["tls.crt"]) for name in ("shop-tls", "rsa-tls")
+    )
+    assert ([key_type(leaf)[0] for leaf in leaves], stack.cluster.issuances) == (["ECDSA", "RSA"], [])
+
+
+def test_a_certificate_that_somebody_deletes_returns_with_its_fields(layout):
+    layout.find("Certificate", "shop-cert")["spec"] |= FIELDS
+    stack = stack_of(layout)
+    stack.up()
+    stack.cluster.delete(("Certificate", "shop", NAME))
+    all_in(stack.up(), "onListenerSet")
+    assert ({key: own(stack)[NAME]["spec"][key] for key in FIELDS}, stack.cluster.issuances) == (FIELDS, [])
+
+
+def test_a_namespace_that_is_deployed_again_gets_both_certificates_with_their_fields(layout):
+    with_rsa(layout, subject={"organizations": ["Shop"]})
+    stack = stack_of(layout)
+    stack.gateway["rollbackWindow"] = "0s"
+    stack.up()
+    for key in [key for key in stack.cluster.objects if key[1] == "shop" and key[0] != "HTTPRoute"]:
+        stack.cluster.delete(key)
+    stack.cluster.settle()
+    all_in(stack.up(), "onListenerSet")
+    assert [each["spec"].get("subject") for each in own(stack).values()] == [None, {"organizations": ["Shop"]}]
+
+
 def test_a_second_certificate_of_another_issuer_is_used_where_it_is(layout):
     layout.add(acme_issuer({"dns01": {}}, name="lab-ca-2"))
     with_rsa(layout, issuer="lab-ca-2")

@@ -5,6 +5,7 @@ Each write is as safe as before. The order only gathers those that are Git's int
 
 from dataclasses import replace
 
+from certshift.kube.objects import labels_of
 from certshift.acme.solvers import pick_solver
 from certshift.gateway.checks import gates
 from certshift.gateway.cutover import back, forward, settled
@@ -64,4 +65,5 @@ def _challenge_would_shadow(cutover: Cutover) -> bool:
     """An HTTP-01 solver's route lists the host, and would take it from a route that matches on the header."""
     move, ref = cutover.move, cutover.move.intent.issuer
     issuer = find_issuer(ref, move.namespace, move.world) if ref and cutover.needed.host_match else None
-    return issuer is not None and "http01" in (pick_solver(issuer, move.hostname, {}) or {})
+    labels = [labels_of(slot.wanted) for slot in move.certificates if slot.wanted]
+    return issuer is not None and any("http01" in (pick_solver(issuer, move.hostname, each) or {}) for each in labels)

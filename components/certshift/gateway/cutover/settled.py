@@ -20,7 +20,8 @@ from certshift.gateway.steps import (
 )
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.gateway.steps.listener_set import write_record, write_route, write_set
-from certshift.planning import Done, Reason, Step, Wait
+from certshift.planning import Done, Hold, Reason, Step, Wait
+from certshift.planning.reasons import HARM
 
 
 @stage("keep the namespace admitted")
@@ -51,7 +52,7 @@ def check_policies(cutover: Cutover) -> Step | None:
 @stage("keep the certificate and the ListenerSet")
 def keep_certificate(cutover: Cutover) -> Step | None:
     move = cutover.move
-    return (
+    step = (
         preconditions.owner_missing(move)
         or preconditions.names_taken(move)
         or write_route(move, move.target.ref())
@@ -66,6 +67,9 @@ def keep_certificate(cutover: Cutover) -> Step | None:
         or listener_set.upkeep(move, cutover.controller)
         or secrets.still_blocked(move)
     )
+    # A host that is not guarded as it should be is the graver news.
+    graver = check_policies.step(cutover) if isinstance(step, Hold) and step.reason not in HARM else None
+    return graver if isinstance(graver, Hold) else step
 
 
 def _change_secret(move: Move) -> Step | None:

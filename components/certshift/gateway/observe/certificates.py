@@ -14,7 +14,7 @@ from certshift.gateway.observe.app import AppView
 from certshift.gateway.observe.topology import within
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import ASIDE
-from certshift.gateway.spec.records import records_on
+from certshift.gateway.spec.records import Origin, records_on
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, dig, labels_of
 from certshift.pki.inheritance import CertificateRecord, Inherited, inherit, reshaping_fields
@@ -52,6 +52,7 @@ class Serving(NamedTuple):
     on_set: bool
     shared: bool
     """They are a shared listener's, so their other names are other hosts'."""
+    origin: Origin | None
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ def slots_of(app: AppView, own: Serving, lead: Serving) -> list[Slot]:
     if intent.spec.drop_other_certificates:
         return slots
     for other in lead.certificates if intent.issuer else ():
-        name = intent.issued_name_for(other.algorithm or _algorithm_by_name(app, other))
-        if other is not model and name != intent.issued_name and _is_issued_alike(app, other, model):
+        name = intent.issued_name_for(other.algorithm or _lost_algorithm(app, lead, other))
+        if other is not model and name != intent.issued_name and _is_issued_alike(app, lead, other, model):
             second = _issued(app, name, own, lead, other, main=False)
             slots += [second] if second.algorithm != slots[0].algorithm else []
     replaced, taken = [slot.replaces for slot in slots], {slot.algorithm for slot in slots}
@@ -110,15 +111,18 @@ def _first(serving: Serving, algorithm: str) -> Served | None:
     return next(alike, next(iter(serving.certificates), None))
 
 
-def _algorithm_by_name(app: AppView, served: Served) -> str:
-    return next((key for key in ("RSA", "ECDSA") if served.place[1].startswith(app.intent.issued_name_for(key))), "")
+def _lost_algorithm(app: AppView, lead: Serving, served: Served) -> str:
+    """Of a Secret that is gone."""
+    named = (key for key in ("RSA", "ECDSA") if served.place[1].startswith(app.intent.issued_name_for(key)))
+    saved = _saved(app, lead, served)
+    return next(named, (dig(saved, "spec", "privateKey", "algorithm") or "RSA") if saved else "")
 
 
-def _is_issued_alike(app: AppView, other: Served, model: Served | None) -> bool:
+def _is_issued_alike(app: AppView, lead: Serving, other: Served, model: Served | None) -> bool:
     """Then the entry's issuer takes it over as well. Any other stays where it is, and is renewed there."""
     if other.place[0] == app.namespace and other.place[1] in app.intent.issued_names:
         return True
-    found = [app.view.survey.certificate_of(*each.place) for each in (other, model) if each]
+    found = [app.view.survey.certificate_of(*each.place) or _saved(app, lead, each) for each in (other, model) if each]
     refs = [IssuerRef.of(each) for each in found if each]
     return len(refs) == 2 and refs[0] == refs[1]
 
@@ -156,6 +160,7 @@ def _inherited(app: AppView, lead: Serving, model: Served) -> Inherited | None:
     old = app.view.survey.certificate_of(*model.place)
     if old and manifests.APP_LABEL in labels_of(old):
         return (CertificateRecord.peek(old) or CertificateRecord()).inherited
+    old = old or _saved(app, lead, model)
     if old is None and model.material is None:
         return None
     if old is None and model.material:
@@ -169,6 +174,16 @@ def _inherited(app: AppView, lead: Serving, model: Served) -> Inherited | None:
         return inherit(old, lead.hostname, names, names_origin=True)
     others = [] if lead.shared else [name for name in names if _is_nobodys(app, name)]
     return inherit(old, lead.hostname, others, names_origin=False)
+
+
+def _saved(app: AppView, lead: Serving, model: Served) -> Obj | None:
+    """Where the app's own Certificate was deleted, or the old one is retired, the record of the move still has it."""
+    own = model.place[0] == app.namespace and model.place[1] in app.intent.issued_names
+    for saved in lead.origin.certificates if lead.origin else ():
+        alike = model.algorithm in ("", dig(saved, "spec", "privateKey", "algorithm") or "RSA")
+        if alike and (own or saved["spec"]["secretName"] == model.place[1]):
+            return saved
+    return None
 
 
 def _is_nobodys(app: AppView, name: str) -> bool:

@@ -15,8 +15,7 @@ from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP
 from certshift.gateway.spec.manifests import Host
 from certshift.gateway.spec.records import HostRecord, Origin, Plaintext
-from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, dig, is_true
+from certshift.kube.objects import Obj, dig, is_true, namespace_of
 from certshift.planning import Hold, Reason, Step
 from certshift.values import short_hash
 
@@ -237,9 +236,19 @@ class Move:
         """The certificates that the host's clients get now."""
         if self.on_set and self.live_target:
             found = [Served.at(place, self.cluster) for place in self.live_target.secrets]
+        elif self.set_lost and self.kept.origin:
+            own = [
+                (self.namespace, name)
+                for name in self.intent.issued_names
+                if self.intent.issuer and self.app.made(CERTIFICATE, name)
+            ]
+            old = [(namespace_of(each), each["spec"]["secretName"]) for each in self.kept.origin.certificates]
+            found = [Served.at(place, self.cluster) for place in own or old]
         else:
             found = chosen_for(self.hostname, self.source.secrets if self.source else (), self.cluster)
-        return Serving(self.hostname, found, self.on_set, self.shared and not self.on_set)
+        return Serving(
+            self.hostname, found, self.on_set, self.shared and not self.on_set, self._saved or self.kept.origin
+        )
 
     @cached_property
     def certificates(self) -> list[Slot]:
@@ -278,10 +287,6 @@ class Move:
             if origin and names and not covers(names, self.hostname)
             else origin
         )
-
-    def secret_of(self, server: Listener | Source | None) -> Obj | None:
-        """The Secret that it serves first."""
-        return next((self.cluster.get(TLS_SECRET, *place) for place in (server.secrets if server else ())), None)
 
     @property
     def is_being_issued(self) -> bool:

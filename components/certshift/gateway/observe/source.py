@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.observe.certificates import chosen_for
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec.records import Origin
@@ -65,22 +66,27 @@ class OwnListener(_OnGateway):
         if not self.present:
             return self.saved
         names = self.view.first_order
+        served = chosen_for(self.hostname, self.secrets, self.view.world.cluster)
+        saved = [_to_save(found) for each in served if (found := self.view.survey.certificate_of(*each.place))]
         return Origin(
             listener=self.listener.spec,
             after=tuple(names[: names.index(self.listener.name)]),
             parents=self._parents(routes),
-            certificate=self._certificate(),
+            certificate=next(iter(saved), None),
+            other_certificates=tuple(saved[1:]) or None,
         )
 
-    def _certificate(self) -> Obj | None:
-        found = next(filter(None, (self.view.survey.certificate_of(*place) for place in self.secrets)), None)
-        if found is None:
-            return None
-        annotations = {key: value for key, value in annotations_of(found).items() if "last-applied" not in key}
-        metadata = {key: found["metadata"].get(key) for key in ("name", "namespace", "labels", "ownerReferences")}
-        metadata = {key: value for key, value in (metadata | {"annotations": annotations}).items() if value}
-        kind = {"apiVersion": CERTIFICATE.api_version, "kind": CERTIFICATE.name}
-        return kind | {"metadata": metadata, "spec": found["spec"]}
+
+def _to_save(certificate: Obj) -> Obj:
+    annotations = {key: value for key, value in annotations_of(certificate).items() if "last-applied" not in key}
+    metadata = {key: certificate["metadata"].get(key) for key in ("name", "namespace", "labels", "ownerReferences")}
+    metadata = {key: value for key, value in (metadata | {"annotations": annotations}).items() if value}
+    return {
+        "apiVersion": CERTIFICATE.api_version,
+        "kind": CERTIFICATE.name,
+        "metadata": metadata,
+        "spec": certificate["spec"],
+    }
 
 
 class SharedListener(_OnGateway):

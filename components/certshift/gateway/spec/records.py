@@ -42,6 +42,12 @@ class Origin(Stored):
     """The Certificate that renewed its Secret."""
     certified: tuple[str, ...] | None = None
     """The names in its certificate, if the host was not among them, as behind a CDN."""
+    other_certificates: tuple[Json, ...] | None = None
+    """Those of its Secrets with another type of key."""
+
+    @property
+    def certificates(self) -> list[Json]:
+        return [self.certificate, *(self.other_certificates or ())] if self.certificate else []
 
 
 class Failure(Stored):

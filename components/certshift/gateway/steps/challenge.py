@@ -63,7 +63,9 @@ def _rehearse(move: Move, way: Way) -> Act | Wait | Hold | None:
 def _route(move: Move, way: Way, probe: ChallengeProbe) -> Obj | None:
     """It joins the virtual host that serves the name. A new one would take all the name's other paths from that."""
     listener, topology = way.listener, move.topology
-    if listener.parent == move.app.set_parent and move.app.set is None:
+    # A rewritten route no longer lists its host, so it is not where it seems to be.
+    rewritten = any(route.record for route in topology.virtual_hosts(listener).get(way.name, []))
+    if rewritten or (listener.parent == move.app.set_parent and move.app.holder is None):
         return None
     near = [each for each in move.view.shared_listeners if each.port == listener.port and not listener.exact]
     hosts = {

@@ -3,11 +3,11 @@
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material
 from certshift.gateway.checks.trust import is_trusted, servable
-from certshift.gateway.observe.certificates import chosen_for
+from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.move import Move
 from certshift.gateway.steps.secrets import is_shims
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, describe, dig, name_of
+from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
 from certshift.kube.writes import Create, Write, ensure
 from certshift.pki.adoption import secret_copy
 from certshift.planning import Act, Hold, Reason, Wait
@@ -19,15 +19,17 @@ def revive(move: Move) -> Act | Wait | Hold | None:
     """The steps after which the old listener may refer to its Secret again."""
     origin, source = move.origin, move.source_listener
     assert origin is not None and source is not None
-    current = move.secret_of(move.live_target) or move.cluster.get(TLS_SECRET, *move.intent.secret)
-    serving = servable(move, current) if current else None
-    must_be_trusted = isinstance(serving, Material) and is_trusted(move, serving)
     # The listener's other certificates are for other hosts.
-    for place, _, _ in chosen_for(move.hostname, source.secrets, move.cluster):
+    chosen = [each.place for each in chosen_for(move.hostname, source.secrets, move.cluster)]
+    saved_for = {(namespace_of(each), each["spec"]["secretName"]): each for each in origin.certificates}
+    for place in (each for each in source.secrets if each in chosen or each in saved_for):
+        saved = saved_for.get(place)
+        current = _stand_in(move, place, saved)
+        serving = servable(move, current) if current else None
+        must_be_trusted = isinstance(serving, Material) and is_trusted(move, serving)
         secret = move.cluster.get(TLS_SECRET, *place)
         fault = _fault(move, place, secret, must_be_trusted)
         certificate = move.view.survey.certificate_of(*place)
-        saved = origin.certificate if dig(origin.certificate, "spec", "secretName") == place[1] else None
         # The Gateway shim makes its own Certificate again, once the listener is back.
         made_by_shim = is_shims(saved)
         writes: list[Write] = [Create(CERTIFICATE, saved)] if saved and not certificate and not made_by_shim else []
@@ -48,6 +50,16 @@ def revive(move: Move) -> Act | Wait | Hold | None:
         if step := _revived(writes):
             return step
     return None
+
+
+def _stand_in(move: Move, place: tuple[str, str], saved: Obj | None) -> Obj | None:
+    """The set's Secret that can take the old one's place: the one with the same type of key, or else the first."""
+    algorithm = Served.at(place, move.cluster).algorithm or dig(saved, "spec", "privateKey", "algorithm") or "RSA"
+    own = [
+        Served.at(each, move.cluster)
+        for each in (*(move.live_target.secrets if move.live_target else ()), move.intent.secret)
+    ]
+    return min(own, key=lambda each: (each.secret is None, each.algorithm != algorithm)).secret
 
 
 def _revived(writes: list[Write]) -> Act | None:

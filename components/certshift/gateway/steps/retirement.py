@@ -65,14 +65,21 @@ def _owner(obj: Obj) -> str | None:
 
 
 def _spare(move: Move) -> list[Obj]:
-    """The old Certificate and Secret, if cert-manager issued it for this app alone and no listener uses it."""
-    saved = move.record.origin.certificate if move.record.origin else None
+    return [
+        each
+        for saved in (move.record.origin.certificates if move.record.origin else ())
+        for each in _left_of(move, saved)
+    ]
+
+
+def _left_of(move: Move, saved: Obj) -> list[Obj]:
+    """An old Certificate and its Secret, if cert-manager issued it for this app alone and no listener uses it."""
     names = dig(saved, "spec", "dnsNames")
     taken_over = {
         move.hostname,
         *(name for each in move.serving.certificates for name in each.names if "*" not in name),
     }
-    if saved is None or not names or not set(names) <= taken_over:
+    if not names or not set(names) <= taken_over:
         return []
     place = namespace_of(saved), saved["spec"]["secretName"]
     # Another host of the app may still go back to it.

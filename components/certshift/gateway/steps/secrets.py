@@ -171,7 +171,8 @@ def why_not_kept(move: Move, slot: Slot) -> str:
     if isinstance(old, Hold):
         return "the old one is not valid"
     certificate = move.view.survey.certificate_of(*slot.model.place)
-    return why_not_adopted(old, dig(certificate, "spec"), slot.wanted["spec"], move.world.now) or (
+    asked_for = dig(certificate, "spec") or (slot.inherited.spec if slot.inherited else None)
+    return why_not_adopted(old, asked_for, slot.wanted["spec"], move.world.now) or (
         ""
         if _signed_by_issuer(move, slot.model.secret, old, renewed=certificate is not None)
         else f"the old one cannot be shown to come from {move.intent.issuer}"
@@ -259,6 +260,10 @@ def orders_of(move: Move) -> Iterator[Order]:
             yield Order.of(slot.wanted, issuer, ref.certificates_per_domain)
     for place in move.old.secrets if move.old else ():
         old = move.view.survey.certificate_of(*place)
-        rest = [name for name in dig(old, "spec", "dnsNames") or [] if name != move.hostname] if is_shims(old) else []
+        rest = (
+            [name for name in dig(old, "spec", "dnsNames") or [] if name not in move.intent.hostnames]
+            if is_shims(old)
+            else []
+        )
         if old and rest and (issuer := renewal.acme_issuer_of(old, move.world)):
             yield Order.of(old | {"spec": {"dnsNames": rest}}, issuer)
