@@ -169,7 +169,7 @@ def challenge_probe(move: Move, way: Way, token: str) -> ChallengeProbe | None:
 def policies_on(move: Move, way: Way) -> list[Obj]:
     """Those that apply to the solver's route, the nearest first."""
     survey, listener = move.view.survey, way.listener
-    route = {"kind": "HTTPRoute", "metadata": {"namespace": move.namespace, "labels": dict(way.labels)}}
+    route = {"kind": "HTTPRoute", "metadata": {"namespace": move.namespace, "name": "", "labels": dict(way.labels)}}
     found = [
         *survey.selecting(route),
         *survey.policies_on(listener.parent, listener.name),
