@@ -86,7 +86,9 @@ def _no_route(move: Move, serving: Listener) -> str:
 def _of_listener(base: Kept, listener: Listener, requests: list[HttpsProbe], world: World) -> Iterator[Kept]:
     prints = {place: _fingerprint(world, *place) for place in listener.secrets}
     for (namespace, name), own in prints.items():
-        servers = [ServedOverHttps(each, own, each.hostname not in (base.hostnames or [each.hostname])) for each in requests]
+        servers = [
+            ServedOverHttps(each, own, each.hostname not in (base.hostnames or [each.hostname])) for each in requests
+        ]
         siblings = [other for other in prints.values() if other != own]
         # With several certificates, Envoy picks one by name and key type.
         hostnames = () if siblings else base.hostnames

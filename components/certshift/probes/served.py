@@ -43,7 +43,9 @@ class ServedOverHttps:
         server, answer = f"https://{request.hostname}", request.run(client)
         if answer.fingerprint and answer.fingerprint == self.expected:
             meant = self.names_origin and answer.distrust.startswith("Hostname mismatch")
-            return Sighting(server, answer.fingerprint, fault="" if meant else answer.distrust, unrouted=answer.unrouted)
+            return Sighting(
+                server, answer.fingerprint, fault="" if meant else answer.distrust, unrouted=answer.unrouted
+            )
         chain = served_chain(Reached(request.address, request.port), request.hostname) if answer.fingerprint else ()
         ends = chain[0].not_valid_after_utc if chain and fingerprint(chain[0]) == answer.fingerprint else None
         fault = answer.error or answer.distrust

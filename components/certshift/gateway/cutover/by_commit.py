@@ -5,13 +5,13 @@ Each write is as safe as before. The order only gathers those that are Git's int
 
 from dataclasses import replace
 
-from certshift.kube.objects import labels_of
 from certshift.acme.solvers import pick_solver
 from certshift.gateway.checks import gates
 from certshift.gateway.cutover import back, forward, settled
 from certshift.gateway.cutover.stage import Cutover, Stage, Stages, stage
 from certshift.gateway.steps.drain import start_drain
 from certshift.gateway.steps.edits import GatewayEdit
+from certshift.kube.objects import labels_of
 from certshift.pki.issuers import find_issuer
 from certshift.planning import Act, Reason, Step
 
