@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections.abc import Awaitable
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -30,6 +32,19 @@ def _readable_defaults(schema: dict[str, Any], model: type[BaseModel]) -> None:
             schema["properties"][field.alias or name]["default"] = written
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """A spec that was given a Pulumi Output. The component that takes it validates it once the value is known."""
+
+    fields: dict[str, Any]
+
+
+def _is_deferred(value: object) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_is_deferred, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Deferred | Awaitable) or type(value).__module__ == "pulumi.output"
+
+
 class Model(BaseModel):
     """Immutable, camelCase in files and snake_case in Python. An unknown key is an error."""
 
@@ -44,6 +59,9 @@ class Model(BaseModel):
         defer_build=True,
         json_schema_extra=_readable_defaults,
     )
+
+    def __new__(cls, /, **fields: Any) -> Any:
+        return Deferred(fields) if fields and _is_deferred(fields) else super().__new__(cls)
 
     @model_validator(mode="before")
     @classmethod

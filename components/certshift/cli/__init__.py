@@ -17,6 +17,7 @@ app.command("certshift.cli.check:check", name="check", help="Judge stack files a
 app.command("certshift.cli.demo:demo", name="demo", help="Move live apps under load in the lab, and count failures.")
 app.command("certshift.cli.init:init", name="init", help="Write a ready Pulumi project, with the policy pack.")
 app.command("certshift.cli.patch:patch", name="patch", help="Edit a GitOps repository with the next safe step.")
+app.command("certshift.cli.plan:plan", name="plan", help="Show what `pulumi up` would do, entry by entry.")
 app.command("certshift.cli.schema:schema", name="schema", help="Print the stack file's JSON Schema, for editors.")
 app.command("certshift.cli.lab:app", name="lab", help="Run a local cluster of real programs for experiments.")
 app.command("certshift.cli.status:status", name="status", help="Compare a stack file with what is stored and served.")

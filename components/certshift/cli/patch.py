@@ -1,14 +1,11 @@
 """`certshift patch`: edit a GitOps repository with the changes that are safe to merge now."""
 
-from contextlib import closing
 from pathlib import Path
 
-from certshift.cli.stack_file import open_stack
+from certshift.cli.stack_file import connected, open_stack
 from certshift.engine.live import Live
 from certshift.engine.run import Run
 from certshift.errors import InputError
-from certshift.kube.cache import Cache
-from certshift.kube.client import Client
 from certshift.patch.describe import description
 from certshift.patch.run import patch_repository
 
@@ -48,6 +45,6 @@ def patch(
     if not repo.is_dir():
         raise InputError(f"--repo {repo} is not a folder; give the checkout that holds the cluster's manifests")
     read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
-    with closing(Client(target)) as client, closing(Cache(client)) as cache:
-        decisions = Run(Live(cache), read.label, read.model.settings(), read.intents).preview().wanted
+    with connected(read, target) as (label, cache):
+        decisions = Run(Live(cache), label, read.model.settings(), read.intents).preview().wanted
     print(description(decisions, patch_repository(repo, decisions), repo))

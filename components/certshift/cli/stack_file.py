@@ -1,12 +1,17 @@
 """What the commands that hold a stack file against its cluster share."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from certshift.errors import InputError
+from certshift.kube.cache import Cache
+from certshift.kube.client import Client
 from certshift.kube.config import Target
 from certshift.stack.file import Stack, read_stack
+from certshift.stack.label import label_on_cluster
 
 
 def open_stack(
@@ -28,3 +33,10 @@ def open_stack(
     # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
     read = replace(read, name=stack.rpartition("/")[2]) if stack else read
     return read, Target(kubeconfig or read.kubeconfig, context or read.context, "" if context else read.cluster)
+
+
+@contextmanager
+def connected(stack: Stack, target: Target) -> Iterator[tuple[str, Cache]]:
+    """The label that marks the stack's objects, and the cluster."""
+    with closing(Client(target)) as client, closing(Cache(client)) as cache:
+        yield label_on_cluster(stack, cache.view()), cache

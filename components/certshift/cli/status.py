@@ -2,17 +2,14 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 from rich.console import Console
 
-from certshift.cli.stack_file import open_stack
+from certshift.cli.stack_file import connected, open_stack
 from certshift.errors import InputError
-from certshift.kube.cache import Cache
-from certshift.kube.client import Client
 from certshift.status.gather import gather
 from certshift.status.page import as_page
 from certshift.status.prometheus import as_prometheus
@@ -69,8 +66,8 @@ def status(
     """
     thresholds = thresholds_of(warn_below, critical_below)
     read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
-    with closing(Client(target)) as client, closing(Cache(client)) as cache:
-        report = gather(cache, read.name, read.label, read.model.settings(), read.intents, thresholds)
+    with connected(read, target) as (label, cache):
+        report = gather(cache, read.name, label, read.model.settings(), read.intents, thresholds)
     _show(report, output)
     sys.exit(0 if report.severity == "ok" else EXIT_FINDINGS)
 

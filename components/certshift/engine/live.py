@@ -26,8 +26,8 @@ _LONGEST_REST_SECONDS = 1.5
 
 
 class Live:
-    def __init__(self, cache: Cache) -> None:
-        self.cluster = cache
+    def __init__(self, cache: Cache, redact: Callable[[str], str] = str) -> None:
+        self.cluster, self._redact = cache, redact
         self.clock = _Clock(cache.changed)
 
     @contextmanager
@@ -35,7 +35,7 @@ class Live:
         # Events have threads of their own, so that no step waits behind them.
         writers, recorders, probers = map(ThreadPoolExecutor, (_WORKERS, 2, _WORKERS * 2))
         try:
-            yield _Writer(self.cluster, writers, recorders, cancelled), _Prober(self.cluster, probers)
+            yield _Writer(self.cluster, writers, recorders, cancelled, self._redact), _Prober(self.cluster, probers)
         finally:
             for pool in (writers, recorders):
                 pool.shutdown(wait=not cancelled(), cancel_futures=cancelled())
@@ -48,6 +48,7 @@ class _Writer:
     writers: Executor
     recorders: Executor
     cancelled: Callable[[], bool]
+    redact: Callable[[str], str]
 
     def run_all(self, steps: Sequence[Callable[[], None]]) -> None:
         for future in [self.writers.submit(step) for step in steps]:
@@ -76,7 +77,7 @@ class _Writer:
             "involvedObject": owner_reference(obj) | {"namespace": namespace_of(obj)},
             "type": "Normal",
             "reason": act.reason,
-            "message": f"{entry}: {act.message}"[:1024],
+            "message": self.redact(f"{entry}: {act.message}")[:1024],
             "source": {"component": "certshift"},
             "firstTimestamp": now,
             "lastTimestamp": now,

@@ -42,12 +42,22 @@ def require_needs(client: Client, world: World) -> None:
     _require(client, world, found - needs)
 
 
+def require_kinds(world: World) -> None:
+    """For a command that only reads, and so needs none of the rights of `up`."""
+    if problems := _missing_kinds(needs_of(world.intents, world), world):
+        raise ClusterError("\n".join(sorted(problems)))
+
+
+def _missing_kinds(needs: Iterable[Need], world: World) -> set[str]:
+    absent = {need.kind for need in needs if not world.cluster.serves(need.kind)}
+    return {f"The cluster lacks the CRD {kind.resource} ({kind.name}, {kind.api_version})." for kind in absent}
+
+
 def _require(client: Client, world: World, needs: set[Need]) -> None:
     if not needs:
         return
-    absent = {need.kind for need in needs if not world.cluster.serves(need.kind)}
-    problems = {f"The cluster lacks the CRD {kind.resource} ({kind.name}, {kind.api_version})." for kind in absent}
-    problems |= set(_missing_permissions(client, (need for need in needs if need.kind not in absent)))
+    served = (need for need in needs if world.cluster.serves(need.kind))
+    problems = _missing_kinds(needs, world) | set(_missing_permissions(client, served))
     if problems:
         raise ClusterError("\n".join(sorted(problems)))
 

@@ -60,12 +60,18 @@ class Run:
         """What a run would do, without doing it. Raises if a dropped entry cannot be taken off the cluster."""
         leaving = self.leaving()
         _fail_on_holds(leaving)
-        return Preview(self._preview(self._converge), leaving)
+        return Preview(self.staying(), leaving)
+
+    def staying(self) -> list[Decision]:
+        return self._preview(self._converge)
 
     def leaving(self) -> list[Decision]:
         return [*self._preview(self._put_back), *self._preview(self._remove)]
 
-    def execute(self, progress: Progress, cancelled: Callable[[], bool] = lambda: False) -> Reports:
+    def execute(
+        self, progress: Progress, cancelled: Callable[[], bool] = lambda: False, *, converge: bool = True
+    ) -> Reports:
+        """Without `converge`, the wanted entries are left as they are."""
         clock = self._edges.clock
         deadline = clock.monotonic() + self._world.settings.timeout.total_seconds()
 
@@ -75,7 +81,7 @@ class Run:
 
         _fail_on_holds(self.leaving())
         _fail_on_holds(phase(self._put_back))
-        decisions = phase(self._converge)
+        decisions = phase(self._converge) if converge else []
         removals = self._preview(self._remove)
         if any(decision.pending for decision in removals):
             deadline = max(deadline, clock.monotonic() + _REMOVAL_SECONDS)

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from certshift.errors import UnreadableError
 from certshift.gateway import made_gateway
 from certshift.gateway.checks.gates import gateway_unseen
 from certshift.gateway.controllers.registry import POLICY_GROUPS, controller_of
+from certshift.gateway.cutover.outline import deletion
 from certshift.gateway.observe.app import AppView
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
@@ -98,7 +100,7 @@ def _removal(move: Move, *, gateway_exists: bool) -> Plan:
     if gateway_exists and move.source_listener and move.app.set:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
     step = cleanup.new_app(move) or cleanup.everything(move) or gone
-    return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}."))
+    return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}.", outline=partial(deletion, move)))
 
 
 _NOT_FOUND_FIX = "correct its namespace and name, or give it `create` with a className"

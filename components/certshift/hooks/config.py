@@ -3,38 +3,74 @@
 import json
 from argparse import ArgumentParser
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pulumi
 
 from certshift.errors import InputError
-from certshift.files.mistakes import FileError, Mistake, Place
+from certshift.files.mistakes import FileError, KeyPath, Mistake, Place
 from certshift.files.text import shown
-from certshift.hooks.internals import all_config, arguments_of, engine_process
+from certshift.hooks.inputs import marked
+from certshift.hooks.internals import all_config, arguments_of, engine_process, is_secret_config
 from certshift.planning import Settings
+from certshift.planning.secrets import leaves, redact
 from certshift.stack.file import Config, could_become, find_project, misspelt_namespace, read_stack_documents
 from certshift.stack.load import Resolved, build_stack, resolve_stack
 from certshift.stack.merge import PREFIX, merge
+from certshift.stack.secrets import encrypted_paths, without_secrets
+
+_SETTINGS = {field.alias for field in Settings.model_fields.values()}
 
 
 def resolve_config(project: Path) -> Resolved:
     """Raises one InputError with every mistake."""
     values = _values()
+    written = _written(project, values)
     misspelt = [Mistake(Place(), (key,), message) for key in all_config() if (message := misspelt_namespace(key))]
-    if written := _written(project, values):
-        return resolve_stack(values, project, written.place, written.mistakes or misspelt)
-    return resolve_stack(values, project, earlier=misspelt)
+    secrets = _secrets(values, written)
+    every = {value for _, value in secrets}
+    try:
+        if written:
+            resolved = resolve_stack(values, project, written.place, written.mistakes or misspelt)
+        else:
+            resolved = resolve_stack(values, project, earlier=misspelt)
+    except InputError as error:
+        raise InputError(*(redact(problem, every) for problem in error.problems)) from None
+    intents = (
+        marked(intent, {value for path, value in secrets if path[:2] == intent.declared_as}, every)
+        for intent in resolved.intents
+    )
+    return replace(resolved, intents=list(intents))
 
 
 def settings_from_config() -> Settings:
     """For a program of the user's own, which may use the other `certshift:` keys as it likes."""
-    names = {field.alias for field in Settings.model_fields.values()}
-    return build_stack({key: value for key, value in _values().items() if key in names}, Path.cwd()).settings()
+    return build_stack({key: value for key, value in _values().items() if key in _SETTINGS}, Path.cwd()).settings()
 
 
-def allowed_deletes(stack: str) -> tuple[str, ...] | None:
-    """`allowDelete` as the file has it now, for `pulumi destroy`, which runs no program and hands a provider no config.
+def settings_are_secret() -> bool:
+    return any(is_secret_config(f"{PREFIX}{key}") for key in _SETTINGS)
+
+
+def _secrets(values: dict[str, Any], written: Config | None) -> list[tuple[KeyPath, str]]:
+    """Pulumi says only which key has a secret. Unless the stack's file shows where, all its values count."""
+    found = []
+    for key in (key for key in values if is_secret_config(PREFIX + key)):
+        shown_paths = list(encrypted_paths(written.values.get(key), (key,))) if written else []
+        for path in shown_paths or [(key,)]:
+            value: Any = values
+            for step in path:
+                value = value[step]
+            whole_section = len(path) == 1 and isinstance(value, dict)
+            parts = {(key, name): entry for name, entry in value.items()} if whole_section else {path: value}
+            found += [(where, leaf) for where, part in parts.items() for leaf in leaves(part)]
+    return found
+
+
+def settings_now(stack: str) -> Settings | None:
+    """As the file has them now, for `pulumi destroy`, which runs no program and hands a provider no config.
 
     None if it is not certain which file Pulumi was given, or what it says.
     """
@@ -48,9 +84,9 @@ def allowed_deletes(stack: str) -> tuple[str, ...] | None:
         path = engine / "cwd" / given if given else project.stack_file(stack)
         config = Config(read_stack_documents(path), project, str(path)) if path else None
         if config and config.values and not config.mistakes:
-            merged = merge(config.values, project.folder, config.place)
-            listed = {key: value for key, value in merged.values.items() if key == "allowDelete"}
-            return build_stack(listed, project.folder).allow_delete if merged.whole else None
+            merged = merge(without_secrets(config.values)[0], project.folder, config.place)
+            listed = {key: value for key, value in merged.values.items() if key in _SETTINGS}
+            return build_stack(listed, project.folder).settings() if merged.whole else None
     return None
 
 

@@ -1,6 +1,5 @@
 """The Pulumi program that deploys a stack file."""
 
-from operator import methodcaller
 from pathlib import Path
 
 import pulumi
@@ -26,4 +25,4 @@ def run() -> None:
     for intent in stack.intents:
         rollout.add(intent)
     for section in SECTIONS:
-        pulumi.export(section, rollout.reports.apply(methodcaller("get", section, {})))
+        pulumi.export(section, rollout.section(section))

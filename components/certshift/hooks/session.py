@@ -2,37 +2,45 @@
 
 import gc
 import json
-from collections.abc import Collection
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import Future
 from contextlib import closing
-from typing import Any
+from functools import partial
 
 from certshift.engine.live import Live
 from certshift.engine.preflight import require_cluster
-from certshift.engine.progress import Progress
-from certshift.engine.run import Preview, Reports, Run, reports_of
+from certshift.engine.progress import FEW, Progress
+from certshift.engine.run import Reports, Run, reports_of
 from certshift.engine.subjects import decode
-from certshift.hooks.internals import cancelled, listen_for_cancel
+from certshift.hooks import state
+from certshift.hooks.internals import cancelled, listen_for_cancel, show_status
+from certshift.hooks.state import Entries, Props, secrets_in, without
 from certshift.kube.cache import Cache
 from certshift.kube.client import Client, RefusedError
 from certshift.kube.config import Target
 from certshift.planning import Done, Settings
+from certshift.planning.secrets import redact
 
-Props = dict[str, Any]
-Entries = dict[str, str]
+_GATHER_SECONDS = 0.3
 
-# Entries that this deployment's program asked for, by cluster. When a rollout is renamed, Pulumi deletes the old ledger
-# last, and must not take off the cluster what the new one now holds.
+# Entries that this deployment's program asked for, by cluster. When a rollout or a component is renamed, Pulumi deletes
+# the old resource last, and must not take off the cluster what the new one now holds.
 _claimed: set[tuple[str, str]] = set()
 
 
 class Session:
-    def __init__(self, kubeconfig: str, context: str) -> None:
+    def __init__(self, kubeconfig: str, context: str, cluster: str) -> None:
         listen_for_cancel()
         # The process is ours alone, and each round of planning makes many objects that live only briefly.
         gc.freeze()
         gc.set_threshold(50_000)
-        self._client = Client(Target(kubeconfig, context))
-        self._previews: dict[str, Preview] = {}
+        self._client = Client(Target(kubeconfig, context, cluster))
+        self._checked: dict[str, Cache] = {}
+        self._is_preview = True
+        self._leaving: dict[str, list[tuple[Props, Future[None]]]] = defaultdict(list)
+        self._arrival, self._turn = threading.Lock(), threading.Lock()
 
     def open_ledger(self, olds: Props, news: Props) -> Props:
         """The ledger's inputs that come from its past."""
@@ -42,29 +50,40 @@ class Session:
         # The label outlives `pulumi stack rename`.
         past = {"cluster": cluster, "stack": olds.get("stack", news["stack"])}
         with self._cache() as cache:
-            earlier = self._unfinished(cache, news | past, _without(olds.get("dropped", {}), entries))
-        return past | {"dropped": earlier | _without(olds.get("entries", {}), entries)}
+            earlier = self._unfinished(cache, news | past, without(olds.get("dropped", {}), entries))
+        return past | {"dropped": earlier | state.just_dropped(olds, news)}
 
-    def preview(self, olds: Props, news: Props) -> None:
-        with self._cache() as cache:
-            run = self._run(cache, olds, news)
-            run.check(self._client)
-            preview = self._previews[json.dumps(news, sort_keys=True)] = run.preview()
-        if preview.pending or olds.get("entries") != news.get("entries"):
-            Progress().preview([*preview.leaving, *preview.wanted])
+    def check(self, olds: Props, news: Props, *, is_preview: bool) -> None:
+        """`olds` are the old inputs. Only the diff gets the old reports, so it gives the preview if there are any."""
+        self._is_preview = is_preview
+        cache = self._checked[json.dumps(news, sort_keys=True)] = Cache(self._client)
+        run = self._run(cache, olds, news, state.parting(olds, news))
+        run.check(self._client)
+        if not olds:
+            self.preview(olds, news)
 
-    def has_drifted(self, olds: Props, news: Props) -> bool:
-        preview = self._previews.get(json.dumps(news, sort_keys=True))
-        if preview is None:
-            with self._cache() as cache:
-                preview = self._run(cache, olds, news).preview()
+    def preview(self, olds: Props, news: Props) -> bool:
+        """Says what a run would do. Returns whether that is anything, or would change a report."""
+        with closing(self._checked.pop(json.dumps(news, sort_keys=True), Cache(self._client))) as cache:
+            preview = self._run(cache, olds, news, state.parting(olds, news)).preview()
+        progress = _progress(olds, news)
+        decisions = [*preview.leaving, *preview.wanted]
+        # An update of many goes straight on to its progress, and ends with a table.
+        is_short = self._is_preview or len({each.entry for each in decisions if each.pending}) <= FEW + 1
+        if is_short and (preview.pending or olds.get("entries") != news.get("entries")):
+            progress.preview(decisions)
+        for name in news.get("unknown", ()):
+            progress.say(f"{name}: has a value that is not known yet, so it is planned during the update.")
         reports = json.loads(json.dumps(reports_of(preview.wanted)))
         return preview.pending or reports != json.loads(olds.get("reports", "{}"))
 
     def execute(self, olds: Props, news: Props) -> Reports:
         require_cluster(self._client, news["cluster"])
+        progress, reports = _progress(olds, news), {}
         with self._cache() as cache:
-            return self._run(cache, olds, news).execute(Progress(), cancelled)
+            for entries in state.turns(olds, news):
+                reports = self._run(cache, olds, news | {"entries": entries}, {}).execute(progress, cancelled)
+        return reports
 
     def observe(self, props: Props) -> Reports:
         require_cluster(self._client, props["cluster"])
@@ -72,25 +91,55 @@ class Session:
             return reports_of(_run(cache, props, props.get("entries", {}), {}).preview().wanted)
 
     def destroy(self, props: Props) -> None:
-        from certshift.hooks.config import allowed_deletes
-
-        settings = json.loads(props["settings"])
-        if props.get("stackName") and (allowed := allowed_deletes(props["stackName"])) is not None:
-            settings["allowDelete"] = allowed
-        cluster = require_cluster(self._client, props["cluster"])
-        claimed = {identity for where, identity in _claimed if where == cluster}
+        props = _with_todays_settings(props)
         with self._cache() as cache:
-            leaving = self._unfinished(cache, props, props.get("dropped", {})) | props.get("entries", {})
-            run = _run(cache, props | {"settings": json.dumps(settings)}, {}, _without(leaving, claimed))
-            run.check(self._client)
-            run.execute(Progress(), cancelled)
+            require_cluster(self._client, props["cluster"])
+            earlier = self._unfinished(cache, props, props.get("dropped", {}))
+            self._take_off(cache, props, {}, earlier | state.ledgers_own(props))
 
-    def _run(self, cache: Cache, olds: Props, news: Props) -> Run:
+    def remove(self, entry: Props, ledger: Props) -> None:
+        """`ledger` is empty unless the program has just run. Entries that the engine deletes at once leave together."""
+        done, rollout = Future[None](), entry["rollout"]
+        with self._arrival:
+            self._leaving[rollout].append((entry, done))
+        with self._turn:
+            if not done.done():
+                arrived = 0
+                while arrived < len(self._leaving[rollout]):
+                    arrived = len(self._leaving[rollout])
+                    time.sleep(_GATHER_SECONDS)
+                with self._arrival:
+                    batch = self._leaving.pop(rollout)
+                try:
+                    self._remove([props for props, _ in batch], ledger or _with_todays_settings(entry))
+                except Exception as error:
+                    for _, each in batch:
+                        each.set_exception(error)
+                else:
+                    for _, each in batch:
+                        each.set_result(None)
+        done.result()
+
+    def _remove(self, batch: list[Props], props: Props) -> None:
+        require_cluster(self._client, props["cluster"])
+        leaving = {identity: text for each in batch for identity, text in each["entries"].items()}
+        used = {identity: text for each in batch for identity, text in each.get("uses", {}).items()}
+        with self._cache() as cache:
+            self._take_off(cache, props, without(used | props.get("entries", {}), leaving), leaving)
+
+    def _take_off(self, cache: Cache, props: Props, staying: Entries, leaving: Entries) -> None:
+        if leaving := without(leaving, {identity for where, identity in _claimed if where == props["cluster"]}):
+            run = _run(cache, props, staying, leaving)
+            run.check(self._client)
+            run.execute(_progress({"entries": staying, "dropped": leaving}), cancelled, converge=False)
+
+    def _run(self, cache: Cache, olds: Props, news: Props, parting: Entries) -> Run:
         dropped, had = news.get("dropped", {}), olds.get("entries", {})
         just_dropped = {identity: text for identity, text in dropped.items() if identity in had}
-        earlier = self._unfinished(cache, news, _without(dropped, had))
+        earlier = self._unfinished(cache, news, without(dropped, had))
+        claimed = {identity for where, identity in _claimed if where == news["cluster"]}
         past = {"reports": olds.get("reports", "{}")}
-        return _run(cache, news | past, news.get("entries", {}), earlier | just_dropped)
+        return _run(cache, news | past, news.get("entries", {}), without(earlier | just_dropped | parting, claimed))
 
     def _unfinished(self, cache: Cache, props: Props, dropped: Entries) -> Entries:
         """Of entries dropped in earlier runs, those that still have something on the cluster."""
@@ -111,8 +160,23 @@ class Session:
 
 def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:
     settings, reports = Settings.model_validate_json(props["settings"]), json.loads(props.get("reports", "{}"))
-    return Run(Live(cache), props["stack"], settings, decode(entries), decode(dropped), reports)
+    edges = Live(cache, partial(redact, secrets=secrets_in({"entries": entries, "dropped": dropped})))
+    return Run(edges, props["stack"], settings, decode(entries), decode(dropped), reports)
 
 
-def _without(entries: Entries, identities: Collection[str]) -> Entries:
-    return {identity: text for identity, text in entries.items() if identity not in identities}
+def _progress(*props: Props) -> Progress:
+    secrets = secrets_in(*props)
+    return Progress(
+        lambda line: print(redact(line, secrets), flush=True), lambda line: show_status(redact(line, secrets))
+    )
+
+
+def _with_todays_settings(props: Props) -> Props:
+    """What the last `up` allowed to be deleted may have been taken back since, so only today's word counts."""
+    if not props.get("stackName"):
+        return props
+    from certshift.hooks.config import settings_now
+
+    today = settings_now(props["stackName"]) or Settings()
+    settings = Settings.model_validate_json(props["settings"]).model_copy(update={"allow_delete": today.allow_delete})
+    return props | {"settings": settings.model_dump_json()}

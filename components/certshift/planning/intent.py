@@ -64,6 +64,16 @@ class Intent(Model):
         """The entries that the loop plans for this one."""
         return [self]
 
+    @property
+    def declared_as(self) -> Entry:
+        """The entry that this is one of the `parts` of."""
+        return self.entry
+
+    @property
+    def title(self) -> str:
+        """What a reader knows it by."""
+        return str(self.entry)
+
     def manifests(self) -> Sequence[Obj]:
         """The objects that this asks for, as far as they are known without a cluster. Policies judge these."""
         return ()

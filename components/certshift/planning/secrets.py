@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from pydantic import BaseModel
+
 from certshift.values import normalize_hostname, short_hash
 
 HIDDEN = "[secret]"
@@ -17,7 +19,9 @@ _SHORTEST = 3
 
 def leaves(value: Any) -> Iterator[str]:
     """Every scalar in a tree, as text."""
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, BaseModel):
+        yield from leaves(value.model_dump(mode="json", exclude_unset=True))
+    elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
     elif value is not None:

@@ -1,10 +1,11 @@
 """What a planner can answer: act, wait, commit, hold or done. Each has a code and a sentence for people."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from certshift.kube.writes import Patch, Write
+from certshift.planning.outline import Outline
 
 Result_co = TypeVar("Result_co", covariant=True)
 Report = dict[str, Any]
@@ -138,6 +139,8 @@ class Decision:
     warnings: Sequence[str] = ()
     preview: str = ""
     """All that is still to come, in plain words, for preview. Without it preview gives the next step."""
+    outline: Callable[[], Outline | None] | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """The same in detail. Only `certshift plan` asks for it."""
     rollback: Hold | None = None
     """The step leads to a safe state, to be held in. The loop remembers the hold for the rest of the run."""
     finishing: bool = False

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Final
 
 from certshift.engine.live import Live
+from certshift.engine.preflight import require_kinds
 from certshift.engine.run import Run
-from certshift.engine.subjects import needs_of, subjects_of
-from certshift.errors import ClusterError
+from certshift.engine.subjects import subjects_of
 from certshift.kube.cache import Cache
 from certshift.planning import Commit, Decision, Done, Entry, Hold, Intent, Reason, Settings, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept
@@ -26,10 +26,7 @@ def gather(
 ) -> Status:
     """`label` marks what the stack owns. Only the right to read is needed."""
     view = cache.view()
-    world = World(view, datetime.now(UTC), label, settings, intents)
-    if absent := {need.kind for need in needs_of(intents, world) if not view.serves(need.kind)}:
-        lacks = (f"The cluster lacks the CRD {kind.resource} ({kind.name}, {kind.api_version})." for kind in absent)
-        raise ClusterError("\n".join(sorted(lacks)))
+    require_kinds(World(view, datetime.now(UTC), label, settings, intents))
     decisions = Run(Live(cache), label, settings, intents).preview().wanted
     world = World(view, datetime.now(UTC), label, settings, intents)
     items = inventory(world)

@@ -1,16 +1,19 @@
 """Each thing that certshift takes from Pulumi beyond its public API, against the Pulumi that is installed."""
 
+import asyncio
 import contextvars
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pulumi
 import pytest
 from google.protobuf.struct_pb2 import Struct
 from pulumi.runtime import rpc
 
-from certshift.hooks.internals import all_config, is_unknown
+from certshift.hooks.internals import all_config, as_secret, is_unknown, program_is_idle, widen_host
 
 # The provider host serves as soon as it is imported, so its last line is left out.
 HOST = """
@@ -70,3 +73,31 @@ def test_the_engines_arguments_are_found_through_a_launcher():
         timeout=60,
     )
     assert said.split() == [b"destroy", b"--config-file=prod.yaml"]
+
+
+def test_a_providers_mark_is_pulumis_own():
+    assert rpc.is_rpc_secret(as_secret("x")) and rpc.unwrap_rpc_secret(as_secret("x")) == "x"
+
+
+def test_a_widened_host_takes_more_calls_than_it_had_threads():
+    together = threading.Barrier(6, timeout=30)
+    with ThreadPoolExecutor(4) as pool:
+        pool.submit(widen_host).result()
+        assert sorted(pool.map(lambda _: together.wait(), range(6))) == list(range(6))
+
+
+def test_a_program_with_a_job_or_a_timer_is_not_idle():
+    async def look():
+        loop, started, release = asyncio.get_running_loop(), threading.Event(), threading.Event()
+        job = loop.run_in_executor(None, lambda: started.set() or release.wait())
+        started.wait()
+        seen = [program_is_idle()]
+        release.set()
+        await job
+        await loop.shutdown_default_executor()
+        timer = loop.call_later(60, print)
+        seen.append(program_is_idle())
+        timer.cancel()
+        return [*seen, program_is_idle()]
+
+    assert asyncio.run(look()) == [False, False, True]

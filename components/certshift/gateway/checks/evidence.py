@@ -12,6 +12,7 @@ from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, dig
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.records import is_ours
+from certshift.planning.secrets import HIDDEN
 from certshift.probes.https import Answer, HttpsProbe
 from certshift.values import split_address
 
@@ -84,7 +85,7 @@ def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict
             answers = move.world.results(probe)
             fault = _unfit(answers[-1], expected if own else None) if answers else "no answer yet"
             if not fault:
-                readings.append(_reading(probe, answers[-1]))
+                readings.append(_reading(move, probe, answers[-1]))
             elif len(answers) < TRIES:
                 missing.append(probe)
             else:
@@ -98,11 +99,12 @@ def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict
     )
 
 
-def _reading(probe: HttpsProbe, answer: Answer) -> Reading:
+def _reading(move: Move, probe: HttpsProbe, answer: Answer) -> Reading:
     assert answer.status is not None
+    is_secret = probe.path == move.intent.spec.probe.path and probe.path in (move.intent.hidden or ())
     return Reading(
         hostname=probe.hostname,
-        path=probe.path,
+        path=HIDDEN if is_secret else probe.path,
         status=answer.status,
         alpn=answer.alpn,
         trusted=not answer.distrust,
@@ -114,7 +116,8 @@ def _reading(probe: HttpsProbe, answer: Answer) -> Reading:
 
 def _again(move: Move, before: Reading, occasion: str) -> HttpsProbe | None:
     """The same request, at the same address if the Gateway still has it."""
-    found = probes_for(move, before.hostname, before.path, occasion, before.key)
+    path = (move.intent.spec.probe.path or "/") if before.path == HIDDEN else before.path
+    found = probes_for(move, before.hostname, path, occasion, before.key)
     return min(found, key=lambda each: each.address != before.address, default=None)
 
 

@@ -26,11 +26,11 @@ def words(cutover: Cutover) -> str:
         return f"will move {move.hostname} to {move.app.set_parent}. {leaving.message}."
     if cutover.goal is Goal.LISTENER_SET and (edit := secrets.reshaped(move)):
         return edit
-    headline = _headline(cutover)
-    return headline and " ".join(filter(None, [headline, *(stage.says(cutover) for stage in stages_ahead(cutover))]))
+    first = headline(cutover)
+    return first and " ".join(filter(None, [first, *(stage.says(cutover) for stage in stages_ahead(cutover))]))
 
 
-def _headline(cutover: Cutover) -> str:
+def headline(cutover: Cutover) -> str:
     move, host, listener_set = cutover.move, cutover.move.hostname, cutover.move.app.set_parent
     match cutover.goal, move.phase:
         case Goal.PLAINTEXT, _:

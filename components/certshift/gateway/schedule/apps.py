@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from certshift.gateway.checks import at_rest
 from certshift.gateway.checks.preconditions import not_what_it_was
 from certshift.gateway.checks.writers import cannot_leave
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.cutover import back, preview
+from certshift.gateway.cutover.outline import outline
 from certshift.gateway.cutover.stage import Cutover, Goal
 from certshift.gateway.cutover.table import next_step
 from certshift.gateway.cutover.warnings import app_warnings
@@ -50,7 +52,8 @@ def plan_apps(
             plan = _plan_return(cutover, dropped) if cutover.goal is Goal.GATEWAY else _plan_move(cutover)
         if isinstance(plan.decision.step, Attach):
             claimed |= plan.decision.step.claims
-        plans.append(replace(plan, decision=as_git_allows(move, plan.decision)) if move.by_commit else plan)
+        decision = as_git_allows(move, plan.decision) if move.by_commit else plan.decision
+        plans.append(replace(plan, decision=replace(decision, outline=partial(outline, cutover))))
     return plans
 
 

@@ -7,7 +7,7 @@ from certshift.gateway.spec import manifests
 from certshift.gateway.spec.model import AppSpec, GatewaySpec
 from certshift.kube.objects import Obj, without_nulls
 from certshift.pki.sources import CertManager, IssuerLookup, IssuerRef, PrivateKey
-from certshift.planning import Intent
+from certshift.planning import Entry, Intent
 from certshift.values import Hostname, fit_name, short_hash
 
 ASIDE = "-next"
@@ -66,6 +66,10 @@ class AppIntent(Intent):
 
     @staticmethod
     def of(key: str, spec: AppSpec, gateway: GatewaySpec, issuers: IssuerLookup) -> "AppIntent":
+        # Not in the model: a stored part has its own hostname in both keys.
+        hosts = [spec.hostname, *(spec.extra_hostnames or ())]
+        if twice := next((host for host in hosts if hosts.count(host) > 1), None):
+            raise ValueError(f"{twice} is given twice in hostname and extraHostnames; keep one of them")
         issued = spec.certificate.cert_manager if spec.certificate else None
         if issued and (ref := issuers(issued.issuer)).made_by:
             ref.check_leaf("the certificate", issued.duration, issued.renew_before)
@@ -82,6 +86,10 @@ class AppIntent(Intent):
     def parts(self) -> Sequence["AppIntent"]:
         """Each host is an entry of its own, so that it moves, is held and leaves the stack by itself."""
         return [self] if self.part_of else [self.for_host(hostname) for hostname in self.hostnames]
+
+    @property
+    def declared_as(self) -> Entry:
+        return self.for_host(self.hostnames[0]).entry
 
     def for_host(self, hostname: str) -> "AppIntent":
         if hostname == self.spec.hostname:
@@ -117,6 +125,10 @@ class AppIntent(Intent):
     @property
     def identity(self) -> str:
         return f"{self.gateway}/{self.spec.namespace}/{self.name}" + (f"/{self.host_name}" if self.part_of else "")
+
+    @property
+    def title(self) -> str:
+        return self.spec.hostname
 
     @property
     def claim(self) -> str:

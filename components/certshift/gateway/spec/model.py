@@ -142,9 +142,6 @@ class AppSpec(Model):
     def _has_certificate(self) -> Self:
         if self.certificate is None and self.tls == "enabled" and self.attach == "listenerSet":
             raise ValueError("certificate is missing; give certManager or secretName, or set `tls: disabled`")
-        hosts = [self.hostname, *(self.extra_hostnames or ())]
-        if twice := next((host for host in hosts if hosts.count(host) > 1), None):
-            raise ValueError(f"{twice} is given twice in hostname and extraHostnames; keep one of them")
         return self
 
 

@@ -1,0 +1,94 @@
+"""`certshift plan`: what `pulumi up` would do, entry by entry."""
+
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from certshift.cli.stack_file import connected, open_stack
+from certshift.engine.live import Live
+from certshift.engine.preflight import require_kinds
+from certshift.engine.run import Run
+from certshift.engine.subjects import encode
+from certshift.errors import InputError
+from certshift.plan.formats import as_markdown, as_text
+from certshift.plan.gather import entry_plans
+from certshift.plan.report import Plan
+from certshift.planning import Intent, World
+from certshift.stack.file import Stack, read_stack
+
+EXIT_FINDINGS = 1
+Output = Literal["text", "markdown", "json"]
+_FORMATS: dict[Output, Callable[[Plan], str]] = {
+    "text": as_text,
+    "markdown": as_markdown,
+    "json": lambda plan: plan.model_dump_json(indent=2),
+}
+
+
+def plan(
+    file: Path,
+    /,
+    *,
+    output: Annotated[Output, Parameter(alias="-o")] = "text",
+    destroy: bool = False,
+    base: Path | None = None,
+    stack: str | None = None,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    project: Path | None = None,
+) -> None:
+    """Show what `pulumi up` would do for a stack file. Nothing is written, and no Pulumi state is needed.
+
+    Exits with 1 if an entry would be held, and 2 if the file or the cluster cannot be read. For example:
+
+        certshift plan stacks/Pulumi.prod.yaml
+        certshift plan stacks/Pulumi.prod.yaml --base ../main/stacks/Pulumi.prod.yaml --output markdown
+
+    Parameters
+    ----------
+    file
+        The stack file.
+    output
+        The format.
+    destroy
+        Show going back: what `pulumi destroy` would do.
+    base
+        The stack file as it was last deployed, in a checkout of its own. Entries that only it has are shown leaving.
+    stack
+        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
+    kubeconfig
+        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
+    context
+        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
+    project
+        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
+    """
+    if destroy and base:
+        raise InputError("--destroy takes every entry of the file off the cluster, so it cannot be used with --base")
+    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
+    wanted, dropped = ([], read.intents) if destroy else (read.intents, _only_in(base, read) if base else [])
+    with connected(read, target) as (label, cache):
+        require_kinds(World(cache.view(), datetime.now(UTC), label, read.model.settings(), wanted))
+        run = Run(Live(cache), label, read.model.settings(), wanted, dropped)
+        entries = entry_plans(run, cache.view(), wanted, dropped)
+    warnings = tuple(map(str, read.merged.warnings))
+    found = Plan(stack=read.name, command="destroy" if destroy else "up", entries=tuple(entries), warnings=warnings)
+    # These formats are UTF-8 whatever the locale is.
+    sys.stdout.buffer.write(_FORMATS[output](found).encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()
+    sys.exit(EXIT_FINDINGS if found.count("held") else 0)
+
+
+def _only_in(base: Path, read: Stack) -> list[Intent]:
+    """An entry that is still written in the file, but cannot be read without Pulumi, has not left."""
+    kept, resolved = encode(read.intents).keys(), {intent.declared_as for intent in read.intents}
+
+    def is_unread(intent: Intent) -> bool:
+        written = intent.declared_as.name in read.merged.values.get(intent.section, ()) or not read.merged.whole
+        return written and intent.declared_as not in resolved
+
+    return [each for each in read_stack(base).intents if not encode([each]).keys() <= kept and not is_unread(each)]

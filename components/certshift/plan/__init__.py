@@ -1,0 +1,1 @@
+"""`certshift plan`: what `up` would do, in a form that can be reviewed."""
