@@ -42,7 +42,7 @@ def run(lab: Lab, folder: Path) -> list[str]:
             threading.Thread(target=_note_switch, args=[site, apps, load, events], daemon=True).start()
             code = project.up("--suppress-outputs", check=False).code
             events.append((load.now(), "done"))
-        unmoved = [app.name for app in apps if not _is_on_listener_set(site, app)]
+        unmoved = [app.name for app in apps if not is_on_listener_set(site, app)]
         print(f"\nThe Gateway now has the listeners {', '.join(site.listeners())}.")
 
     print(f"\nRequests over time ({timeline.LEGEND})")
@@ -93,7 +93,7 @@ def _note_switch(site: Site, apps: list[LabApp], load: Load, events: Events) -> 
                 return
 
 
-def _is_on_listener_set(site: Site, app: LabApp) -> bool:
+def is_on_listener_set(site: Site, app: LabApp) -> bool:
     def claims_host(holder: Object) -> bool:
         return any(listener.get("hostname") == app.hostname for listener in holder["spec"]["listeners"])
 

@@ -7,6 +7,7 @@ from certshift_lab.programs.recipes import Conda, GoBuild, GoModuleCrds, Program
 from certshift_lab.programs.wheelhouse import Wheelhouse
 
 _GATEWAY = "github.com/envoyproxy/gateway"
+_FLUX = "github.com/fluxcd/{}-controller"
 
 ENVOY_FOR_GATEWAY = {"1.9.1": "1.39.1", "1.8.3": "1.38.3"}
 
@@ -30,6 +31,7 @@ CATALOG = [
     conda("valkey-server", "9.1.0", with_libraries=True),
     conda("traefik", "3.7.1"),
     Program("nginx", "1.31.1", "sbin/nginx", Conda(("nginx==1.31.1", "pcre2", "openssl", "libzlib"))),
+    conda("helm", "4.2.0", "kubernetes-helm"),
     conda("actionlint", "1.7.12"),
     Program("wheelhouse", "1", "wheels", Wheelhouse()),
     *_envoy_gateway("1.9.1", "controllers"),
@@ -46,6 +48,11 @@ CATALOG = [
         for name in ("pebble", "pebble-challtestsrv")
     ),
     Program("bind", "9", "usr/sbin/named", Debian("bind9")),
+    Program("kustomize-controller", "1.9.6", "bin/kustomize-controller", GoBuild("flux", _FLUX.format("kustomize"))),
+    *(
+        Program(f"{name}-controller-crds", "1.9.6", "crds.json", GoModuleCrds(f"{_FLUX.format(name)}@v1.9.6", "config/crd/bases"))
+        for name in ("kustomize", "source")
+    ),
     *_envoy_gateway("1.8.3", "envoy-gateway-1.8"),
     Program(
         "temporal-server", "1.30.4", "bin/temporal-server", GoBuild("temporal", "go.temporal.io/server/cmd/server")

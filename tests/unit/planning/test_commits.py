@@ -7,7 +7,7 @@ from certshift.kube.writes import Create, Delete, Patch, annotate, manifest
 from certshift.planning import Act, Commit, Decision, Entry, Hold, Wait
 from certshift.planning.commits import by_commit
 from certshift.planning.steps import together
-from certshift.planning.writers import FLUX_PAUSE, PAUSED_BY, Tool, reconciler_of, tool_of
+from certshift.planning.writers import FLUX_PAUSE, LAST_APPLIED, PAUSED_BY, Tool, reconciler_of, tool_of
 
 FLUX = {"kustomize.toolkit.fluxcd.io/name": "apps"}
 HELM = {"app.kubernetes.io/managed-by": "Helm"}
@@ -46,6 +46,15 @@ def test_each_tool_is_known_by_its_marks_or_its_field_manager(obj, tool):
 
 def test_a_tool_that_does_not_apply_a_field_does_not_own_it():
     assert tool_of(route(FLUX, "kustomize-controller"), "f:rules") is None
+
+
+def test_after_a_client_side_apply_a_field_is_git_s_whoever_last_changed_it():
+    adopted = route(manager="argocd-controller")
+    adopted["metadata"]["managedFields"].append({"manager": "terraform", "fieldsV1": {"f:spec": {"f:rules": {}}}})
+    assert tool_of(adopted, "f:rules") == Tool.ARGO_CD
+    adopted["metadata"]["annotations"] = {LAST_APPLIED: '{"spec": {"listeners": [{"name": "a", "port": 1}]}}'}
+    listed = [tool_of(adopted, "f:listeners", f'k:{{"name":"{name}"}}') for name in "ab"]
+    assert (listed, tool_of(adopted, "f:rules")) == ([Tool.ARGO_CD, None], None)
 
 
 def test_an_owning_controller_comes_before_the_marks_that_it_copied():

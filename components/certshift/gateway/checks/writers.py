@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.ownership import ADMISSION, listener_path
+from certshift.kube.objects import annotations_of
 from certshift.planning import Hold
-from certshift.planning.writers import OPERATORS, TOOL_MANAGERS, controller_writing, managers_of, reconciler_of
+from certshift.planning.writers import LAST_APPLIED, OPERATORS, TOOL_MANAGERS, controller_writing, managers_of, reconciler_of
 
 _BY_HAND = ("certshift", "kubectl-", "before-first-apply")
 _KUBECTL_APPLY = ("kubectl-client-side-apply", "kubectl")
@@ -53,7 +54,7 @@ def writer_warnings(move: Move) -> Iterator[str]:
     yield from _gateway_warnings(move)
     for route in move.routes:
         managers = managers_of(route.obj, "f:parentRefs")
-        applied = "kubectl.kubernetes.io/last-applied-configuration" in (route.obj["metadata"].get("annotations") or {})
+        applied = LAST_APPLIED in annotations_of(route.obj)
         applied = applied or not set(_KUBECTL_APPLY).isdisjoint(managers_of(route.obj))
         writer = reconciler_of(route.obj) or ("`kubectl apply`" if applied else None)
         # Once the source has the change too, its tool shares the field.

@@ -8,7 +8,7 @@ from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.intents import AppIntent
 from certshift.kube.objects import Obj
-from certshift.planning.writers import TOOL_MANAGERS, Tool, managers_of, tool_of
+from certshift.planning.writers import Tool, outlasts_commit, tool_of
 
 ADMISSION = ("f:allowedListeners",)
 
@@ -40,9 +40,9 @@ class Git:
         return self.has_gateway and self.tool(self.view.gateway, *listener_path(listener)) is not None
 
     def alone_has(self, path: tuple[str, ...]) -> bool:
-        """A field of the Gateway that a second manager shares would outlast the commit that removes it."""
+        """Whether a commit can remove this field of the Gateway."""
         gateway = self.view.gateway
-        return self.tool(gateway, *path) is not None and set(managers_of(gateway, *path)) <= TOOL_MANAGERS.keys()
+        return self.tool(gateway, *path) is not None and not outlasts_commit(gateway, *path)
 
     @property
     def may_be_admitting(self) -> bool:

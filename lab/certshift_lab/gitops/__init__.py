@@ -1,0 +1,1 @@
+"""A Git repository of a site's manifests, and the tools that apply it."""
