@@ -1,6 +1,6 @@
 """The `clusters` section, as the loop sees it: what it needs and lists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from certshift.certs.kinds import CERTIFICATE
@@ -13,8 +13,9 @@ from certshift.cluster.servers import server_endpoints, server_pods
 from certshift.kube.kinds import CONFIG_MAP, CRD, POD, SECRET, SERVICE
 from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
-from certshift.planning import READ, WRITE, Need, Subject, World
+from certshift.planning import READ, WRITE, Intent, Need, Subject, World
 from certshift.planning.inventory import Item, Kept
+from certshift.planning.marks import Marked, labelled
 from certshift.probes.served import ServedAt
 
 
@@ -45,4 +46,15 @@ def inventory(world: World) -> Iterator[Item]:
         yield Kept(entry, "client", namespace, intent.client_secret, in_use=False)
 
 
-SUBJECT = Subject((ClusterIntent,), needs, inventory, converge, remove=remove, rotation_step=rotation_step)
+def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
+    for intent in (each for each in intents if isinstance(each, ClusterIntent)):
+        cluster = Cluster(intent, world)
+        live = cluster.target.live(world) if cluster.target else None
+        yield from [Marked(intent.entry, cluster.target.kind, live)] if cluster.target and live else []
+        yield from labelled(intent.entry, needs(intent, world), cluster.labels, world)
+        yield from cluster.notes.marked(intent.entry)
+
+
+SUBJECT = Subject(
+    (ClusterIntent,), needs, inventory, converge, remove=remove, rotation_step=rotation_step, marked=marked
+)

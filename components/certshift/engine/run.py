@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from certshift.engine.edges import Edges
 from certshift.engine.isolation import isolated
 from certshift.engine.loop import Loop
 from certshift.engine.preflight import require_needs
 from certshift.engine.progress import Progress
+from certshift.engine.release import is_released, refuse_misspelling, release
 from certshift.engine.subjects import rotation_steps, subjects_of
 from certshift.errors import CertshiftError
 from certshift.kube.client import Client
@@ -45,6 +47,12 @@ class Run:
         reports: Reports | None = None,
     ) -> None:
         self._edges = edges
+        self._check_names = partial(refuse_misspelling, settings, intents, dropped)
+        self._released = [each for each in (*intents, *dropped) if is_released(each, settings)]
+        self._listed = {each.entry for each in intents if is_released(each, settings)}
+        """Released, and still in the stack file."""
+        intents, dropped = ([each for each in given if not is_released(each, settings)] for given in (intents, dropped))
+        self._release = [partial(release, self._released)]
         steps = rotation_steps(intents)
         world = World(edges.cluster.view(), edges.clock.now(), stack, settings, intents, dropped)
         self._world = replace(world, rotation_steps=steps, reports=reports or {})
@@ -54,19 +62,22 @@ class Run:
 
     def check(self, client: Client) -> None:
         """Fail if the cluster lacks a CRD or the user a permission."""
-        require_needs(client, replace(self._world, cluster=self._edges.cluster.view()))
+        leaving = [*self._world.dropped_intents, *self._released]
+        require_needs(client, replace(self._world, cluster=self._edges.cluster.view(), dropped_intents=leaving))
 
     def preview(self) -> Preview:
         """What a run would do, without doing it. Raises if a dropped entry cannot be taken off the cluster."""
+        self._check_names()
         leaving = self.leaving()
         _fail_on_holds(leaving)
-        return Preview(self.staying(), leaving)
+        return Preview(self.staying(), [each for each in leaving if each.entry not in self._listed])
 
     def staying(self) -> list[Decision]:
-        return self._preview(self._converge)
+        released = self._preview(self._release) if self._listed else []
+        return [*self._preview(self._converge), *(each for each in released if each.entry in self._listed)]
 
     def leaving(self) -> list[Decision]:
-        return [*self._preview(self._put_back), *self._preview(self._remove)]
+        return [each for planners in (self._release, self._put_back, self._remove) for each in self._preview(planners)]
 
     def execute(
         self, progress: Progress, cancelled: Callable[[], bool] = lambda: False, *, converge: bool = True
@@ -79,7 +90,9 @@ class Run:
             with self._loop(planners, cancelled) as loop:
                 return loop.run(deadline, progress, cancelled)
 
+        self._check_names()
         _fail_on_holds(self.leaving())
+        _fail_on_holds(released := phase(self._release))
         _fail_on_holds(phase(self._put_back))
         decisions = phase(self._converge) if converge else []
         removals = self._preview(self._remove)
@@ -91,7 +104,7 @@ class Run:
                 decisions = phase(self._converge)
         else:
             _fail_on_holds(removals)
-        return reports_of(decisions)
+        return reports_of([*decisions, *(each for each in released if each.entry in self._listed)])
 
     def _preview(self, planners: Sequence[Planner]) -> list[Decision]:
         with self._loop(planners, lambda: False) as loop:

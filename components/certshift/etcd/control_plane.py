@@ -114,18 +114,18 @@ class ControlPlane:
 
     def roll(self, after: datetime) -> Patch:
         spec = {"rolloutAfter": stamp(after)} if self._is_v1beta1 else {"rollout": {"after": stamp(after)}}
-        return Patch(self._kind, self.obj, {"spec": spec})
+        return Patch(self.kind, self.obj, {"spec": spec})
 
     def rolls_from(self, since: datetime, now: datetime) -> bool:
         """Whether it has been asked, by anyone, to replace the machines made before `since`."""
         return self.rollout_after is not None and since <= self.rollout_after <= max(now, since)
 
     @property
-    def _kind(self) -> Kind:
+    def kind(self) -> Kind:
         return next(kind for kind in CONTROL_PLANES if kind.api_version == self.obj["apiVersion"])
 
     def _patch(self, annotations: Obj, more: Obj | None = None) -> Patch:
-        return Patch(self._kind, self.obj, {"metadata": {"annotations": annotations}} | (more or {}))
+        return Patch(self.kind, self.obj, {"metadata": {"annotations": annotations}} | (more or {}))
 
 
 def stamp(time: datetime) -> str:

@@ -1,6 +1,6 @@
 """The `etcd` section, as the loop and `certshift status` see it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from certshift.certs.kinds import CERTIFICATE
@@ -16,8 +16,10 @@ from certshift.kube.kinds import EVENT, SECRET
 from certshift.kube.objects import describe, name_of
 from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
-from certshift.planning import READ, WRITE, Need, Subject, World
+from certshift.planning import READ, WRITE, Hold, Intent, Need, Subject, World
 from certshift.planning.inventory import Activity, Item, Kept
+from certshift.planning.marks import Marked
+from certshift.planning.records import is_ours
 
 
 def needs(intent: EtcdIntent, world: World) -> Iterator[Need]:
@@ -77,4 +79,15 @@ def _pause(found: Found) -> Iterator[Activity]:
         yield Activity(entry, "pause", message, "have whoever paused it lift the pause")
 
 
-SUBJECT = Subject((EtcdIntent,), needs, inventory, converge, put_back, remove, rotation_step=rotation_step)
+def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
+    for intent in (each for each in intents if isinstance(each, EtcdIntent)):
+        found = find(intent, world)
+        if not isinstance(found, Hold):
+            yield from [Marked(intent.entry, found.plane.kind, found.plane.obj)] if found.plane else []
+            made = ((CERTIFICATE, found.certificate), (SECRET, found.client_secret))
+            yield from (Marked(intent.entry, kind, obj) for kind, obj in made if obj and is_ours(obj, world.stack))
+
+
+SUBJECT = Subject(
+    (EtcdIntent,), needs, inventory, converge, put_back, remove, rotation_step=rotation_step, marked=marked
+)

@@ -1,19 +1,21 @@
 """The `multigres` section, as the loop and `certshift status` see it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from certshift.certs.kinds import CERTIFICATE, CLUSTER_ISSUER
 from certshift.kube.kinds import CRD, DEPLOYMENT, POD, SECRET
 from certshift.kube.objects import name_of
 from certshift.multigres import kinds
+from certshift.multigres.issuer import find_alias
 from certshift.multigres.kinds import MULTIGRES_CLUSTER, SHARD
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.planner import converge, remove
 from certshift.multigres.rotation import rotation_step
 from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.certificates import reissue_need
-from certshift.planning import READ, WRITE, Need, Subject, World
+from certshift.planning import READ, WRITE, Intent, Need, Subject, World
 from certshift.planning.inventory import Item, Kept
+from certshift.planning.marks import Marked
 from certshift.planning.workloads import is_ready
 from certshift.probes.reach import Endpoint
 from certshift.probes.served import ServedAt
@@ -46,4 +48,12 @@ def inventory(world: World) -> Iterator[Item]:
             yield Kept(intent.entry, "public", view.namespace, secret, in_use=False, unseen=unseen)
 
 
-SUBJECT = Subject((MultigresIntent,), needs, inventory, converge, remove=remove, rotation_step=rotation_step)
+def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
+    """The alias goes with any entry that uses it. To those that stay it is then a ClusterIssuer like any other."""
+    for intent in (each for each in intents if isinstance(each, MultigresIntent) and each.needs_alias(world)):
+        yield from (Marked(intent.entry, CLUSTER_ISSUER, alias) for alias in filter(None, [find_alias(world)]))
+
+
+SUBJECT = Subject(
+    (MultigresIntent,), needs, inventory, converge, remove=remove, rotation_step=rotation_step, marked=marked
+)

@@ -1,9 +1,9 @@
 """A change as a patch for the tool that makes the object, where no manifest can be edited."""
 
+from certshift.files.writing import dump
 from certshift.kube.objects import Obj, dig, name_of
 from certshift.kube.writes import Patch
 from certshift.patch.edits import edits_for, ends_of
-from certshift.patch.splice import dump
 from certshift.planning.writers import Tool, tool_of
 
 _WHERE = {

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, Field
 
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
@@ -11,7 +13,15 @@ from certshift.planning.steps import Entry
 from certshift.values import DnsLabel, Duration, Model
 
 READ = ("get", "list", "watch")
+_SECTIONS = ("issuers", "gateways", "apps", "clusters", "multigres", "temporal", "valkey", "etcd")
 WRITE = (*READ, "create", "patch", "delete")
+
+
+def _entry_name(text: str) -> str:
+    section, _, name = text.partition(".")
+    if not name or section not in _SECTIONS:
+        raise ValueError(f"{text!r} is not SECTION.NAME, such as apps.blog")
+    return text
 
 
 class Settings(Model):
@@ -25,6 +35,10 @@ class Settings(Model):
     """Entries, as `SECTION.NAME` or a `NAME` that only one has, whose objects may be deleted with no way back."""
     cluster_resource_namespace: DnsLabel = "cert-manager"
     """Where cert-manager keeps the Secrets of ClusterIssuers."""
+    release: tuple[Annotated[str, AfterValidator(_entry_name)], ...] | None = Field(
+        None, exclude_if=lambda v: v is None
+    )
+    """Entries, as `SECTION.NAME`, that leave the stack and stay on the cluster as they are."""
 
 
 @dataclass(frozen=True)

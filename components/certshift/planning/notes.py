@@ -10,12 +10,11 @@ from certshift.kube.kinds import CONFIG_MAP
 from certshift.kube.objects import Obj, annotations_of, describe, owner_reference, without_nulls
 from certshift.kube.writes import Create, Delete, Write, annotate, manifest
 from certshift.planning.intent import WRITE, Need
+from certshift.planning.marks import PREFIX, Marked
 from certshift.planning.records import is_ours, owned_labels
-from certshift.planning.steps import Act
+from certshift.planning.steps import Act, Entry
 from certshift.planning.world import World
 from certshift.values import fit_name
-
-_RECORDS = "certshift.io/"
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,12 @@ class Notes:
             metadata = {"labels": owned_labels(self.world.stack), "annotations": records, "ownerReferences": owners}
             return Create(CONFIG_MAP, manifest(CONFIG_MAP, self.namespace, self.name, without_nulls(metadata)))
         left = (key for key, text in {**annotations_of(obj), **records}.items() if text is not None)
-        kept = any(key.startswith(_RECORDS) for key in left)
+        kept = any(key.startswith(PREFIX) for key in left)
         return annotate(CONFIG_MAP, obj, records) if kept else Delete(CONFIG_MAP, obj)
+
+    def marked(self, entry: Entry) -> list[Marked]:
+        obj = self.obj
+        return [Marked(entry, CONFIG_MAP, obj, is_record=True)] if obj and is_ours(obj, self.world.stack) else []
 
     def delete(self) -> Act | None:
         """For an entry that has left the stack."""

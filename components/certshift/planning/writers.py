@@ -78,7 +78,9 @@ def _is_in_files(obj: Obj, path: tuple[str, ...]) -> bool:
 def _holds(value: Any, path: tuple[str, ...]) -> bool:
     for form, _, key in (step.partition(":") for step in path):
         items = value if isinstance(value, list) else []
-        value = dig(value, key) if form == "f" else next((each for each in items if contains(each, json.loads(key))), None)
+        value = (
+            dig(value, key) if form == "f" else next((each for each in items if contains(each, json.loads(key))), None)
+        )
     return value is not None
 
 

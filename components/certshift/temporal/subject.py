@@ -10,6 +10,7 @@ from certshift.planning import READ, WRITE, Need, Subject, World
 from certshift.planning.inventory import Item, Kept
 from certshift.probes.served import ServedAt
 from certshift.temporal.hierarchy import TEMPORAL_CLIENT, TEMPORAL_DEPLOYMENT, TEMPORAL_POD
+from certshift.temporal.hierarchy import TEMPORAL_CLUSTER
 from certshift.temporal.model import TemporalIntent
 from certshift.temporal.planner import converge, remove
 from certshift.temporal.rollout import server_endpoints
@@ -47,4 +48,4 @@ def inventory(world: World) -> Iterator[Item]:
                 yield Kept(intent.entry, f"client {name}", home, secret)
 
 
-SUBJECT = Subject((TemporalIntent,), needs, inventory, converge, remove=remove)
+SUBJECT = Subject((TemporalIntent,), needs, inventory, converge, remove=remove, keeps_marks=(TEMPORAL_CLUSTER,))

@@ -24,7 +24,9 @@ def run(lab: Lab, folder: Path) -> list[str]:
         control_app, *apps = site.add_apps("control", *APP_NAMES)
         repository = Repository(site, folder / "fleet")
         with flux.Flux(repository) as reconciler:
-            print(f"\nFlux applies Gateway {site.namespace}/{site.name} and its routes from Git, and is never suspended.")
+            print(
+                f"\nFlux applies Gateway {site.namespace}/{site.name} and its routes from Git, and is never suspended."
+            )
             print("Each host gets three clients that never retry: new connections, HTTP/1.1 keep-alive and HTTP/2.")
             print(f"\n1. The control: move {control_app.hostname} in one commit.")
             control, control_events = _move_in_one_commit(repository, reconciler, control_app)
@@ -44,7 +46,9 @@ def run(lab: Lab, folder: Path) -> list[str]:
                     code = project.up(check=False).code
                 reconciler.sync()
             states = {name: each["state"] for name, each in project.outputs().get("apps", {}).items()}
-        unmoved = [app.name for app in apps if states.get(app.name) != "onListenerSet" or not is_on_listener_set(site, app)]
+        unmoved = [
+            app.name for app in apps if states.get(app.name) != "onListenerSet" or not is_on_listener_set(site, app)
+        ]
         print(f"\nThe Gateway now has the listeners {', '.join(site.listeners())}.")
 
     print(f"\nRequests over time ({timeline.LEGEND})")
@@ -52,7 +56,9 @@ def run(lab: Lab, folder: Path) -> list[str]:
     print("\ncertshift\n" + timeline.draw(load.timeline, events))
     print(f"\none commit: {control.failed:,} of {control.sent:,} requests failed")
     print(f"certshift:  {load.failed:,} of {load.sent:,} requests failed")
-    return faults(code, unmoved, [f"{each.host}, {each.client}: {each.cause}" for each in load.failures], control.failed)
+    return faults(
+        code, unmoved, [f"{each.host}, {each.client}: {each.cause}" for each in load.failures], control.failed
+    )
 
 
 def _move_in_one_commit(repository: Repository, reconciler: flux.Flux, app: LabApp) -> tuple[Load, Events]:

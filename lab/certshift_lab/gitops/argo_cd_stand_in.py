@@ -26,7 +26,10 @@ class ArgoCdStandIn:
             tracking = f"fleet:{group}/{obj['kind']}:{metadata['namespace']}/{metadata['name']}"
             metadata.setdefault("annotations", {})["argocd.argoproj.io/tracking-id"] = tracking
             scratch.write_text(json.dumps(obj))
-            flags = [f"--kubeconfig={self._repository.site.lab.kubeconfig}", f"--cache-dir={scratch.parent / 'kubectl'}"]
+            flags = [
+                f"--kubeconfig={self._repository.site.lab.kubeconfig}",
+                f"--cache-dir={scratch.parent / 'kubectl'}",
+            ]
             apply = ["apply", f"--field-manager={MANAGER}", "--validate=false", "-f", str(scratch)]
             said = processes.run([programs.path("kubectl"), *flags, *apply], f"apply {tracking}")
             time.sleep(0 if "unchanged" in said else self._gap)

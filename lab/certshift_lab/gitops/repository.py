@@ -11,7 +11,11 @@ from certshift_lab.kube import Object
 from certshift_lab.manifests import GRPC_ROUTE, HTTP_ROUTE
 from certshift_lab.site import Site
 
-_IDENTITY = {f"GIT_{who}_{key}": value for who in ("AUTHOR", "COMMITTER") for key, value in (("NAME", "lab"), ("EMAIL", "lab@lab.test"))}
+_IDENTITY = {
+    f"GIT_{who}_{key}": value
+    for who in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "lab"), ("EMAIL", "lab@lab.test"))
+}
 
 
 class Repository:
@@ -39,7 +43,9 @@ class Repository:
             | {"metadata": {key: obj["metadata"][key] for key in ("name", "namespace")}, "spec": obj["spec"]}
             for obj in objects
         )
-        (self.folder / name).write_text(f"# Reviewed by the platform team.\n{yaml.safe_dump_all(documents, sort_keys=False)}")
+        (self.folder / name).write_text(
+            f"# Reviewed by the platform team.\n{yaml.safe_dump_all(documents, sort_keys=False)}"
+        )
 
     def read(self, name: str) -> Object:
         obj: Object = yaml.safe_load((self.folder / name).read_text())

@@ -50,7 +50,12 @@ CATALOG = [
     Program("bind", "9", "usr/sbin/named", Debian("bind9")),
     Program("kustomize-controller", "1.9.6", "bin/kustomize-controller", GoBuild("flux", _FLUX.format("kustomize"))),
     *(
-        Program(f"{name}-controller-crds", "1.9.6", "crds.json", GoModuleCrds(f"{_FLUX.format(name)}@v1.9.6", "config/crd/bases"))
+        Program(
+            f"{name}-controller-crds",
+            "1.9.6",
+            "crds.json",
+            GoModuleCrds(f"{_FLUX.format(name)}@v1.9.6", "config/crd/bases"),
+        )
         for name in ("kustomize", "source")
     ),
     *_envoy_gateway("1.8.3", "envoy-gateway-1.8"),

@@ -6,12 +6,12 @@ from random import Random
 import pytest
 import yaml
 
+from certshift.files.writing import dump
 from certshift.gateway.spec.kinds import HTTP_ROUTE
 from certshift.kube.objects import merge_patch
 from certshift.kube.writes import Patch
 from certshift.patch.edits import CannotEditError
 from certshift.patch.files import File
-from certshift.patch.splice import dump
 
 OLD, NEW = {"name": "shared", "sectionName": "old"}, {"kind": "ListenerSet", "name": "shop"}
 HOST = {"name": "host", "value": "(?i)shop"}

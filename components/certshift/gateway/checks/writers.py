@@ -8,7 +8,14 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.ownership import ADMISSION, listener_path
 from certshift.kube.objects import annotations_of
 from certshift.planning import Hold
-from certshift.planning.writers import LAST_APPLIED, OPERATORS, TOOL_MANAGERS, controller_writing, managers_of, reconciler_of
+from certshift.planning.writers import (
+    LAST_APPLIED,
+    OPERATORS,
+    TOOL_MANAGERS,
+    controller_writing,
+    managers_of,
+    reconciler_of,
+)
 
 _BY_HAND = ("certshift", "kubectl-", "before-first-apply")
 _KUBECTL_APPLY = ("kubectl-client-side-apply", "kubectl")

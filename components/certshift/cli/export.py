@@ -1,0 +1,58 @@
+"""`certshift export`: write what a stack made as plain manifests."""
+
+import sys
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from certshift.cli.stack_file import open_stack
+from certshift.export import manifests
+from certshift.files.text import write_new
+from certshift.kube.cache import Cache
+from certshift.kube.client import Client
+from certshift.planning import World
+
+
+def export(
+    file: Path,
+    /,
+    *,
+    out: Path,
+    stack: str | None = None,
+    kubeconfig: str | None = None,
+    context: str | None = None,
+    project: Path | None = None,
+) -> None:
+    """Write the objects that certshift made for a stack as plain manifests, with no Secret and none of its marks.
+
+    Each entry gets one file. Commit them, and then list the entries in `certshift:release`. For example:
+
+        certshift export stacks/Pulumi.prod.yaml --out ../fleet/tls
+
+    Parameters
+    ----------
+    file
+        The stack file.
+    out
+        The folder to write to. No file in it is overwritten.
+    stack
+        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
+    kubeconfig
+        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
+    context
+        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
+    project
+        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
+    """
+    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
+    with closing(Client(target)) as client, closing(Cache(client)) as cache:
+        found = manifests.export(
+            World(cache.view(), datetime.now(UTC), read.label, read.model.settings(), read.intents)
+        )
+    write_new(out, found.files, found.files, "move them away, or give --out an empty folder")
+    for name in found.files:
+        print(out / name)
+    for each in found.left_out:
+        print(f"certshift: warning: left out {each}", file=sys.stderr)
+    if not found.files:
+        print(f"certshift: nothing on the cluster was made by the stack {read.label}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""`certshift export`: what a stack made, as plain manifests."""

@@ -1,0 +1,68 @@
+"""The files that let Git own what a stack made."""
+
+import re
+from dataclasses import dataclass, field
+
+from certshift.engine.release import marked
+from certshift.files.writing import dump
+from certshift.kube.objects import Obj, describe
+from certshift.planning import Intent, World
+from certshift.planning.marks import Marked, removal
+from certshift.planning.records import is_ours
+from certshift.planning.secrets import HIDDEN
+from certshift.planning.targets import merged
+from certshift.planning.writers import LAST_APPLIED
+
+_OF_TOOLS = (
+    LAST_APPLIED,
+    "kustomize.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/namespace",
+    "argocd.argoproj.io/tracking-id",
+)
+
+
+@dataclass
+class Export:
+    files: dict[str, bytes] = field(default_factory=dict)
+    """One for each entry, as `SECTION/NAME.yaml`."""
+    left_out: list[str] = field(default_factory=list)
+
+
+def export(world: World) -> Export:
+    result, found = Export(), marked(world, world.intents)
+    for intent in world.intents:
+        documents = []
+        for each in found[intent.entry]:
+            if each.is_record or each.kind.name == "Secret" or not is_ours(each.obj, world.stack):
+                continue
+            if _may_hold_secrets(intent, each):
+                result.left_out.append(f"{describe(each.obj)}, as the spec of {intent.entry} has a secret")
+            else:
+                documents.append(plain(each.obj))
+        if documents:
+            name = re.sub(r"[^\w.-]", "_", intent.key.partition("/")[0]).lstrip(".")
+            path = f"{intent.section}/{name}.yaml"
+            result.files[path] = (
+                result.files.get(path, b"") + "".join(f"---\n{dump(each)}" for each in documents).encode()
+            )
+    return result
+
+
+def plain(obj: Obj) -> Obj:
+    """Without status, certshift's marks and whatever only this cluster knows, such as its owners' UIDs."""
+    bare = merged(obj, removal(obj))
+    metadata = {key: value for key in ("name", "namespace") if (value := bare["metadata"].get(key))}
+    for part in ("labels", "annotations"):
+        if kept := {key: value for key, value in (bare["metadata"].get(part) or {}).items() if key not in _OF_TOOLS}:
+            metadata[part] = kept
+    head = {"apiVersion": bare["apiVersion"], "kind": bare["kind"], "metadata": metadata}
+    body = {key: value for key, value in bare.items() if key not in (*head, "status")}
+    if obj["kind"] == "Certificate":
+        template = {key: value for key, value in (body["spec"].get("secretTemplate") or {}).items() if value}
+        body["spec"] = merged(body["spec"] | {"secretTemplate": template}, {} if template else {"secretTemplate": None})
+    return head | body
+
+
+def _may_hold_secrets(intent: Intent, found: Marked) -> bool:
+    has_secret = bool(intent.hidden) or HIDDEN in intent.model_dump_json()
+    return has_secret and any(each["kind"] == found.kind.name != "Certificate" for each in intent.manifests())

@@ -1,0 +1,111 @@
+"""What apps and Gateways carry of certshift's, for `certshift export` and `certshift:release`."""
+
+from collections.abc import Iterator, Sequence
+
+from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.observe import parents
+from certshift.gateway.observe.gateway import GatewayView
+from certshift.gateway.observe.move import Move
+from certshift.gateway.planner import moves_of
+from certshift.gateway.spec.intents import AppIntent, GatewayIntent
+from certshift.gateway.spec.kinds import GATEWAY, HTTP_ROUTE, LISTENER_SET, OWN_CONFIG_MAP
+from certshift.gateway.steps.drain import spent_copies
+from certshift.gateway.steps.edits import record_change
+from certshift.gateway.steps.policies import copied_config_maps
+from certshift.ingress.kinds import MADE, MADE_LABEL
+from certshift.kube.kinds import TLS_SECRET
+from certshift.kube.objects import describe, labels_of, owners_of
+from certshift.kube.writes import Patch
+from certshift.planning import Act, Decision, Hold, Intent, Pending, Reason, Wait, World
+from certshift.planning.marks import Marked
+from certshift.planning.records import STACK_LABEL, is_ours
+
+
+def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
+    for intent in intents:
+        if isinstance(intent, GatewayIntent):
+            gateway = world.cluster.get(GATEWAY, intent.spec.namespace, intent.spec.name)
+            yield from [Marked(intent.entry, GATEWAY, gateway)] if gateway and is_ours(gateway, world.stack) else []
+    for move in _moves(intents, world):
+        yield from _of_app(move)
+
+
+def _moves(intents: Sequence[Intent], world: World) -> list[Move]:
+    given = {intent.identity for intent in intents if isinstance(intent, AppIntent)}
+    return [move for move in moves_of(world) if move.intent.identity in given] if given else []
+
+
+def _of_app(move: Move) -> Iterator[Marked]:
+    """The set comes late, as what belongs to it is found through it."""
+    app, cluster, names = move.app, move.cluster, move.intent.issued_names
+    found = [*move.view.survey.made_for(app.id), *((OWN_CONFIG_MAP, each) for each in copied_config_maps(move))][::-1]
+    found = [(kind, obj) for kind, obj in found if app.owns(obj)]
+    for kind in move.view.survey.policy_kinds.read if app.holder else ():
+        owned = (obj for obj in cluster.list(kind, move.namespace) if is_ours(obj, move.world.stack))
+        found += [(kind, obj) for obj in owned if any(each["name"] == move.intent.name for each in owners_of(obj))]
+    for kind in (kind for kind in MADE if move.intent.spec.from_ingress and cluster.can_list(kind)):
+        found += [
+            (kind, obj)
+            for obj in cluster.list(kind)
+            if labels_of(obj).get(MADE_LABEL) == app.id and is_ours(obj, move.world.stack)
+        ]
+    places = [
+        (HTTP_ROUTE, move.intent.host_name),
+        *((CERTIFICATE, name) for name in names),
+        (LISTENER_SET, move.intent.name),
+    ]
+    for kind, name in [*places, *((TLS_SECRET, name) for name in names)]:
+        found += [(kind, obj)] if cluster.can_list(kind, move.namespace) and (obj := app.made(kind, name)) else []
+    yield from (Marked(move.entry, *each) for each in found)
+    if move.kept_in and app.owns(move.kept_in):
+        yield Marked(move.entry, OWN_CONFIG_MAP, move.kept_in, is_record=True)
+
+
+def let_go(intents: Sequence[Intent], world: World) -> Iterator[Decision]:
+    """What comes before the marks."""
+    moves, leaving = _moves(intents, world), {intent.entry for intent in intents}
+    for gateway in (intent for intent in intents if isinstance(intent, GatewayIntent)):
+        apps = (app.entry for app in (*world.wanted(AppIntent), *world.dropped(AppIntent)) if app.gateway == gateway.identity)
+        if staying := next((entry for entry in apps if entry not in leaving), None):
+            yield Decision(gateway.entry, Hold("StillUsed", f"{staying} uses it", f"release {staying} too"))
+    for view in {move.view.parent: move.view for move in moves}.values():
+        here = [move for move in moves if move.view is view]
+        step = _forget(view, here)
+        for move in here:
+            if move.has_rewrites or (move.on_set and not parents.are_settled(move)):
+                cause = f"The routes of {move.hostname} do not have their last form yet"
+                yield Decision(move.entry, Hold("Unfinished", cause, "keep it in the stack until it is onListenerSet"))
+            elif step:
+                own = step if move is here[0] else Wait(Reason.RECORD_UPDATED, f"the write to {view.parent}")
+                yield Decision(move.entry, own, preview="will be released, and stay as it is.")
+
+
+def _forget(view: GatewayView, moves: Sequence[Move]) -> Pending | None:
+    """A namespace stays admitted, as if by the Gateway's owner, unless it has a set that some stack still keeps."""
+    sets = {move.app.set_parent.name for move in moves}
+    released = {
+        move.namespace
+        for move in moves
+        if all(
+            STACK_LABEL not in labels_of(each) or each["metadata"]["name"] in sets
+            for each in view.topology.sets_in[view.parent, move.namespace]
+        )
+    }
+    admitted = tuple(name for name in view.record.admitted if name not in released)
+    keys = {move.plaintext_key for move in moves}
+    record = view.record.model_copy(
+        update={
+            "admitted": admitted,
+            "allowed_listeners": view.record.allowed_listeners if admitted else None,
+            "plaintext": {key: each for key, each in view.record.plaintext.items() if key not in keys},
+        }
+    )
+    if record != view.record:
+        change = Patch(GATEWAY, view.gateway, {"metadata": record_change(record)})
+        return Act(
+            Reason.RECORD_UPDATED, f"took the released apps out of the record on {describe(view.gateway)}", [change]
+        )
+    staying = (
+        each for each in moves_of(view.world) if each.shared and each.entry not in {move.entry for move in moves}
+    )
+    return spent_copies(view) if any(move.shared for move in moves) and not any(staying) else None
