@@ -52,7 +52,7 @@ class FakeStack:
         return self._execute(self.config, die_after).get("apps", {})
 
     def destroy(self, die_after=None):
-        self._execute({"allowDelete": self.config.get("allowDelete")}, die_after)
+        self._execute({key: self.config.get(key) for key in ("allowDelete", "release")}, die_after)
 
     def preview(self):
         preview = self._run(self.config)[0].preview()

@@ -1,15 +1,12 @@
 """`certshift export`: write what a stack made as plain manifests."""
 
 import sys
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from certshift.cli.stack_file import open_stack
+from certshift.cli.stack_file import connected, open_stack
 from certshift.export import manifests
 from certshift.files.text import write_new
-from certshift.kube.cache import Cache
-from certshift.kube.client import Client
 from certshift.planning import World
 
 
@@ -45,14 +42,12 @@ def export(
         The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
     """
     read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
-    with closing(Client(target)) as client, closing(Cache(client)) as cache:
-        found = manifests.export(
-            World(cache.view(), datetime.now(UTC), read.label, read.model.settings(), read.intents)
-        )
+    with connected(read, target) as (label, cache):
+        found = manifests.export(World(cache.view(), datetime.now(UTC), label, read.model.settings(), read.intents))
     write_new(out, found.files, found.files, "move them away, or give --out an empty folder")
     for name in found.files:
         print(out / name)
     for each in found.left_out:
         print(f"certshift: warning: left out {each}", file=sys.stderr)
     if not found.files:
-        print(f"certshift: nothing on the cluster was made by the stack {read.label}", file=sys.stderr)
+        print(f"certshift: nothing on the cluster was made by the stack {label}", file=sys.stderr)

@@ -103,7 +103,9 @@ def _unmark(intent: Intent, found: Sequence[Marked], world: World) -> Decision:
     for each in found:
         if each.is_record:
             writes.append(Delete(each.kind, each.obj))
-        elif (each.kind not in kept or is_ours(each.obj, world.stack)) and (patch := unmark(each.kind, each.obj, world.stack)):
+        elif (each.kind not in kept or is_ours(each.obj, world.stack)) and (
+            patch := unmark(each.kind, each.obj, world.stack)
+        ):
             writes.append(patch)
     if writes:
         names = ", ".join(describe(write.obj) for write in writes)

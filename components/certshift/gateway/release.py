@@ -9,6 +9,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.planner import moves_of
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, HTTP_ROUTE, LISTENER_SET, OWN_CONFIG_MAP
+from certshift.gateway.steps import setbacks
 from certshift.gateway.steps.drain import spent_copies
 from certshift.gateway.steps.edits import record_change
 from certshift.gateway.steps.policies import copied_config_maps
@@ -43,7 +44,7 @@ def _of_app(move: Move) -> Iterator[Marked]:
     for kind in move.view.survey.policy_kinds.read if app.holder else ():
         owned = (obj for obj in cluster.list(kind, move.namespace) if is_ours(obj, move.world.stack))
         found += [(kind, obj) for obj in owned if any(each["name"] == move.intent.name for each in owners_of(obj))]
-    for kind in (kind for kind in MADE if move.intent.spec.from_ingress and cluster.can_list(kind)):
+    for kind in (kind for kind in MADE if cluster.serves(kind) and cluster.can_list(kind)):
         found += [
             (kind, obj)
             for obj in cluster.list(kind)
@@ -65,7 +66,11 @@ def let_go(intents: Sequence[Intent], world: World) -> Iterator[Decision]:
     """What comes before the marks."""
     moves, leaving = _moves(intents, world), {intent.entry for intent in intents}
     for gateway in (intent for intent in intents if isinstance(intent, GatewayIntent)):
-        apps = (app.entry for app in (*world.wanted(AppIntent), *world.dropped(AppIntent)) if app.gateway == gateway.identity)
+        apps = (
+            app.entry
+            for app in (*world.wanted(AppIntent), *world.dropped(AppIntent))
+            if app.gateway == gateway.identity
+        )
         if staying := next((entry for entry in apps if entry not in leaving), None):
             yield Decision(gateway.entry, Hold("StillUsed", f"{staying} uses it", f"release {staying} too"))
     for view in {move.view.parent: move.view for move in moves}.values():
@@ -75,6 +80,8 @@ def let_go(intents: Sequence[Intent], world: World) -> Iterator[Decision]:
             if move.has_rewrites or (move.on_set and not parents.are_settled(move)):
                 cause = f"The routes of {move.hostname} do not have their last form yet"
                 yield Decision(move.entry, Hold("Unfinished", cause, "keep it in the stack until it is onListenerSet"))
+            elif note := setbacks.forget(move):
+                yield Decision(move.entry, note)
             elif step:
                 own = step if move is here[0] else Wait(Reason.RECORD_UPDATED, f"the write to {view.parent}")
                 yield Decision(move.entry, own, preview="will be released, and stay as it is.")

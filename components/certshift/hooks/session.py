@@ -178,5 +178,7 @@ def _with_todays_settings(props: Props) -> Props:
     from certshift.hooks.config import settings_now
 
     today = settings_now(props["stackName"]) or Settings()
-    settings = Settings.model_validate_json(props["settings"]).model_copy(update={"allow_delete": today.allow_delete})
+    last = Settings.model_validate_json(props["settings"])
+    released = (*(last.release or ()), *(today.release or ())) or None
+    settings = last.model_copy(update={"allow_delete": today.allow_delete, "release": released})
     return props | {"settings": settings.model_dump_json()}

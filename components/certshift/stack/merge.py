@@ -49,7 +49,7 @@ class Merged:
                 continue
             if key in SECTIONS:
                 self._add_section(key, value, locate)
-            elif key == "allowDelete" and key in self.values:
+            elif key in ("allowDelete", "release") and key in self.values:
                 self.values[key] = [*_listed(self.values[key]), *_listed(value)]
             elif self._claim((key,), locate):
                 self.values[key] = value

@@ -9,8 +9,7 @@ from certshift.pki.certificates import reissue_need
 from certshift.planning import READ, WRITE, Need, Subject, World
 from certshift.planning.inventory import Item, Kept
 from certshift.probes.served import ServedAt
-from certshift.temporal.hierarchy import TEMPORAL_CLIENT, TEMPORAL_DEPLOYMENT, TEMPORAL_POD
-from certshift.temporal.hierarchy import TEMPORAL_CLUSTER
+from certshift.temporal.hierarchy import TEMPORAL_CLIENT, TEMPORAL_CLUSTER, TEMPORAL_DEPLOYMENT, TEMPORAL_POD
 from certshift.temporal.model import TemporalIntent
 from certshift.temporal.planner import converge, remove
 from certshift.temporal.rollout import server_endpoints

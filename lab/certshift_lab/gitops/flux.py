@@ -64,7 +64,12 @@ class Flux:
         lab, self._kube = repository.site.lab, repository.site.kube
         for name in PROGRAMS[1:3]:
             self._kube.install_crds(*json.loads(programs.path(name).read_text()))
-        command = [str(programs.path(PROGRAMS[0])), "--metrics-addr=0", "--health-addr=0", "--watch-all-namespaces=false"]
+        command = [
+            str(programs.path(PROGRAMS[0])),
+            "--metrics-addr=0",
+            "--health-addr=0",
+            "--watch-all-namespaces=false",
+        ]
         env = {"KUBECONFIG": str(lab.kubeconfig), "RUNTIME_NAMESPACE": repository.site.namespace}
         self._controller, self._source = Server(PROGRAMS[0], command, lab.logs, env), SourceStandIn(repository)
         self._source.publish()

@@ -1,0 +1,10 @@
+"""Many random layouts, moved and moved back by commits that arrive piece by piece."""
+
+import pytest
+
+from tests.support.commit_journeys import commit_journey
+
+
+@pytest.mark.parametrize("seed", range(5, 150))
+def test_no_order_of_arrival_fails_a_request(seed):
+    commit_journey(seed)
