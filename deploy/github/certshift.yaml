@@ -6,7 +6,8 @@ on:
   push:
     branches: [main]
   schedule:
-    - cron: "17 6 * * *"
+    - cron: "17 5 * * *" # Deploys, which mends what has drifted, such as a policy's copy.
+    - cron: "17 6 * * *" # Reports what is still wrong.
   workflow_dispatch:
 
 permissions:
@@ -18,7 +19,7 @@ defaults:
 
 jobs:
   check:
-    if: github.event_name != 'schedule'
+    if: github.event.schedule != '17 6 * * *'
     runs-on: ubuntu-latest
     timeout-minutes: 10
     steps:
@@ -84,7 +85,7 @@ jobs:
           fi
 
   status:
-    if: github.event_name == 'schedule'
+    if: github.event.schedule == '17 6 * * *'
     strategy:
       fail-fast: false
       matrix:

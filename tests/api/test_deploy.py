@@ -24,6 +24,16 @@ def test_the_workflow_passes_actionlint(tmp_path):
     assert "stak" in actionlint(tmp_path / "spoilt.yaml").stdout
 
 
+def test_one_schedule_deploys_and_the_other_reports():
+    workflow = yaml.safe_load(WORKFLOW.read_text())
+    deploying, reporting = (each["cron"] for each in workflow[True]["schedule"])  # YAML reads `on` as true.
+    jobs = workflow["jobs"]
+    assert deploying != reporting
+    assert jobs["check"]["if"] == f"github.event.schedule != '{reporting}'"
+    assert jobs["status"]["if"] == f"github.event.schedule == '{reporting}'"
+    assert (jobs["pulumi"]["needs"], "schedule" in jobs["pulumi"]["if"]) == ("check", False)
+
+
 def test_the_workflow_uses_commands_that_exist():
     assert set(re.findall(r"bin/certshift (\w+)", WORKFLOW.read_text())) == {"check", "status"} <= set(cli.app)
 

@@ -41,7 +41,8 @@ def name_taken(obj: Obj | None, stack: str) -> Hold | None:
     return Hold(
         Reason.NAME_TAKEN,
         f"{describe(obj)} exists and " + (f"belongs to the stack {other}" if other else "was not made by this stack"),
-        f"remove it, or hand it to this stack with the label {STACK_LABEL}={stack}",
+        f"if it is meant for this entry, hand it to this stack with the label {STACK_LABEL}={stack}; otherwise "
+        "delete it once nothing uses it",
     )
 
 

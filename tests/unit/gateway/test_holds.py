@@ -331,6 +331,33 @@ def socket_settings_on_the_first_listener(layout):
     layout.add(policies.client_policy("tls-shop", **policies.KEEPALIVE))
 
 
+@example(UNTOUCHED, "NoSafeOrder", "a request for /shop/admin could reach HTTPRoute shop/open, whose policies differ")
+def guarded_path_under_an_open_one(layout):
+    layout.shared_listener(WILDCARD)
+    layout.keep_http2()
+    app = layout.app("wiki", "shop", on="https", routed=False)
+    layout.route("shop", "open", [app.hostname], [layout.ref("https")], path="/shop")
+    guarded = layout.route("shop", "guarded", [app.hostname], [layout.ref("https")], path="/a")
+    guarded["spec"]["rules"][0]["matches"].append({"path": {"type": "PathPrefix", "value": "/shop/admin"}})
+    layout.deny_route(guarded)
+    layout.config["apps"] = {"shop": layout.config["apps"]["wiki"]}
+
+
+@example(UNTOUCHED, "NameTaken", f"ListenerSet shop/{HOST} exists and was not made for this app")
+def set_made_by_hand(layout):
+    layout.listeners.pop()
+    layout.allow_listeners("All")
+    layout.add(tls_secret("shop", "theirs", issued((HOST,))))
+    layout.add(manifests.listener_set("shop", HOST, layout.ref(), manifests.https_listener("https", HOST, "theirs")))
+    layout.find("HTTPRoute", "shop")["spec"]["parentRefs"] = [manifests.parent_ref("shop", HOST, kind="ListenerSet")]
+    layout.add(manifests.deny_all("shop", "guard", "ListenerSet", HOST, "https"))
+
+
+@example(UNTOUCHED, "DnsWouldChange", "is annotated for external-dns, and no Deployment shows how that is run")
+def external_dns_out_of_sight(layout):
+    layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"external-dns.alpha.kubernetes.io/ttl": "60"}
+
+
 @example(UNTOUCHED, "IssuerNotFound", "ClusterIssuer typo does not exist. Fix: create it")
 def issuer_misspelt(layout):
     layout.config["issuers"]["lab"]["existing"]["name"] = "typo"
@@ -417,7 +444,7 @@ def overlapping_certificates(layout):
     layout.config["apps"] = {"shop": layout.config["apps"]["wiki"]}
 
 
-@example(UNTOUCHED, "NoSafeOrder", "two of its routes match the same path. Fix: give the host a route of its own")
+@example(UNTOUCHED, "NoSafeOrder", "two of its routes match the same path. Fix: give the host routes that name only")
 def canary_beside_a_route_on_port_80(layout):
     layout.allow_listeners("All")
     layout.route("shop", "canary", [HOST], [layout.ref()], canary=True)

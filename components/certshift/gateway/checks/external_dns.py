@@ -84,6 +84,10 @@ def record_would_change(move: Move, rewrites: Rewrites) -> Hold | None:
     if marked and not move.cluster.can_list(DEPLOYMENT):
         cause = f"A route of {move.hostname} is annotated for external-dns, whose settings the user may not read"
         return Hold("DnsWouldChange", cause, f"grant the right to list deployments.apps, {_ACCEPT}")
+    if marked and not move.view.survey.external_dns and not _stays_on_gateway(move):
+        cause = f"A route of {move.hostname} is annotated for external-dns, and no Deployment shows how that is run"
+        fix = "set allowDnsChange on the app, once it is version 0.21 or later with --gateway-listener-sets"
+        return Hold("DnsWouldChange", cause, fix)
     return rewrite_would_show(move, rewrites)
 
 
@@ -118,6 +122,3 @@ def dns_warnings(move: Move) -> Iterator[str]:
                 f"external-dns ({install.name}) does not follow ListenerSets, so it no longer keeps the record for "
                 f"{move.hostname}. It needs version 0.21 and --gateway-listener-sets."
             )
-    marked = any(key.startswith("external-dns.") for route in move.routes for key in annotations_of(route.obj))
-    if marked and not move.view.survey.external_dns:
-        yield f"If external-dns publishes {move.hostname}, it needs version 0.21 and --gateway-listener-sets."

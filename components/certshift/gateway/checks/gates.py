@@ -114,7 +114,8 @@ def set_not_serving(move: Move) -> Wait | Hold | None:
         return hold if move.on_set and move.source_listener and not move.shared else after_grace(move, hold)
     if conflicted and conflicted.true:
         cause = f"{move.app.set_parent} still conflicts with another listener: {conflicted}"
-        return after_grace(move, Hold(Reason.HOST_CLAIMED, cause, "remove the other listener"))
+        fix = "leave the app out of the stack while that listener has the host"
+        return after_grace(move, Hold(Reason.HOST_CLAIMED, cause, fix))
     if programmed and programmed.true:
         return None
     fault = next((each for each in (said["Accepted"], programmed) if each and each.false), accepted)

@@ -9,15 +9,18 @@ from certshift.gateway.observe.app import AppView
 from certshift.gateway.observe.gateway import MOST_LISTENERS
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites, rewritten_spec
+from certshift.gateway.observe.topology import Parent
 from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.gateway.spec.records import RouteRecord
 from certshift.kube.kinds import NAMESPACE
-from certshift.kube.objects import annotations_of, describe, dig, labels_of
+from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of
 from certshift.planning import Hold, Reason, Wait
-from certshift.planning.records import is_ours, name_taken
+from certshift.planning.records import STACK_LABEL, is_ours
 from certshift.planning.steps import unreadable
+
+_ELSEWHERE = "give this app another namespace"
 
 
 def namespace_missing(move: Move) -> Hold | None:
@@ -66,16 +69,27 @@ def names_taken(move: Move) -> Hold | None:
     names = {LISTENER_SET: move.intent.name} | ({HTTP_ROUTE: move.intent.host_name} if routed else {})
     for found in (move.cluster.get(kind, move.namespace, name) for kind, name in names.items()):
         if found and not move.app.owns(found):
-            return name_taken(found, move.world.stack) or Hold(
-                Reason.NAME_TAKEN, f"{describe(found)} serves this host on another Gateway", "take that app out first"
-            )
+            return _in_the_way(move, found)
     # The Certificate comes first, so it decides between two apps that start at once.
     certificate = move.cluster.get(CERTIFICATE, move.namespace, move.intent.issued_name) if move.intent.issuer else None
     if certificate and labels_of(certificate).get(APP_LABEL) not in (None, move.app.shared_labels[APP_LABEL]):
-        return Hold(
-            Reason.NAME_TAKEN, f"{describe(certificate)} is for this host on another Gateway", "take that app out first"
-        )
+        return Hold(Reason.NAME_TAKEN, f"{describe(certificate)} is for this host on another Gateway", _ELSEWHERE)
     return None
+
+
+def _in_the_way(move: Move, found: Obj) -> Hold:
+    """It may be what serves the host, so the fix never removes it."""
+    is_set = found["kind"] == LISTENER_SET.name
+    if is_set and Parent.named_by(found["spec"]["parentRef"], move.namespace) != move.view.parent:
+        return Hold(Reason.NAME_TAKEN, f"{describe(found)} serves this host on another Gateway", _ELSEWHERE)
+    other = labels_of(found).get(STACK_LABEL)
+    whose = f"belongs to the stack {other}" if other not in (None, move.world.stack) else "was not made for this app"
+    labels = " ".join(map("=".join, move.app.shared_labels.items()))
+    command = f"kubectl label --overwrite --namespace {move.namespace} listenerset {name_of(found)} {labels}"
+    fix = f"leave the app out of this stack, or hand that object over with `{command}`"
+    if not is_set:
+        fix = f"drop the app's `service` and attach that route to {move.app.set_parent}, or {_ELSEWHERE}"
+    return Hold(Reason.NAME_TAKEN, f"{describe(found)} exists and {whose}", fix)
 
 
 def listener_ambiguous(move: Move) -> Hold | None:
@@ -100,7 +114,9 @@ def host_claimed(move: Move) -> Hold | None:
     for rival in () if move.settled else move.topology.claims(move.view.parent, move.hostname, move.port):
         if rival.parent != move.app.set_parent and not rival.is_(move.old):
             cause = f"The {rival} also claims {move.hostname} on port {move.port}"
-            return Hold(Reason.HOST_CLAIMED, cause, "remove one of the two claims")
+            if move.old:
+                return Hold(Reason.HOST_CLAIMED, cause, f"remove listener {rival.name}, which loses to the Gateway's")
+            return Hold(Reason.HOST_CLAIMED, cause, "leave the app out of the stack while that listener has the host")
     return None
 
 
@@ -110,6 +126,15 @@ def cannot_be_admitted(move: Move, known: Collection[str]) -> Hold | None:
         return None
     gateway = move.view.parent
     allowed = move.view.gateway["spec"].get("allowedListeners")
+    for found in move.topology.sets_in[gateway, move.namespace]:
+        if not (is_ours(found, move.world.stack) and labels_of(found).get(APP_LABEL) in known):
+            hosts = ", ".join(each.get("hostname", "every host") for each in found["spec"]["listeners"])
+            return Hold(
+                "DormantSet",
+                f"Admitting namespace {move.namespace} would also wake {describe(found)}, which claims {hosts}",
+                "delete that set, which serves nothing now; or, if no other listener has its hosts, admit the "
+                "namespace yourself",
+            )
     if admitted_names(allowed, gateway.namespace) is None:
         return Hold(
             "NotAllowed",
@@ -117,20 +142,14 @@ def cannot_be_admitted(move: Move, known: Collection[str]) -> Hold | None:
             "widened by name",
             f"label the namespace to match {dig(allowed, 'namespaces', 'selector')}",
         )
-    for found in move.topology.sets_in[gateway, move.namespace]:
-        if not (is_ours(found, move.world.stack) and labels_of(found).get(APP_LABEL) in known):
-            hosts = ", ".join(each.get("hostname", "every host") for each in found["spec"]["listeners"])
-            return Hold(
-                "DormantSet",
-                f"Admitting namespace {move.namespace} would also wake {describe(found)}, which claims {hosts}",
-                "delete that set, or admit the namespace yourself if it is meant to serve",
-            )
     return None
 
 
 def last_listener(move: Move) -> Hold:
     cause = f"The {move.old} is the last one, and a Gateway must have a listener"
-    return Hold("LastListener", cause, "add another listener to the Gateway, such as one for HTTP on port 80")
+    # A route with no sectionName would join any listener that let it, without this one's TLS and policies.
+    fix = "add a listener that takes no route, such as one for HTTP on port 80 whose allowedRoutes select no namespace"
+    return Hold("LastListener", cause, fix)
 
 
 def place_gone(move: Move) -> Hold | None:
@@ -140,8 +159,9 @@ def place_gone(move: Move) -> Hold | None:
     if move.shared and not there:
         return Hold("NoWayBack", f"The {source}, which served {move.hostname}, is gone", "put that listener back")
     if there and not move.shared:
+        cause = f"Another listener of {view.parent} is now named {source.name}"
         return Hold(
-            Reason.NAME_TAKEN, f"Another listener of {view.parent} is now named {source.name}", "rename that one"
+            Reason.NAME_TAKEN, cause, "keep the app on its ListenerSet until that listener has left the Gateway"
         )
     return None
 
@@ -157,7 +177,7 @@ def route_left_out(move: Move) -> Hold | None:
     for route in move.routes:
         if source and not move.topology.allows(source, route.kind.name, route.namespace):
             cause = f"{route} serves on the ListenerSet, and the allowedRoutes of {source} would not let it in"
-            return Hold("RouteNotPortable", cause, "remove that route first, or keep the app on its ListenerSet")
+            return Hold("RouteNotPortable", cause, "keep the app on its ListenerSet while that route must serve")
     return None
 
 
@@ -167,12 +187,18 @@ def too_many_parents(move: Move, rewrites: Rewrites) -> Hold | None:
         refs = rewritten_spec(move, route, form)["parentRefs"] if form else parents.on_both(move, route)
         if len(refs) > parents.MOST_PARENTS:
             cause = f"{route} would need {len(refs)} parentRefs during the move, and may have {parents.MOST_PARENTS}"
-            return Hold("RouteNotPortable", cause, "split the route")
+            fix = (
+                "give some of its other parents a copy of the route, with its policies, and then take them off this one"
+            )
+            return Hold("RouteNotPortable", cause, fix)
     return None
 
 
 def no_safe_order(move: Move, rewrites: Rewrites) -> Hold:
-    fix = "give the host a route of its own that names only its HTTPS listener in sectionName"
+    fix = (
+        "give the host routes that name only its HTTPS listener in sectionName. First give each other listener that "
+        "they serve a copy of them, with their policies"
+    )
     return Hold(
         "NoSafeOrder", f"The routes of {move.hostname} cannot be on two listeners at once: {rewrites.unsafe}", fix
     )

@@ -23,7 +23,8 @@ from certshift.planning import Done, Hold, Reason, Step
 def find_listener(cutover: Cutover) -> Step | None:
     move = cutover.move
     cause = f"{move.view.parent} has no HTTP listener for {move.hostname}"
-    return None if _http_listener(move) else Hold("NoHttpListener", cause, "add one that allows the app's routes")
+    fix = "aim the policies of its HTTPS listener at a new name too, and then add an HTTP listener of that name for it"
+    return None if _http_listener(move) else Hold("NoHttpListener", cause, fix)
 
 
 @stage("end the move that was begun")
@@ -106,7 +107,8 @@ def precondition(move: Move, controller: Controller) -> Hold | None:
         return hold
     for route in move.routes:
         if not move.topology.allows(http, route.kind.name, route.namespace):
-            return Hold("NoHttpListener", f"The {http} does not allow {route}", "widen its allowedRoutes")
+            fix = f"add namespace {route.namespace}, and no other, to its allowedRoutes"
+            return Hold("NoHttpListener", f"The {http} does not allow {route}", fix)
         if route.hosts_on(http) != {move.hostname} and not any(
             http.named_by(ref, route.namespace) for ref in route.parents
         ):
@@ -116,5 +118,6 @@ def precondition(move: Move, controller: Controller) -> Hold | None:
     for other in move.topology.virtual_hosts(http).get(move.hostname, []):
         filters = [each for rule in other.obj["spec"].get("rules") or [] for each in rule.get("filters") or []]
         if other.key not in ours and any(dig(each, "requestRedirect", "scheme") == "https" for each in filters):
-            return Hold("RouteNotPortable", f"{other} redirects {move.hostname} to HTTPS", "delete that route first")
+            fix = f"attach the app's routes to listener {http.name} too, and then take the host off that route"
+            return Hold("RouteNotPortable", f"{other} redirects {move.hostname} to HTTPS", fix)
     return preconditions.namespace_missing(move) or preconditions.set_is_shared(move) or would_be_undone(move)

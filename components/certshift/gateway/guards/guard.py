@@ -10,8 +10,9 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.survey import targets_of
 from certshift.gateway.observe.topology import Parent
 from certshift.gateway.spec.kinds import REFERENCE_GRANT
+from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Condition, Obj, annotations_of, condition, dig
+from certshift.kube.objects import Condition, Obj, annotations_of, condition, dig, labels_of
 
 
 def originals(move: Move) -> list[tuple[Kind, Obj]]:
@@ -23,7 +24,11 @@ def own_policies(move: Move) -> list[tuple[Kind, Obj]]:
     """What users have aimed at the set themselves, the strongest first. The set need not exist yet."""
     survey = move.view.survey
     found = survey.policies_on(move.app.set_parent, move.target.name) + survey.on_whole(move.app.set_to_be)
-    return [(kind, policy) for kind, policy in found if COPY_OF not in annotations_of(policy)]
+    return [(kind, policy) for kind, policy in found if not _is_copy(policy)]
+
+
+def _is_copy(policy: Obj) -> bool:
+    return COPY_OF in annotations_of(policy) and APP_LABEL in labels_of(policy)
 
 
 def guards_of(move: Move, controller: Controller) -> list["Guard"]:
@@ -67,10 +72,9 @@ class Guard:
 
     @cached_property
     def made(self) -> list[Obj]:
-        move = self.move
-        return [
-            each for kind, each in move.view.survey.made_for(move.app.id) if kind == self.kind and move.app.owns(each)
-        ]
+        """Also by a stack that has handed the app over."""
+        found = self.move.view.survey.made_for(self.move.app.id)
+        return [each for kind, each in found if kind == self.kind and _is_copy(each)]
 
     @cached_property
     def copy(self) -> Obj | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from certshift.gateway.controllers.base import Controller, Way
 from certshift.gateway.guards.guard import Guard, guards_of, originals
+from certshift.gateway.guards.paths import route_would_be_bypassed
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.manifests import APP_LABEL
@@ -19,6 +20,7 @@ def would_lapse(move: Move, controller: Controller) -> Hold | None:
         unreadable_kind(move)
         or next(_not_inherited(move), None)
         or next(filter(None, (_missing(each) or _waiting(each) or _not_portable(each) for each in guards)), None)
+        or route_would_be_bypassed(move, controller)
         or controller.guard_would_lapse(move, Way.TO_SET)
     )
 
@@ -30,7 +32,10 @@ def would_lapse_going_back(move: Move, controller: Controller) -> Hold | None:
         follows = policy is guard.copy and guard.original is not None
         if not (guard.is_on_routes or follows) and guard.differ(policy, guard.at_source):
             return _unlike(guard, policy, "the ListenerSet", guard.at_source, move.source_listener)
-    return (unreadable_kind(move) or controller.guard_would_lapse(move, Way.BACK)) if move.settled else None
+    if not move.settled:
+        return None
+    hold = unreadable_kind(move) or route_would_be_bypassed(move, controller)
+    return hold or controller.guard_would_lapse(move, Way.BACK)
 
 
 def lost_guard_would_lapse(move: Move, controller: Controller) -> Hold | None:

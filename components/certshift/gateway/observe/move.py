@@ -218,7 +218,9 @@ class Move:
         return self._set_listener({"namespaces": {"from": "Same"}}, None, secrets)
 
     def _set_listener(self, allowed: Obj, options: Obj | None = None, secrets: Sequence[Place] = ()) -> Listener:
-        spec = manifests.set_listener(self.intent, self.host, self.port, allowed, options, secrets)
+        # Routes and policies may name the listener of a set that was handed over.
+        host = self.host._replace(listener=self.live_target.name) if self.live_target else self.host
+        spec = manifests.set_listener(self.intent, host, self.port, allowed, options, secrets)
         return Listener(self.app.set_parent, self.view.parent, spec)
 
     @property

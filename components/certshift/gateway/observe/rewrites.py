@@ -121,3 +121,16 @@ def probe_paths(move: Move) -> list[str]:
         calls = (f"/{each['service']}/{each.get('method', 'CertshiftProbe')}" for each in exact)
         paths.append(min((*(path["value"] for path in plain), *calls), key=len, default="/"))
     return sorted(set(paths), key=lambda path: (len(path), path))[:3] or ["/"]
+
+
+def narrowness(route: Route) -> tuple[bool, int, int]:
+    """A broad route joins a listener last and leaves it first, or it would take a narrow one's requests unguarded."""
+
+    def of(match: RouteMatch) -> tuple[bool, int, int]:
+        return dig(match, "path", "type") == "Exact", len(path_of(match)), len(match.get("headers") or [])
+
+    return min(of(match) for rule in plain_rules(route) or [{}] for match in rule.get("matches") or [{}])
+
+
+def path_of(match: RouteMatch) -> str:
+    return dig(match, "path", "value") or f"/{dig(match, 'method', 'service') or ''}"

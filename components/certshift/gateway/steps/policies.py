@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 from certshift.gateway.checks.gates import after_grace
 from certshift.gateway.controllers.base import Controller
-from certshift.gateway.guards.copy import COPY_OF
 from certshift.gateway.guards.guard import Guard, guards_of, is_accepted, refusal, verdicts
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import GROUP, LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, annotations_of, describe, labels_of, merge_patch, name_of, namespace_of
+from certshift.kube.objects import Obj, contains, describe, labels_of, merge_patch, name_of, namespace_of
 from certshift.kube.writes import Create, Delete, Patch, Write, manifest
 from certshift.planning import Act, Hold, Reason, Wait
 
@@ -67,8 +66,9 @@ def copy_writes(kind: Kind, live: Obj | None, wanted: Obj) -> list[Write]:
         return [Create(kind, wanted)]
     content = {key: wanted[key] for key in wanted.keys() - {"apiVersion", "kind", "metadata"}}
     changes = merge_patch({key: live[key] for key in content if key in live}, content)
-    if (original := annotations_of(wanted).get(COPY_OF)) != annotations_of(live).get(COPY_OF):
-        changes["metadata"] = {"annotations": {COPY_OF: original}}
+    marks = {key: value for key, value in wanted["metadata"].items() if key in ("labels", "annotations")}
+    if not contains(live["metadata"], marks):
+        changes["metadata"] = marks
     return [Patch(kind, live, changes)] if changes else []
 
 

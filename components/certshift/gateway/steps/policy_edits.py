@@ -55,8 +55,9 @@ def _follow(guard: Guard) -> Act | Wait | None:
             return None
         (patch,) = writes
         assert isinstance(patch, Patch)
-        notes = (dig(patch.changes, "metadata", "annotations") or {}) | PolicyEdit(previous=live["spec"]).annotations()
-        writes = [Patch(guard.kind, live, patch.changes | {"metadata": {"annotations": notes}})]
+        marks = patch.changes.get("metadata", {})
+        notes = marks.get("annotations", {}) | PolicyEdit(previous=live["spec"]).annotations()
+        writes = [Patch(guard.kind, live, patch.changes | {"metadata": marks | {"annotations": notes}})]
     waiting = head_start(move, Reason.POLICY_DRIFTED) if supports(guard) else None
     return waiting or act(Reason.POLICY_DRIFTED, "brought a policy's copy up to date", writes)
 

@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.rewrites import Rewrites, matches_of, plain_rules, rewritten_spec
+from certshift.gateway.observe.rewrites import Rewrites, matches_of, narrowness, path_of, plain_rules, rewritten_spec
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.api import ParentRef, RouteMatch
 from certshift.gateway.spec.records import Rewrite, RouteRecord
@@ -41,7 +41,7 @@ def attach_to_both(move: Move, rewrites: Rewrites, claimed: Claims) -> Attach | 
     if busy := _taken_by_another(move, move.routes) or _wait_for_turn(move, claim, claimed):
         return busy
     patches = []
-    for route in sorted(move.routes, key=_narrowness, reverse=move.app.set is not None):
+    for route in sorted(move.routes, key=narrowness, reverse=move.app.set is not None):
         if form := rewrites.by_route.get(route.key):
             spec = rewritten_spec(move, route, form)
             record = RouteRecord(
@@ -67,7 +67,7 @@ def restore(
 ) -> Act | Wait | None:
     """Give each route its own hostnames and rules again, and these parents."""
     routes = move.routes if routes is None else routes
-    free = sorted((route for route in routes if _free(move, route)), key=_narrowness, reverse=not move.app.set)
+    free = sorted((route for route in routes if _free(move, route)), key=narrowness, reverse=not move.app.set)
     patches = [_patch(route, _plain_spec(route, refs(move, route)), None) for route in free]
     waiting = any(refs(move, route) != route.parents for route in routes if not _free(move, route))
     return _act(Reason.ROUTES_SETTLED, "left {} on " + where, patches) or (
@@ -85,16 +85,6 @@ def detach_from_set(move: Move) -> Act | None:
             record = route.record.model_copy(update={"parents": route.parents, "masked_parents": kept})
             patches.append(_patch(route, {"parentRefs": kept}, record))
     return _act("RoutesDetached", "detached {} from the ListenerSet", patches)
-
-
-def _narrowness(route: Route) -> tuple[bool, int, int]:
-    """A broad route joins a listener last and leaves it first, or it would take a narrow one's requests unguarded."""
-
-    def of(match: RouteMatch) -> tuple[bool, int, int]:
-        path = dig(match, "path", "value") or f"/{dig(match, 'method', 'service') or ''}"
-        return dig(match, "path", "type") == "Exact", len(path), len(match.get("headers") or [])
-
-    return min(of(match) for rule in plain_rules(route) or [{}] for match in rule.get("matches") or [{}])
 
 
 def must_follow(move: Move, changes: Sequence[Patch]) -> set[str]:
@@ -116,9 +106,7 @@ def _overlap(one: Route, other: Route) -> bool:
 
 
 def _path(match: RouteMatch) -> str:
-    if dig(match, "path", "type") == "RegularExpression":
-        return "/"
-    return dig(match, "path", "value") or f"/{dig(match, 'method', 'service') or ''}"
+    return "/" if dig(match, "path", "type") == "RegularExpression" else path_of(match)
 
 
 def _plain_spec(route: Route, refs: list[ParentRef]) -> Obj:
