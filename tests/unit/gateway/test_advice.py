@@ -8,20 +8,35 @@ from datetime import timedelta
 import pytest
 import yaml
 
+from certshift.engine.run import CannotRemoveError
 from certshift.kube.objects import encode_data
+from certshift.probes.https import Answer
 from certshift_lab import manifests
-from tests.support import policies
+from tests.support import hold_reasons, policies
 from tests.support.envoy_model import NEW, key_of
 from tests.support.fake_acme import acme_issuer
 from tests.support.fake_cluster import issued, policy_crd, tls_secret
 from tests.support.layouts import Layout
-from tests.support.moves import GATEWAY, HOST, ROUTE, SET
+from tests.support.moves import GATEWAY, HOST, ROUTE, SET, layout_of, reply
+from tests.support.scene import all_in, outcomes
+from tests.support.traffic import Traffic
 from tests.unit.gateway import test_holds as holds
 
 EXAMPLES = {each.id: each.values for each in holds.UNTOUCHED + holds.UNDONE}
 ADVICE = {}
 GUARD = ("SecurityPolicy", "gateway", "deny-tls-shop")
-UNGUARDED = ("polic", "patch", "edit_", "again", "copy_", "after_the_switch", "gets_through", "by_hand", "redirect")
+UNGUARDED = (
+    "polic",
+    "patch",
+    "edit_",
+    "again",
+    "copy_",
+    "after_the_switch",
+    "gets_through",
+    "by_hand",
+    "redirect",
+    "proxy",
+)
 """Examples that bring their own guards. In all others, a policy on the old listener shuts the host."""
 
 
@@ -97,6 +112,16 @@ setting("keep the app on its ListenerSet", "listener_name_reused", attach="liste
 setting("leave the app", "listener_with_an_unknown_field", "patch_by_name", attach="gateway")
 setting("use certificate.certManager", "secret_of_the_annotation", certificate={"certManager": {"issuer": "lab"}})
 setting("keep the old type of key", "key_that_no_cipher_fits", certificate={"certManager": {"issuer": "lab"}})
+
+
+@advice("raise certshift:timeout", "drain_outlasts_the_run")
+def raise_timeout(case):
+    case.stack.config["timeout"] = "20m"
+
+
+@advice("ignoreOtherWriters", "route_of_a_controller", "listener_of_an_operator")
+def stop_the_writer(case):
+    case.app["ignoreOtherWriters"] = True
 
 
 @advice("leave the app out of", "host_passed_through", "app_of_another_stack")
@@ -330,7 +355,8 @@ def renew_old_secret(case):
 @advice("lift what refuses the write", "webhook_keeps_the_listener")
 @advice("webhook", "webhook_resets_the_route")
 @advice("timeout", "wait_outlasts_the_timeout")
-@advice("find what differs", "errors_after_the_switch")
+@advice("find what differs", "errors_after_the_switch", "http2_lost_after_the_switch")
+@advice("proxy", "proxy_keeps_its_first_configuration")
 def end_the_fault(case):
     """These faults are in the stand-ins themselves."""
     cluster = case.cluster
@@ -351,3 +377,37 @@ def test_following_the_fix_lifts_the_hold_and_does_no_harm(name):
     reports = case.stack.up()
     case.cluster.settle()
     assert "held" not in [each["state"] for each in reports.values()], reports
+
+
+def test_the_fix_of_a_stopped_wave():
+    layout = layout_of("first", "shop", "blog")
+    del layout.config["apps"]["first"]
+    layout.config["gateways"]["public"]["waveSize"] = 1
+    stack = holds.errors_after_the_switch(layout)
+    assert stack.up()["blog"]["message"].endswith("Fix: mend that app first.")
+    Traffic(layout, stack.cluster)
+    del stack.cluster.answer
+    stack.cluster.patch(ROUTE, {"spec": {"rules": [{"name": "mended", "backendRefs": [{"name": "shop"}]}]}})
+    stack.cluster.settle()
+    all_in(stack.up(), "onListenerSet")
+
+
+def test_the_fixes_of_a_new_app():
+    stack = holds.new_app(layout_of("shop"))
+    stack.cluster.answer = lambda probe: Answer(error="timed out")
+    assert "probe.statusOnly" in stack.up()["shop"]["message"]
+    stack.gateway["probe"] = {"statusOnly": True}
+    all_in(stack.up(), "onListenerSet")
+    entry = stack.apps.pop("shop")
+    with pytest.raises(CannotRemoveError, match="Fix: put the entry back in the stack"):
+        stack.up()
+    stack.apps["shop"] = entry
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": "onListenerSet"}, [])
+    assert reply(stack, "new.lab.test").status == 200
+
+
+def test_every_hold_has_its_fix_followed():
+    above = {"WaveStopped", "NotAnswering", "DeleteNotAllowed"}
+    # These lead out of the stack's reach: to the controller's own status, a backup, and clients' trust stores.
+    outside = {"GatewayNotReady", "SignerLost", "ClientsDoNotTrustRoot"}
+    assert hold_reasons.holds() - {EXAMPLES[name][1] for name in ADVICE} - above - outside == set()

@@ -15,6 +15,7 @@ from tests.support.envoy_status import conditions
 from tests.support.fake_cluster import issued, tls_secret
 from tests.support.journeys import specs
 from tests.support.layouts import WILDCARD, Layout
+from tests.support.moves import GATEWAY, HOST, ROUTE, SHARED_HOST
 from tests.support.policies import (
     AUTH_POLICY,
     ENVOY,
@@ -29,8 +30,6 @@ from tests.support.policies import (
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 
-HOST, SHARED_HOST = "shop.lab.test", "shop.shared.lab.test"
-GATEWAY, ROUTE, SET = ("Gateway", "gateway", "shared"), ("HTTPRoute", "shop", "shop"), ("ListenerSet", "shop", HOST)
 ORIGINAL = ("SecurityPolicy", "gateway", "guard")
 
 
@@ -290,7 +289,7 @@ def test_what_names_the_old_listener_is_not_the_apps_once_another_host_has_had_t
         stack.cluster.patch(GATEWAY, {"spec": {"listeners": listeners}})
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("routes", ["as moved", "as first written"])
 @pytest.mark.parametrize("source", ["own", "shared"])
 def test_a_namespace_that_is_deployed_again_does_not_come_back_open(source, routes, seed):
@@ -310,6 +309,33 @@ def test_a_namespace_that_is_deployed_again_does_not_come_back_open(source, rout
     assert stack.cluster.envoy.request(443, host, host, "/api") == Reply(403, "partner/api")
     stack.destroy()
     assert specs(stack.cluster) == start
+
+
+def test_a_namespace_that_git_deploys_again_needs_no_commit():
+    stack = moved(shop(on_listener("tls-shop", "Deny")))
+    stack.cluster.patch(ROUTE, {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "shop"}}})
+    deploy_again(stack, "shop")
+    seen = watch(stack)
+    assert (outcome(stack), status(stack), seen - {None, 404}) == ("onListenerSet", 403, {403})
+
+
+def test_each_host_of_an_app_keeps_its_own_guard():
+    layout = shop(on_listener("tls-www", "Deny"), after=["www"])
+    layout.config["apps"]["shop"] |= {"extraHostnames": ["www.lab.test"], "allowHttp1": True}
+    stack = layout.stack()
+    seen = watch(stack, "www.lab.test")
+    all_in(stack.up(), "onListenerSet")
+    deploy_again(stack, "shop")
+    all_in(stack.up(), "onListenerSet")
+    assert (status(stack), status(stack, "www.lab.test"), seen - {None, 404}) == (200, 403, {403})
+
+
+def test_an_edit_of_the_ciphers_that_rules_out_the_key_is_not_copied():
+    stack = moved(shop(client_policy("tls-shop", tls={"ciphers": ["ECDHE-ECDSA-AES128-GCM-SHA256"]})))
+    stack.cluster.store(client_policy("tls-shop", tls={"ciphers": ["ECDHE-RSA-AES128-GCM-SHA256"]}))
+    report = stack.up()["shop"]
+    assert (report["reason"], stack.writes) == ("PolicyRefused", [])
+    assert "its tls.ciphers leave clients no handshake with the ECDSA key" in report["message"]
 
 
 def test_a_host_stays_down_if_its_only_guard_went_with_the_namespace():

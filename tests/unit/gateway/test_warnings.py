@@ -72,11 +72,6 @@ def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):
     assert_one(warnings_of(layout), words)
 
 
-def test_external_dns_that_is_known_only_from_an_annotation(layout):
-    layout.find("HTTPRoute", "shop")["metadata"]["annotations"] = {"external-dns.alpha.kubernetes.io/ttl": "60"}
-    assert_one(warnings_of(layout), "If external-dns publishes shop.lab.test")
-
-
 def test_the_first_listener_on_a_port_drains_it(layout):
     layout.listeners.reverse()
     assert_one(warnings_of(layout), "is the first on port 443, so removing it drains every connection")

@@ -25,7 +25,8 @@ def carry_over(move: Move, controller: Controller) -> Act | None:
             writes += copy_writes(guard.kind, guard.copy, guard.wanted.policy)
         elif not (guard.original or move.app.set or move.set_lost) and move.source_listener:
             writes += [Delete(guard.kind, each) for each in guard.made]
-    return act(Reason.POLICY_CARRIED, "carried the old listener's policies over", writes)
+    reason = Reason.POLICY_DRIFTED if move.on_set else Reason.POLICY_CARRIED
+    return act(reason, "carried the old listener's policies over", writes)
 
 
 def act(reason: Reason, doing: str, writes: Sequence[Write]) -> Act | None:
