@@ -13,6 +13,7 @@ from rich.console import Console
 
 import certshift
 from certshift.cli import app
+from certshift.ingress.table import ANNOTATIONS, CONFIG_MAP_KEYS
 from certshift.stack.model import StackFile
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
@@ -21,7 +22,7 @@ Schema = dict[str, Any]
 
 
 def pages() -> dict[str, str]:
-    parts = {"stack-file.md": _stack_file(), "api.md": _api(), "cli.md": _cli()}
+    parts = {"stack-file.md": _stack_file(), "api.md": _api(), "cli.md": _cli(), "ingress.md": _ingress()}
     return {name: "\n\n".join(filter(None, page)) + "\n" for name, page in parts.items()}
 
 
@@ -127,6 +128,19 @@ def _cli() -> Iterator[str]:
             app.help_print(words, console=console)
         text = "\n".join(line.rstrip() for line in captured.get().strip().splitlines())
         yield from (f"## certshift {' '.join(words)}", f"```text\n{text}\n```")
+
+
+def _ingress() -> Iterator[str]:
+    yield "# ingress-nginx's annotations and settings"
+    yield (
+        f"{_NOTICE} It says what becomes of each when a host [moves](../ingress.md). A name that is not here holds the "
+        "host, and so does a value that cannot be read. One that holds is ignored while it is `false`, `off` or `0`."
+    )
+    yield "## Annotations"
+    yield "Each begins with `nginx.ingress.kubernetes.io/`. ingress-nginx reads no others, so they never hold."
+    for heading, table in (("", ANNOTATIONS), ("## Keys of the ConfigMap", CONFIG_MAP_KEYS)):
+        rows = ((", ".join(f"`{name}`" for name in row.names.split()), row.fate, row.note) for row in table)
+        yield from (heading, _table(("Name", "Fate", "How, or why"), rows))
 
 
 def _commands(parent: App) -> Iterator[list[str]]:

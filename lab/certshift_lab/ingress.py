@@ -13,9 +13,11 @@ from certshift_lab import client, linux, namespace, programs
 from certshift_lab.errors import LabError
 from certshift_lab.kube import Object
 from certshift_lab.lab import Lab
-from certshift_lab.manifests import DEPLOYMENT, manifest
+from certshift_lab.manifests import CERTIFICATE, DEPLOYMENT, manifest
 from certshift_lab.manifests import namespace as namespace_manifest
 from certshift_lab.processes import Command, Server
+from certshift_lab.site import DOMAIN, Site
+from certshift_lab.waiting import until
 
 INGRESS = ("networking.k8s.io/v1", "Ingress")
 CLASS = "nginx"
@@ -45,6 +47,23 @@ def ingress(
     spec |= {"tls": [{"hosts": [hostname], "secretName": secret}]} if secret else {}
     said = {key if "/" in key else PREFIX + key: value for key, value in (annotations or {}).items()}
     return manifest(*INGRESS, namespace, name, metadata={"annotations": said}, spec=spec)
+
+
+def add_app(
+    site: Site, namespace: str, name: str, paths: Mapping[str, str], annotations: Mapping[str, str] | None = None
+) -> None:
+    """An Ingress for NAME.lab.test, its Services, and a Certificate that it owns, as cert-manager's shim makes it."""
+    hostname, secret = f"{name}.{DOMAIN}", f"{name}-tls"
+    for service in set(paths.values()):
+        site.add_backend(namespace, service)
+    site.add_certificate(secret, secret, hostname, namespace=namespace)
+    (made,) = site.kube.apply(ingress(namespace, name, hostname, paths, annotations, secret))
+    owner = {"apiVersion": INGRESS[0], "kind": INGRESS[1], "name": name, "uid": made["metadata"]["uid"]}
+    site.kube.patch(*CERTIFICATE, namespace, secret, {"metadata": {"ownerReferences": [owner | {"controller": True}]}})
+
+
+def wait_for_addresses(lab: Lab) -> None:
+    until(lambda: all(each["status"]["loadBalancer"] for each in lab.kube.list(*INGRESS)), "the Ingresses' addresses")
 
 
 def installation(settings: Mapping[str, str] | None = None) -> list[Object]:
@@ -130,10 +149,10 @@ def records(folder: Path) -> Iterator[Callable[[str, str], None]]:
         linux.unbind(_HOSTS)
 
 
-def request(lab: Lab, address: str, hostname: str, path: str = "/", port: int = 443) -> client.Response | None:
+def status_of(lab: Lab, address: str, hostname: str, path: str = "/") -> int | None:
     """None if nothing answers."""
-    tls = client.tls_context(lab.ca_file, [client.HTTP2, client.HTTP1]) if port == 443 else None
+    tls = client.tls_context(lab.ca_file, [client.HTTP2, client.HTTP1])
     try:
-        return client.request(address, port, hostname, path, tls)
+        return client.request(address, 443, hostname, path, tls).status
     except client.REQUEST_ERRORS:
         return None

@@ -66,13 +66,11 @@ class Load:
         max_requests: int = 1_000_000,
         max_seconds: float = 3600,
     ) -> None:
-        target = ipaddress.ip_address(address)
-        if not (target.is_loopback or (target in LAB_NETWORK and namespace.is_inside())):
-            raise LabError(f"load goes only to loopback or into the lab, and {address} is neither")
+        self.switch_to(address)
         self._clients = [(host, client) for host in dict.fromkeys(hostnames) for client in CLIENTS]
         if not self._clients:
             raise LabError("a load needs at least one hostname")
-        self._address, self._port, self._path = address, port, path
+        self._port, self._path = port, path
         self._expect, self._bodies = dict(expect or {}), dict(bodies or {})
         gentle_pause = max(SHORTEST_DEFAULT_PAUSE, len(self._clients) / DEFAULT_REQUESTS_PER_SECOND)
         self._pause = gentle_pause if pause is None else pause
@@ -84,6 +82,13 @@ class Load:
         self._stopping = False
         self._ended: Future[None] = Future()
         self.timeline: list[Sample] = []
+
+    def switch_to(self, address: str) -> None:
+        """As when DNS changes: each client connects there for its next request."""
+        target = ipaddress.ip_address(address)
+        if not (target.is_loopback or (target in LAB_NETWORK and namespace.is_inside())):
+            raise LabError(f"load goes only to loopback or into the lab, and {address} is neither")
+        self._address = address
 
     @property
     def sent(self) -> int:
@@ -151,15 +156,17 @@ class Load:
     async def _drive(self, host: str, client: str, delay: float) -> None:
         tls = None if self._port == 80 else self._http2 if client == MULTIPLEXED else self._http1
         connection: Connection | None = None
+        address = self._address
         await asyncio.sleep(delay)
         try:
             while not self._stopping:
                 sent = self._begin_request()
                 try:
                     async with asyncio.timeout(TIMEOUT_SECONDS):
-                        if connection is None or not connection.reusable:
+                        if connection is None or not connection.reusable or address != self._address:
                             _close(connection)
-                            connection = await Connection.open(self._address, self._port, host, tls)
+                            address = self._address
+                            connection = await Connection.open(address, self._port, host, tls)
                         response = await connection.get(self._path)
                 except REQUEST_ERRORS as error:
                     sample = Sample(sent, host, client, f"{type(error).__name__}: {error}".removesuffix(": "))

@@ -52,7 +52,7 @@ def pick(conversion, path, scheme="https", headers=None):
     fitting = [
         (_rank(match), -index, route, rule)
         for _, route in conversion.of(kinds.ROUTE)
-        if route["spec"]["parentRefs"] == [PARENTS[scheme]]
+        if route["spec"]["parentRefs"][0]["kind"] == PARENTS[scheme]["kind"]
         for index, rule in enumerate(route["spec"]["rules"])
         for match in rule["matches"]
         if _fits(match, path, headers or {})

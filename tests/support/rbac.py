@@ -15,7 +15,8 @@ SECTIONS = frozenset(path.stem for path in ROLES.glob("*.yaml"))
 
 
 def sections_in(*configs):
-    return frozenset(key.removeprefix("certshift:") for config in configs for key in config or ()) & SECTIONS
+    named = {key.removeprefix("certshift:") for config in configs for key in config or ()}
+    return frozenset(named | ({"ingresses"} if "'fromIngress'" in repr(configs) else set())) & SECTIONS
 
 
 def binding(role, user, namespace=None):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from certshift.adopt.certificates import Certificates
 from certshift.adopt.hosts import Host, find_hosts, own_settings, stacks_on
+from certshift.adopt.ingresses import find_ingress_hosts
 from certshift.certs.kinds import GROUP
 from certshift.certs.material import read_certificates, to_pem
 from certshift.errors import ClusterError, InputError
@@ -52,23 +53,32 @@ class Draft:
     """The reason of each hold that is foreseen."""
 
 
-def draft_stack(gateway: Parent, world: World, probe: Obj, project: Path, preview: Previewer) -> Draft:
+def draft_stack(
+    gateway: Parent, world: World, probe: Obj, project: Path, preview: Previewer, ingress_class: str | None = None
+) -> Draft:
     """`world.stack` is the label of the stack that the file is for, or empty if that is not known."""
     topology = Topology(world.cluster)
     _require_gateway(gateway, topology, world)
-    draft = Draft(heading=[f"The apps of {gateway}, as `certshift adopt` found them."])
+    what = f"hosts of the Ingress class {ingress_class}, for {gateway}" if ingress_class else f"apps of {gateway}"
+    draft = Draft(heading=[f"The {what}, as `certshift adopt` found them."])
     if not world.cluster.serves(LISTENER_SET):
         draft.heading.append(f"The cluster lacks the CRD {LISTENER_SET.resource}, which `pulumi up` needs.")
     if not world.stack and len(stacks := stacks_on(gateway, topology)) == 1:
         world = replace(world, stack=stacks.pop())
         draft.heading.append(f"This is for the stack {world.stack}, which has already changed apps here.")
     world = replace(world, stack=world.stack or "new")
-    found = list(find_hosts(gateway, topology, world.stack))
+    of_ingresses = list(find_ingress_hosts(world.cluster, ingress_class, gateway)) if ingress_class else []
+    found = of_ingresses if ingress_class else list(find_hosts(gateway, topology, world.stack))
+    if ingress_class and world.stack in stacks_on(gateway, topology):
+        draft.heading.append("It has only hosts that an Ingress still serves. Keep the stack's other entries.")
     hosts = [each for each in found if isinstance(each, Host)]
     draft.left_out += [each for each in found if isinstance(each, str)]
     certificates = Certificates(world)
     key = _add_gateway(draft, gateway, probe, certificates, hosts)
-    _add_apps(draft, key, hosts, certificates, world)
+    if ingress_class:
+        _add_ingress_apps(draft, key, hosts)
+    else:
+        _add_apps(draft, key, hosts, certificates, world)
     intents = _keep_valid(draft, project)
     _add_preview(draft, preview(world.stack, intents), replace(world, intents=intents))
     return draft
@@ -121,6 +131,13 @@ def _add_apps(draft: Draft, gateway: str, hosts: Sequence[Host], certificates: C
         issued = {"certManager": {"issuer": issuers[source.issuer]} | source.values} if source.issuer else None
         entry |= {"certificate": issued or source.values} | own_settings(host)
         remarks += [*_placement(host), *source.notes]
+
+
+def _add_ingress_apps(draft: Draft, gateway: str, hosts: Sequence[Host]) -> None:
+    apps, wishes = draft.sections["apps"], Counter(name for host in hosts for name in set(host.names))
+    for host in sorted(hosts, key=lambda host: (host.namespace, host.hostname)):
+        key = _free_key([name for name in host.names if wishes[name] == 1] or host.names[-1:], apps)
+        apps[key] = {"gateway": gateway, "namespace": host.namespace, "hostname": host.hostname, **host.settings}
 
 
 def _needs_port(host: Host, listeners: int) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from certshift.gateway.observe.topology import NAME_LABEL, Listener, Parent, Route, Topology, most_specific, within
 from certshift.gateway.spec.kinds import LISTENER_SET
@@ -24,6 +24,8 @@ class Host:
     routes: Sequence[Route] = ()
     own_set: Obj | None = None
     """The ListenerSet that the stack has already made for it."""
+    settings: Obj = field(default_factory=dict)
+    """For a host of an Ingress, the rest of its entry."""
 
     @property
     def names(self) -> list[str]:

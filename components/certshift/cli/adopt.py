@@ -24,6 +24,8 @@ from certshift.stack.file import find_project, project_of
 def adopt(
     *,
     gateway: str,
+    ingress_class: str | None = None,
+    ingress_address: str | None = None,
     out: Path | None = None,
     stack: str | None = None,
     address: str | None = None,
@@ -39,11 +41,16 @@ def adopt(
 
         certshift adopt --gateway envoy-gateway-system/shared > stacks/Pulumi.prod.yaml
         certshift adopt --gateway envoy-gateway-system/shared --out stacks/apps/prod > stacks/Pulumi.prod.yaml
+        certshift adopt --gateway envoy-gateway-system/shared --ingress-class nginx > stacks/Pulumi.prod.yaml
 
     Parameters
     ----------
     gateway
         The Gateway, as NAMESPACE/NAME.
+    ingress_class
+        Print the hosts of this class of ingress-nginx, to move them to the Gateway.
+    ingress_address
+        HOST:PORT of ingress-nginx, if the address in its Ingresses' status cannot be reached from here.
     out
         Write the apps to this folder, one include for each namespace. No file is overwritten.
     stack
@@ -69,6 +76,7 @@ def adopt(
     # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
     label = stack_label(found.name if found else "certshift", stack.rpartition("/")[2]) if stack else ""
     given = {"address": address, "caFile": ca_file and from_project(ca_file, folder), "statusOnly": status_only}
+    given["ingressAddress"] = ingress_address
     probe = {key: value for key, value in given.items() if value}
     with closing(Client(Target(kubeconfig or "", context or ""))) as client, closing(Cache(client)) as cache:
         draft = draft_stack(
@@ -77,6 +85,7 @@ def adopt(
             probe,
             folder or Path.cwd(),
             lambda label, intents: Run(Live(cache), label, Settings(), intents).preview().wanted,
+            ingress_class,
         )
     # A kubeconfig given as text may hold a key.
     path = from_project(Path(kubeconfig), folder) if kubeconfig and not is_inline(kubeconfig) else None

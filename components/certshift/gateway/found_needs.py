@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.checks import renewal
 from certshift.gateway.controllers.registry import POLICY_GROUPS
+from certshift.gateway.from_ingress.needs import ingress_needs
 from certshift.gateway.guards.guard import originals
 from certshift.gateway.observe.policy_kinds import policy_kinds
 from certshift.gateway.planner import moves_of
@@ -23,6 +24,7 @@ def found_needs(world: World) -> Iterator[Need]:
             yield from (Need(REFERENCE_GRANT, WRITE, home) for home, _ in move.target.secrets if home != move.namespace)
         if any(slot.wanted and renewal.acme_issuer_of(slot.wanted, world) for slot in move.certificates):
             yield Need(HTTP_ROUTE, WRITE, move.namespace)
+        yield from ingress_needs(move)
         if move.source_listener is None:
             continue
         yield from (Need(route.kind, ("patch",), route.namespace) for route in move.routes)

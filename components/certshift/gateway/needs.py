@@ -6,7 +6,8 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, GRPC_ROUTE, HTTP_ROUTE, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.model import GatewaySpec
-from certshift.kube.kinds import CONFIG_MAP, EVENT, NAMESPACE, SECRET
+from certshift.ingress.kinds import DAEMON_SET, INGRESS, INGRESS_CLASS
+from certshift.kube.kinds import CONFIG_MAP, DEPLOYMENT, EVENT, NAMESPACE, SECRET, SERVICE
 from certshift.pki.certificates import reissue_need
 from certshift.pki.issuers import issuer_needs
 from certshift.planning import READ, WRITE, Need, World
@@ -31,6 +32,8 @@ def _app_needs(app: AppIntent, world: World) -> Iterator[Need]:
     yield Need(LISTENER_SET, WRITE, home)
     yield Need(HTTP_ROUTE, WRITE if app.spec.service else ("patch",), home)
     yield Need(EVENT, ("create",), home)
+    if app.spec.from_ingress:
+        yield from (Need(kind, READ) for kind in (INGRESS, INGRESS_CLASS, DEPLOYMENT, DAEMON_SET, SERVICE))
     yield Need(SECRET, READ, app.secret[0])
     yield Need(SECRET, READ, app.gateway_namespace)
     yield Need(CONFIG_MAP, WRITE, app.gateway_namespace)

@@ -11,6 +11,8 @@ from certshift.gateway import made_gateway
 from certshift.gateway.checks.gates import gateway_unseen
 from certshift.gateway.controllers.registry import POLICY_GROUPS, controller_of
 from certshift.gateway.cutover.outline import deletion
+from certshift.gateway.from_ingress import removal
+from certshift.gateway.from_ingress.certificate import give_back
 from certshift.gateway.observe.app import AppView
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
@@ -99,7 +101,7 @@ def _removal(move: Move, *, gateway_exists: bool) -> Plan:
     gone = Done("Removed", f"Nothing of {move.hostname} is left.")
     if gateway_exists and move.source_listener and move.app.set:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
-    step = cleanup.new_app(move) or cleanup.everything(move) or gone
+    step = removal.remove(move) or cleanup.new_app(move) or give_back(move) or cleanup.everything(move) or gone
     return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}.", outline=partial(deletion, move)))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from certshift.certs.material import covers, material_in
-from certshift.ingress.controller import Nginx
+from certshift.ingress.controller import Nginx, key_of
 from certshift.ingress.patterns import unportable_path
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, dig, namespace_of
@@ -32,6 +32,10 @@ class Server:
     @property
     def ingresses(self) -> list[Obj]:
         return self.nginx.hosts.get(self.hostname, [])
+
+    @property
+    def in_words(self) -> str:
+        return f"Ingress{'es' * (len(self.ingresses) > 1)} {', '.join(map(key_of, self.ingresses))}"
 
     @cached_property
     def mains(self) -> list[Obj]:

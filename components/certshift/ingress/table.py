@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -209,6 +210,7 @@ CONFIG_MAP_KEYS = (
 _UNKNOWN = Row(Fate.HOLDS, "*", "certshift does not know it")
 
 
+@lru_cache(maxsize=1024)
 def row_of(name: str, table: tuple[Row, ...]) -> Row:
     """Where two rows fit, one that holds wins."""
     rows = [row for row in table if any(fnmatchcase(name, pattern) for pattern in row.names.split())]

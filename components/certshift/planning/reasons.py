@@ -84,6 +84,13 @@ class Reason(StrEnum):
     POLICY_REFUSED = "PolicyRefused"
     NOT_ANSWERING = "NotAnswering"
 
+    # A move from an Ingress.
+    COMPARING_AGAIN = "ComparingAgain"
+    CONVERSION_REFUSED = "ConversionRefused"
+    ROUTES_CLOSED = "RoutesClosed"
+    ROUTES_DELETED = "RoutesDeleted"
+    WOULD_BE_OPEN = "WouldBeOpen"
+
     # Writing to an operator's object.
     CLUSTER_NOT_FOUND = "ClusterNotFound"
     DISRUPTION_NOT_ALLOWED = "DisruptionNotAllowed"

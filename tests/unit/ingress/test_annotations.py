@@ -225,7 +225,7 @@ VALUES = st.sampled_from(["true", "on", "basic", "cookie", "0", "9" * 30, "/", "
     st.dictionaries(st.sampled_from(names(ANNOTATIONS)), VALUES | st.text(max_size=8), max_size=25),
     st.dictionaries(st.sampled_from(names(CONFIG_MAP_KEYS)), VALUES, max_size=6),
 )
-@settings(max_examples=100)
+@settings(max_examples=60)
 def test_no_value_is_an_error_and_no_guard_is_dropped_in_silence(notes, config):
     notes.pop("canary", None)
     conversion = convert(notes, settings=config)

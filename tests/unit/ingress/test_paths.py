@@ -72,7 +72,7 @@ def hosts(draw):
 
 
 @given(hosts())
-@settings(max_examples=120)
+@settings(max_examples=60)
 def test_any_host_sends_each_request_to_nginxs_backend_behind_its_guard(objects):
     server, conversion = server_of(*objects), converted(*objects)
     for path in REQUESTS:

@@ -17,14 +17,14 @@ _ACCEPT = "or set allowDnsChange on the app if external-dns does not keep this r
 
 
 @dataclass(frozen=True)
-class _Install:
+class Install:
     name: str
     version: tuple[int, int] | None
     flags: dict[str, list[str]]
     running: bool
 
     @staticmethod
-    def of(deployment: Obj, container: Obj) -> "_Install":
+    def of(deployment: Obj, container: Obj) -> "Install":
         """Each flag can also be a variable, which the flag overrides."""
         flags: dict[str, list[str]] = defaultdict(list)
         words = " ".join([*container.get("command", []), *container.get("args", [])])
@@ -37,20 +37,31 @@ class _Install:
                 flags[name] = each.get("value", "gateway-" if name == "source" else "").split()
         tag = re.search(r":v?(\d+)\.(\d+)", container["image"])
         version = (int(tag[1]), int(tag[2])) if tag else None
-        return _Install(describe(deployment), version, dict(flags), deployment["spec"].get("replicas") != 0)
+        return Install(describe(deployment), version, dict(flags), deployment["spec"].get("replicas") != 0)
 
     def _lets_in(self, flag: str, value: str) -> bool:
         return value in (self.flags.get(flag) or [value])
 
     def publishes(self, move: Move, route: Route) -> bool:
-        zones = [zone.strip(".") for zone in self.flags.get("domain-filter") or []]
         return (
             any(source in ("gateway-", f"gateway-{route.kind.name.lower()}") for source in self.flags.get("source", []))
             and self._lets_in("namespace", route.namespace)
             and self._lets_in("gateway-name", move.view.parent.name)
             and self._lets_in("gateway-namespace", move.view.parent.namespace)
-            and (not zones or any(move.hostname == zone or within(move.hostname, f"*.{zone}") for zone in zones))
+            and self._has_zone(move.hostname)
         )
+
+    def publishes_ingress(self, move: Move, namespace: str) -> bool:
+        reads = "ingress" in self.flags.get("source", [])
+        return reads and self._lets_in("namespace", namespace) and self._has_zone(move.hostname)
+
+    def _has_zone(self, hostname: str) -> bool:
+        zones = [zone.strip(".") for zone in self.flags.get("domain-filter") or []]
+        return not zones or any(hostname == zone or within(hostname, f"*.{zone}") for zone in zones)
+
+    @property
+    def remembers_owners(self) -> bool:
+        return self.flags.get("registry") != ["noop"]
 
     @property
     def follows_sets(self) -> bool:
@@ -62,8 +73,8 @@ class _Install:
         return self._lets_in("policy", "sync")
 
 
-def _installs(move: Move) -> list[_Install]:
-    found = (_Install.of(*each) for each in move.view.survey.external_dns) if move.routes else ()
+def _installs(move: Move) -> list[Install]:
+    found = (Install.of(*each) for each in move.view.survey.external_dns) if move.routes else ()
     return [install for install in found if any(install.publishes(move, route) for route in move.routes)]
 
 
@@ -103,7 +114,7 @@ def rewrite_would_show(move: Move, rewrites: Rewrites) -> Hold | None:
     return None
 
 
-def _hidden(move: Move, rewrites: Rewrites, install: _Install) -> Iterator[Route]:
+def _hidden(move: Move, rewrites: Rewrites, install: Install) -> Iterator[Route]:
     """With no hostnames a route takes its listeners': an exact listener keeps the record, and a wildcard adds one."""
     for route in move.routes:
         if rewrites.by_route.get(route.key, "bare") == "bare" or not install.publishes(move, route):

@@ -6,11 +6,13 @@ from itertools import product
 from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.cutover import preview
 from certshift.gateway.cutover.stage import Cutover, Goal
+from certshift.gateway.from_ingress import certificate, objects
 from certshift.gateway.guards import guard
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.spec.kinds import HTTP_ROUTE
 from certshift.gateway.steps import kept, policies, secrets
 from certshift.gateway.steps.drain import drain_seconds
+from certshift.ingress.kinds import MADE
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import describe
 from certshift.planning.outline import Change, Outline
@@ -21,6 +23,8 @@ def outline(cutover: Cutover) -> Outline | None:
     if not (summary := preview.headline(cutover)):
         return None
     stages = [(stage.name, stage.says(cutover)) for stage in preview.stages_ahead(cutover)]
+    if cutover.move.phase is Phase.ON_INGRESS:
+        return Outline(summary, stages, list(_conversion(cutover.move)), [])
     if cutover.goal is Goal.PLAINTEXT or cutover.move.phase is Phase.PLAINTEXT:
         changes = _plaintext(cutover.move)
     else:
@@ -30,10 +34,13 @@ def outline(cutover: Cutover) -> Outline | None:
 
 def deletion(move: Move) -> Outline | None:
     """Of an app that never had a listener on the Gateway, and so has nowhere to go back to."""
+    made = [Change("delete", describe(obj)) for _, obj in move.ingresses.made(*MADE)]
+    if move.on_ingress and move.ingresses.server:
+        return Outline(f"will leave {move.hostname} to its Ingress.", (), [*made, *_left_over(move)], [])
     if move.app.set is None:
         return None
     route = move.app.made(HTTP_ROUTE, move.intent.name)
-    changes = [*([Change("delete", describe(route))] if route else []), *_left_over(move)]
+    changes = [*([Change("delete", describe(route))] if route else []), *made, *_left_over(move)]
     return Outline(f"will no longer serve {move.hostname}.", (), changes, [f"https://{move.hostname} stops answering."])
 
 
@@ -63,6 +70,12 @@ def _forward(move: Move) -> Iterator[Change]:
     ]
     if any(edits):
         yield Change("update", str(move.view.parent), ", and ".join(filter(None, edits)))
+
+
+def _conversion(move: Move) -> Iterator[Change]:
+    if move.ingresses.secure and not move.app.set:
+        yield from _forward(move)
+    yield from map(Change.of, [*(step.writes if (step := certificate.release(move)) else ()), *objects.changes(move)])
 
 
 def _back(move: Move) -> Iterator[Change]:

@@ -1,6 +1,7 @@
 """What will happen to a host, in the words of the stages that are still to come."""
 
 from certshift.gateway.checks import preconditions
+from certshift.gateway.cutover import ingress
 from certshift.gateway.cutover.stage import Cutover, Goal, Stage
 from certshift.gateway.cutover.table import stages
 from certshift.gateway.observe.move import Phase
@@ -33,6 +34,8 @@ def words(cutover: Cutover) -> str:
 def headline(cutover: Cutover) -> str:
     move, host, listener_set = cutover.move, cutover.move.hostname, cutover.move.app.set_parent
     match cutover.goal, move.phase:
+        case _, Phase.ON_INGRESS:
+            return ingress.headline(cutover)
         case Goal.PLAINTEXT, _:
             return f"will serve {host} without TLS, and remove its HTTPS listener."
         case _, Phase.PLAINTEXT:

@@ -7,7 +7,7 @@ first stage that has a step to take gives the next step. Stages are asked again 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from certshift.gateway.cutover import back, by_commit, forward, plaintext, settled
+from certshift.gateway.cutover import back, by_commit, forward, ingress, plaintext, settled
 from certshift.gateway.cutover.stage import Cutover, CutoverOrder, Goal, Stages
 from certshift.gateway.observe.move import Phase
 from certshift.planning import Step
@@ -54,6 +54,13 @@ LEAVE_SET: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_LEAVE,
 DROP_SET = (back.mend_routes, back.compare, back.await_proxy, back.delete_set)
 RESTORE_ROUTES = (back.restore_routes,)
 
+_CONVERT = (ingress.open_routes, ingress.compare, ingress.publish, ingress.finish)
+FROM_INGRESS = (
+    *(ingress.check, forward.get_certificate, ingress.keep_certificate, forward.admit),
+    *(ingress.make_policies, ingress.make_set, *_CONVERT),
+)
+FROM_INGRESS_WITHOUT_TLS = (ingress.check, ingress.make_policies, *_CONVERT)
+
 DISABLE_TLS = (plaintext.find_listener, plaintext.disable)
 ENABLE_TLS = (plaintext.enable,)
 
@@ -72,6 +79,7 @@ TABLE: Mapping[Phase, Row] = {
     Phase.SWITCHED: Row(VERIFY, LEAVE_SET, DISABLE_TLS),
     Phase.SETTLED: Row(RECONCILE, LEAVE_SET, DISABLE_TLS),
     Phase.SET_LOST: Row(REMAKE_SET, (back.replace_lost_set, *RESTORE_ROUTES), DISABLE_TLS),
+    Phase.ON_INGRESS: Row(FROM_INGRESS, (back.undo_rewrites,), FROM_INGRESS_WITHOUT_TLS),
     Phase.PLAINTEXT: Row(ENABLE_TLS, ENABLE_TLS, DISABLE_TLS),
 }
 

@@ -6,6 +6,7 @@ from certshift.gateway.checks.external_dns import dns_warnings
 from certshift.gateway.checks.takeover import shadowed_routes
 from certshift.gateway.checks.writers import writer_warnings
 from certshift.gateway.controllers.base import Controller
+from certshift.gateway.from_ingress.certificate import solver_warnings
 from certshift.gateway.guards.holds import policy_warnings
 from certshift.gateway.observe.move import Move
 from certshift.gateway.steps.retirement import why_it_stays
@@ -16,6 +17,7 @@ def app_warnings(move: Move, controller: Controller) -> list[str]:
         *writer_warnings(move),
         *policy_warnings(move, controller),
         *dns_warnings(move),
+        *(solver_warnings(move, moved=True) if move.intent.spec.from_ingress else ()),
         *_loose_ends(move, controller),
         why_it_stays(move) if move.settled else "",
     )

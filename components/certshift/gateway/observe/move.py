@@ -8,6 +8,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import covers
 from certshift.gateway.observe.app import AppView
 from certshift.gateway.observe.certificates import Place, Served, Serving, Slot, chosen_for, slots_of
+from certshift.gateway.observe.ingress import Ingresses
 from certshift.gateway.observe.ownership import Git
 from certshift.gateway.observe.source import OwnListener, SharedListener, Source
 from certshift.gateway.observe.topology import NAME_LABEL, Listener, Route, most_specific
@@ -35,6 +36,8 @@ class Phase(Enum):
     """The set was seen to serve."""
     SET_LOST = auto()
     """The host had moved, and its set is gone, as when its namespace was deleted."""
+    ON_INGRESS = auto()
+    """It has `fromIngress`, and has not yet been seen to serve with its Ingresses gone."""
     PLAINTEXT = auto()
     """The Gateway has a record of `tls: disabled` for it."""
 
@@ -67,6 +70,8 @@ class Move:
     def phase(self) -> Phase:
         if self.plaintext:
             return Phase.PLAINTEXT
+        if self.on_ingress:
+            return Phase.ON_INGRESS
         if self.on_set:
             return Phase.SETTLED if self.settled else Phase.SWITCHED
         if self.app.set:
@@ -98,6 +103,14 @@ class Move:
         named = [each.spec for each in self.view.listeners if each.name == was["name"]]
         others = ((each.get("hostname"), each["port"]) != (was.get("hostname"), was["port"]) for each in named + later)
         return bool(self.kept.name_reused) or any(others)
+
+    @property
+    def on_ingress(self) -> bool:
+        return bool(self.intent.spec.from_ingress) and not (self.plaintext or self._saved or self.record.moved_at)
+
+    @cached_property
+    def ingresses(self) -> Ingresses:
+        return Ingresses(self.app)
 
     @property
     def on_set(self) -> bool:
@@ -167,6 +180,8 @@ class Move:
             if not saved.shared:
                 return OwnListener(view, gone, self.hostname, saved, present=False)
             return SharedListener(view, next(filter(gone.is_, view.listeners), gone), self.hostname, saved)
+        if self.on_ingress:
+            return self.ingresses
         shared = None if self.app.set or self.plaintext else self.covering("HTTPS", self.port)
         return SharedListener(view, shared, self.hostname, None) if shared and self._is_served_on(shared) else None
 
@@ -187,7 +202,9 @@ class Move:
 
     def has_own_route(self, shared: Listener) -> bool:
         waiting = self.topology.attached(self._set_listener({"namespaces": {"from": "All"}}))
-        return self.intent.spec.service is not None or not set(waiting) <= set(self.topology.attached(shared))
+        return bool(self.intent.spec.service or self.on_ingress) or not set(waiting) <= set(
+            self.topology.attached(shared)
+        )
 
     def covering(self, protocol: str, port: int | None) -> Listener | None:
         """The wildcard or hostless listener that gets the host's requests when no listener names it."""
@@ -207,6 +224,10 @@ class Move:
     def target(self) -> Listener:
         """The host's listener on the set, as it should be."""
         secrets = [slot.place for slot in self.certificates]
+        if self.on_ingress and len(self.ingresses.namespaces) > 1:
+            names = {"key": NAME_LABEL, "operator": "In", "values": self.ingresses.namespaces}
+            allowed = {"namespaces": {"from": "Selector", "selector": {"matchExpressions": [names]}}}
+            return self._set_listener(allowed, None, secrets)
         if self.live_target and (self.settled or not self.source_listener):
             was = self.live_target.spec
             return self._set_listener(was.get("allowedRoutes") or {}, dig(was, "tls", "options"), secrets)

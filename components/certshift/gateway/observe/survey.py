@@ -12,8 +12,11 @@ from certshift.gateway.observe.policy_kinds import PolicyKinds, policy_kinds, sc
 from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.spec.kinds import BACKEND_TLS_POLICY, GROUP, LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.manifests import APP_LABEL
+from certshift.ingress import kinds as converted
+from certshift.ingress.controller import Nginx, find_nginx
 from certshift.kube.kinds import DEPLOYMENT, NAMESPACE, Kind
 from certshift.kube.objects import Obj, dig, labels_of, name_of, namespace_of, selects
+from certshift.planning import Hold
 from certshift.planning.world import Objects
 
 
@@ -28,6 +31,7 @@ class Survey:
         self._cluster, self._groups = cluster, policy_groups
         self._certificates: dict[str, dict[str, Obj]] = {}
         self._rules: dict[Kind, str] = {}
+        self._nginx: dict[str, Nginx | Hold] = {}
 
     def kind(self, api_version: str, name: str) -> Kind | None:
         """For reading single objects of a kind that the user named."""
@@ -158,6 +162,20 @@ class Survey:
             listed = (name for part in parts for name in dig(part, "properties", "kind", "enum") or [])
             self._rules[kind] = " ".join([*rules, *listed])
         return re.search(rf"\b{target}\b", self._rules[kind]) is not None
+
+    def nginx_of(self, class_name: str) -> Nginx | Hold:
+        if class_name not in self._nginx:
+            self._nginx[class_name] = find_nginx(self._cluster, class_name)
+        return self._nginx[class_name]
+
+    @cached_property
+    def made_from_ingresses(self) -> dict[str, dict[str, list[Obj]]]:
+        """By app, and then by kind."""
+        index: dict[str, dict[str, list[Obj]]] = defaultdict(lambda: defaultdict(list))
+        for kind in converted.LISTED:
+            for obj in self._cluster.list(kind):
+                index[labels_of(obj).get(converted.MADE_LABEL, "")][kind.name].append(obj)
+        return index
 
     @cached_property
     def external_dns(self) -> list[tuple[Obj, Obj]]:

@@ -13,6 +13,8 @@ from certshift.gateway.cutover.outline import outline
 from certshift.gateway.cutover.stage import Cutover, Goal
 from certshift.gateway.cutover.table import next_step
 from certshift.gateway.cutover.warnings import app_warnings
+from certshift.gateway.from_ingress import objects, report
+from certshift.gateway.from_ingress.comparison import Opened
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.schedule import held
@@ -46,7 +48,9 @@ def plan_apps(
     schedule, claimed = make_schedule(view, controller, moves, orders, dropped=dropped), Claims()
     for move in moves:
         cutover = Cutover(move, goal_of(move, dropped=dropped), controller, schedule, claimed)
-        if cutover.goal is Goal.PLAINTEXT or move.phase is Phase.PLAINTEXT:
+        if move.phase is Phase.ON_INGRESS and not dropped:
+            plan = _plan_conversion(cutover)
+        elif cutover.goal is Goal.PLAINTEXT or move.phase is Phase.PLAINTEXT:
             plan = Plan(move, Decision(move.entry, _advance(cutover), preview=preview.words(cutover)))
         else:
             plan = _plan_return(cutover, dropped) if cutover.goal is Goal.GATEWAY else _plan_move(cutover)
@@ -82,6 +86,21 @@ def _plan_move(cutover: Cutover) -> Plan:
     # An app from a shared listener still has the write that drains it ahead.
     ahead = not move.on_set or (move.shared and move.has_rewrites)
     return Plan(move, decision, ahead and step.reason not in ASIDE, cutover.together)
+
+
+def _plan_conversion(cutover: Cutover) -> Plan:
+    move, source = cutover.move, cutover.move.ingresses
+    step = move.stop or _advance(cutover)
+    details = {"listenerSet": f"{move.namespace}/{move.intent.name}" if move.on_set else None}
+    probed = isinstance(step, Done) and source.probed
+    decision = Decision(move.entry, step, probed, details, list(report.warnings(move)))
+    if not isinstance(step, Hold):
+        return Plan(move, replace(decision, preview=_words(cutover)), approaching=source.secure and not move.admitted)
+    # Anyone can reach the Gateway by its address, so routes that may be open do not stay. Those with clients do.
+    refusal = step.record if isinstance(step, Opened) else None
+    unproven = source.server and not source.was_compared and (refusal or move.stop)
+    closing = objects.close_routes(move, refusal) if unproven else None
+    return Plan(move, replace(decision, step=closing, rollback=step) if closing else decision)
 
 
 def _undo(cutover: Cutover, hold: Hold) -> Step | None:

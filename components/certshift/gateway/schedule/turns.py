@@ -33,10 +33,12 @@ def make_schedule(
     goals = {move: goal_of(move, dropped=dropped) for move in moves}
     known = frozenset(move.app.id for move in moves)
     outbound = [move for move in moves if goals[move] is Goal.LISTENER_SET and not move.plaintext]
+    converting = [move for move in outbound if move.on_ingress]
+    outbound = [move for move in outbound if not move.on_ingress]
     unmoved = [move for move in outbound if not move.on_set]
     not_yet = {move: why for move in unmoved if (why := move.stop or forward.precondition(move, controller, known))}
     over_limit = orders.refuse(
-        [move for move in outbound if move not in not_yet and not move.stop and not _was_held(move)]
+        [move for move in outbound + converting if move not in not_yet and not move.stop and not _was_held(move)]
     )
     over_limit |= {
         move: step

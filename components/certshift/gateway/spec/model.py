@@ -23,6 +23,8 @@ class GatewayProbe(Model):
     """`HOST:PORT`. The default is the address in the Gateway's status, and the listener's port."""
     http_address: Address | None = None
     """`HOST:PORT` for plain HTTP, by which an ACME challenge is tried. The default is port 80 of that address."""
+    ingress_address: Address | None = None
+    """`HOST:PORT` of ingress-nginx, for apps with `fromIngress`. The default is the address in the Ingress's status."""
     ca_file: str | None = None
     """A PEM file of the roots that clients trust, relative to the project. The default is the system's roots."""
     ca_bundle: str | None = None
@@ -121,6 +123,12 @@ class AppSpec(Model):
     """`disabled` removes the app's HTTPS listener, and leaves its routes on the Gateway's HTTP listener."""
     service: Backend | None = None
     """For a new app: make an HTTPRoute to this Service."""
+    from_ingress: ObjectName | Annotated[tuple[ObjectName, ...], Field(min_length=1)] | None = None
+    """The Ingress in `namespace` that serves the host today, or a list. Others of its class and host merge with it."""
+    accept_loss: tuple[str, ...] | None = None
+    """Annotations, ConfigMap keys and paths that do not convert, and that the Gateway may go without."""
+    accept_differences: tuple[Annotated[str, AfterValidator(_request_path)], ...] | None = None
+    """Request paths to which the Ingress and the Gateway may answer differently."""
     owner: Owner | None = None
     """Have the app's Certificate and ListenerSet collected with this object."""
     probe: AppProbe = AppProbe()
@@ -142,7 +150,20 @@ class AppSpec(Model):
     def _has_certificate(self) -> Self:
         if self.certificate is None and self.tls == "enabled" and self.attach == "listenerSet":
             raise ValueError("certificate is missing; give certManager or secretName, or set `tls: disabled`")
+        clashing = {
+            "service": self.service,
+            "extraHostnames": self.extra_hostnames,
+            "port": self.port not in (None, 443),
+        }
+        if self.from_ingress and (key := next((key for key, given in clashing.items() if given), None)):
+            raise ValueError(f"fromIngress gives one host its routes on port 443, so leave out {key}")
+        if self.from_ingress and self.attach == "gateway":
+            raise ValueError("an app with fromIngress has no listener to go back to; take it out of the stack instead")
         return self
+
+    @property
+    def ingress_names(self) -> tuple[str, ...]:
+        return (self.from_ingress,) if isinstance(self.from_ingress, str) else self.from_ingress or ()
 
 
 class AppEntry(AppSpec):

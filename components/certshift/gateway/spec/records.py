@@ -138,6 +138,28 @@ class RouteRecord(Record):
     """What was written. If the route says something else, another writer has changed it, and its word counts."""
 
 
+class IngressRecord(Record):
+    """On each route that was made from an Ingress, for as long as it has its backends."""
+
+    annotation = "certshift.io/ingress"
+    sources: tuple[str, ...] = ()
+    """The host's Ingresses, canaries apart."""
+    compared: str | None = None
+    """A digest of the conversion that was last found to answer as they do."""
+    probed: bool = False
+
+
+class RefusalRecord(Record):
+    """On routes that were closed again, so that no later run opens them only to find the same."""
+
+    annotation = "certshift.io/would-be-open"
+    digest: str
+    scheme: str
+    path: str
+    """Of the request that the Ingress refused, and the Gateway served."""
+    cause: str
+
+
 class Drain(Stored):
     """A shared listener that points at copies of its Secrets, so that the proxy ends its open connections."""
 
