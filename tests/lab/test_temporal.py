@@ -107,6 +107,7 @@ def test_a_made_cluster_with_short_lifetimes_whose_root_cert_manager_renews(lab)
     crds.install(lab.kube, "temporal", BEST_CRD_ROOT)
     tiers = {"rootCACertificate": "2h", "intermediateCAsCertificates": "1h30m", "internodeCertificate": "1h"}
     entry = {"internode": True, "certificatesDuration": tiers, "renewBefore": "50m", "generation": 3}
+    entry["refreshInterval"] = "5m"
     with TemporalSite(lab, server=False) as site:
         stack = Stack(site, "temporal", entry | {"spec": cluster_spec(), "probe": {"statusOnly": True}})
         report = stack.up()

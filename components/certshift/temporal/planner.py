@@ -65,6 +65,9 @@ def _refusal(view: View) -> Hold | None:
     ]
     for fault in (*unreadable, *rules.mtls_faults(view.wanted.mtls)):
         return Hold(fault.reason, f"With what {view} already has in spec.mTLS: {fault.cause}", fault.fix)
+    # A cluster that is already set so has nothing to be held from, and gets a warning.
+    for fault in () if rules.refresh_warnings(view.present.mtls) else rules.refresh_warnings(view.wanted.mtls):
+        return Hold(fault.reason, f"{fault.cause}, so they could serve an expired one", fault.fix)
     return _switch_hold(view) or _name_hold(view) or clients.client_clash(view)
 
 

@@ -76,7 +76,7 @@ def overlap_faults(mtls: Mtls | None) -> list[Fault]:
 
 
 def refresh_warnings(mtls: Mtls | None) -> list[Fault]:
-    """Advice only: the block is valid, but the servers may read a renewed certificate too late."""
+    """The block is valid, but the servers may read a renewed certificate too late."""
     if not uses_cert_manager(mtls) or duration_faults(mtls):
         return []
     interval = _read(mtls, "refreshInterval") or DEFAULT_REFRESH_INTERVAL

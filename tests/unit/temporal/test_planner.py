@@ -106,9 +106,10 @@ def test_the_naive_order_makes_pods_wait():
 
 def test_short_lifetimes_are_accepted_and_written_as_go_does():
     fake = plaintext(certificatesDuration=SHORT, renewBefore="55m")
-    decision = fake.up()
+    assert_held(fake, "RefreshTooSlow", "set refreshInterval well below 55m")
+    decision = fake.up(refreshInterval="5m")
     assert (decision.step.reason, fake.cluster["spec"]["mTLS"]["renewBefore"]) == ("MtlsOn", "55m0s")
-    assert ["refreshInterval" in decision.warnings[0], "new key" in decision.warnings[1]] == [True, True]
+    assert ["new key" in each for each in decision.warnings] == [True]
 
 
 @pytest.mark.parametrize(
