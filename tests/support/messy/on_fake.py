@@ -1,14 +1,17 @@
 """A scenario on the fake cluster, where every request is judged after every write."""
 
 import copy
+from collections import Counter
 from datetime import timedelta
 
+from tests.support.commit_journeys import converge
 from tests.support.envoy_model import EnvoyModel, Reply
 from tests.support.fake_cluster import FakeCluster
+from tests.support.fake_git import KINDS, TOOLS, FakeGit
 from tests.support.fake_stack import FakeStack
 from tests.support.messy.clusters import controller
 from tests.support.messy.events import synced
-from tests.support.messy.scenario import Scenario, play
+from tests.support.messy.scenario import THERE, Scenario, count_outcomes, finish, noting, play
 from tests.support.runs import Killed
 from tests.support.traffic import HarmError, Traffic
 
@@ -16,9 +19,29 @@ ROUNDS_TO_MEND = 8
 """Of a run, with the controller at rest. Mending takes a few steps, each of which may wait for a status."""
 
 
-def play_on_fake(seed, version=None):
+def play_on_fake(seed):
     scenario = Scenario(seed)
-    return play(scenario, FakeWorld(scenario, version or scenario.version))
+    return play(scenario, FakeWorld(scenario, scenario.version))
+
+
+def play_by_commit(seed):
+    """The same cluster under GitOps: commits arrive piece by piece or are reverted, between runs that are killed."""
+    scenario = Scenario(seed)
+    world, random = FakeWorld(scenario, scenario.version), scenario.random
+    share = random.choice([1, 1, 0.5])
+    keys = [key for key in world.shadow if key[0] in KINDS and "strange" not in key[2] and random.random() < share]
+    git = FakeGit(world.cluster, random.choice(list(TOOLS)), keys)
+    world.shadow = dict(world.cluster.objects)
+    with noting(scenario, world):
+        there = converge(world.stack, git, random)[1]
+        tally = count_outcomes(world, finish(world, THERE))
+        for entry in world.config["apps"].values():
+            entry |= {"attach": "gateway", "allowHttp1": "shared_secret" in scenario.layout.mess}
+        back = converge(world.stack, git, random)[1]
+        finish(world, "gateway")
+    return tally + Counter(
+        {"scenarios": 1, "event: merge": there + back, "event: revert": world.log.count("== reverted")}
+    )
 
 
 class StallingCluster(FakeCluster):
@@ -28,6 +51,8 @@ class StallingCluster(FakeCluster):
         if self.stalled_until and self.now < self.stalled_until:
             self.now += timedelta(seconds=max(seconds, 1))
             self._cert_manager()
+            # It then reads the cluster as it is, and no kind overtakes another.
+            self._events = [(0, key, obj) for _, key, obj in self._events]
         else:
             super().tick(seconds)
 
@@ -117,6 +142,8 @@ class FakeWorld:
             reports = (self.stack.destroy if goal == "destroy" else self.stack.up)(die_after)
         except Killed:
             return None
+        finally:
+            self._happen = None
         assert not self.stack.timed_out, reports
         return reports or {}
 

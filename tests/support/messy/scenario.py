@@ -2,7 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing import get_context
@@ -50,18 +50,24 @@ class Scenario:
 def play(scenario, world):
     """Raises if a promise is broken. Returns a count of what happened."""
     tally = Counter(scenarios=1)
-    try:
+    with noting(scenario, world):
         for number, act in enumerate(scenario.acts):
             for attempt in act:
                 _attempt(world, attempt, tally)
-            reports = _finish(world, act[0].goal)
+            reports = finish(world, act[0].goal)
             if number == 0:
-                tally += _outcomes(world, reports)
+                tally += count_outcomes(world, reports)
+    return tally
+
+
+@contextmanager
+def noting(scenario, world):
+    try:
+        yield
     except Exception as error:
         error.add_note(f"seed {scenario.seed} on Envoy Gateway {world.version}, with {scenario.layout.mess}")
         error.add_note("\n".join(world.log[-50:]))
         raise
-    return tally
 
 
 def _attempt(world, attempt, tally):
@@ -83,7 +89,7 @@ def _attempt(world, attempt, tally):
     world.settle()
 
 
-def _finish(world, goal):
+def finish(world, goal):
     world.log.append(f"== {goal}, in peace")
     reports = _following_advice(world, goal)
     world.settle()
@@ -112,7 +118,7 @@ def _following_advice(world, goal):
     return world.run(goal)
 
 
-def _outcomes(world, reports):
+def count_outcomes(world, reports):
     tally = Counter()
     for name, outcome in outcomes(reports).items():
         moved = outcome == "onListenerSet"

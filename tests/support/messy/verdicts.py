@@ -6,6 +6,7 @@ The *shadow* is the cluster as it would be had certshift never run: the first ob
 from certshift_lab.manifests import https_listener, listener_set, parent_ref
 from tests.support.envoy_model import OLD, EnvoyModel
 from tests.support.fake_cluster import issued, tls_secret
+from tests.support.messy.search import can_overlap
 
 _ALWAYS_OTHERS = ("SecurityPolicy", "ClientTrafficPolicy", "ListenerSet", "Deployment")
 _ROUTES = ("HTTPRoute", "GRPCRoute")
@@ -82,7 +83,7 @@ def _listeners_are_whole(world, now):
 
 
 def has_no_safe_order(world, host, namespace):
-    """Only where no end state is safe, by whatever order. Every other host counts as one that should have moved."""
+    """Where the end state is unsafe, or every way through it. Any other host counts as one that should have moved."""
     before = EnvoyModel(world.shadow.values(), world.key, world.version)
     old, gateway = before.chain(443, host), world.shadow[world.key]
     terms = gateway["spec"].get("allowedListeners", {}).get("namespaces", {}).get("selector", {})
@@ -104,4 +105,6 @@ def has_no_safe_order(world, host, namespace):
     ]
     after = EnvoyModel([*world.shadow.values(), *moved], world.key, world.version)
     names = [host, *(each.hostname.replace("*", "any") for each in before.listeners if each.certificate)]
-    return any([each.alpn(each.chain(443, name)) for each in (before, after)] == ["h2", "http/1.1"] for name in names)
+    return not can_overlap(world, host, namespace) or any(
+        [each.alpn(each.chain(443, name)) for each in (before, after)] == ["h2", "http/1.1"] for name in names
+    )

@@ -1,10 +1,49 @@
 """A few of the scenarios that `make soak` plays, and what they have found."""
 
+import pytest
+
+from certshift_lab.manifests import deny_all
 from tests.support.envoy_model import NEW, OLD
 from tests.support.messy.clusters import controller
-from tests.support.moves import HOST, layout_of, moved
+from tests.support.messy.on_fake import play_by_commit, play_on_fake
+from tests.support.messy.sabotage import first_complaint
+from tests.support.messy.scenario import play_all
+from tests.support.moves import HOST, SET, layout_of, moved, reply
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
+
+
+@pytest.mark.parametrize(("play", "seeds"), [(play_on_fake, range(12)), (play_by_commit, range(3))])
+def test_no_answer_changes_and_no_report_is_untrue(play, seeds):
+    tally, faults = play_all(play, seeds, 1)
+    assert not faults, "\n".join(faults.values())
+    # A planner that held every app would do no harm either.
+    assert tally["moved"] > 0.7 * tally["movable"] > 0
+
+
+@pytest.mark.parametrize("guard", ["rewriting the routes", "asking again at rest"])
+def test_the_judge_can_fail(monkeypatch, guard):
+    assert first_complaint(monkeypatch, guard, range(12))
+
+
+def test_a_rollback_that_somebody_s_edit_caused_is_not_held_against_the_move():
+    stack = layout_of("shop").stack()
+
+    def deny_at_the_switch(write):
+        if write.kind.name == "Gateway" and SET in stack.cluster.objects:
+            stack.cluster.store(deny_all("shop", "late", "HTTPRoute", "shop"))
+
+    stack.admission = deny_at_the_switch
+    assert "edited meanwhile" in stack.up()["shop"]["message"]
+    all_in(stack.up(), "onListenerSet")
+
+
+def test_a_host_can_go_back_to_a_guard_that_could_not_be_copied():
+    stack = moved(layout_of("shop"), OLD)
+    stack.cluster.store(deny_all("gateway", "late", "Gateway", "shared", "tls-shop"))
+    stack.attach("gateway")
+    all_in(stack.up(), "onGateway")
+    assert reply(stack).status == 403
 
 
 def test_where_no_rewrite_is_safe_only_a_controller_that_needs_none_moves_the_host():

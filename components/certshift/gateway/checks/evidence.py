@@ -1,20 +1,22 @@
 """Real requests before and after a change, and whether the answers got worse."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 
 from certshift.certs.material import Material, read_material
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.rewrites import probe_paths
+from certshift.gateway.observe.rewrites import plain_rules, probe_paths
+from certshift.gateway.observe.survey import targets_of
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.records import Reading
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, dig
+from certshift.kube.objects import Obj, condition, dig
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.records import is_ours
 from certshift.planning.secrets import HIDDEN
 from certshift.probes.https import Answer, HttpsProbe
-from certshift.values import split_address
+from certshift.values import short_hash, split_address
 
 Baseline = tuple[Reading, ...]
 TRIES = 3
@@ -22,6 +24,10 @@ TRIES_AFTER_WRITE = 8
 TRIES_FOR_PROXY = 20
 """About half a minute, for the proxy to take a configuration that the controller has already reported."""
 _MOST_NEIGHBOURS = 20
+
+
+class Inconclusive(Hold):
+    """The host answers worse, but somebody has edited its routes or policies since the baseline."""
 
 
 def probes_wanted(move: Move) -> bool:
@@ -54,6 +60,22 @@ def circumstances(move: Move) -> str:
     return f"{policies} {fingerprints(move, move.target)}"
 
 
+def _others_part(move: Move, hostname: str) -> str:
+    """A policy that the controller has yet to judge may not be in force. One for the set is judged only later."""
+    policies, of_set = policies_near(move), (move.app.set_parent.kind, move.app.set_parent.name)
+    routes = list(move.routes)
+    if hostname != move.probe_hostname and move.source_listener:
+        routes = move.topology.virtual_hosts(move.source_listener).get(hostname, [])
+        policies += [policy for route in routes for _, policy in move.view.survey.policies_on_route(route.obj)]
+    judged = [
+        any(condition(policy, "Accepted", each) for each in dig(policy, "status", "ancestors") or [])
+        for policy in policies
+        if not any((ref.get("kind"), ref.get("name")) == of_set for ref in targets_of(policy))
+    ]
+    facts = [each.get("spec") for each in policies], judged, [plain_rules(each) for each in routes]
+    return short_hash(json.dumps(facts, sort_keys=True))
+
+
 def policies_near(move: Move) -> list[Obj]:
     """Others' policies that may bear on the host, on either listener."""
     view, survey, listener = move.view, move.view.survey, move.source_listener
@@ -79,13 +101,13 @@ def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict
     readings: list[Reading] = []
     missing: list[HttpsProbe] = []
     for hostname, path, key in wanted:
-        own, faults = hostname == move.probe_hostname, []
-        probes = probes_for(move, hostname, path, occasion, key)
+        own, faults, amid = hostname == move.probe_hostname, [], _others_part(move, hostname)
+        probes = probes_for(move, hostname, path, f"{occasion} {amid}", key)
         for probe in probes:
             answers = move.world.results(probe)
             fault = _unfit(answers[-1], expected if own else None) if answers else "no answer yet"
             if not fault:
-                readings.append(_reading(move, probe, answers[-1]))
+                readings.append(_reading(move, probe, answers[-1], amid))
             elif len(answers) < TRIES:
                 missing.append(probe)
             else:
@@ -99,7 +121,7 @@ def take_baseline(move: Move, serving: Listener | None, occasion: str, *, strict
     )
 
 
-def _reading(move: Move, probe: HttpsProbe, answer: Answer) -> Reading:
+def _reading(move: Move, probe: HttpsProbe, answer: Answer, amid: str) -> Reading:
     assert answer.status is not None
     is_secret = probe.path == move.intent.spec.probe.path and probe.path in (move.intent.hidden or ())
     return Reading(
@@ -110,6 +132,7 @@ def _reading(move: Move, probe: HttpsProbe, answer: Answer) -> Reading:
         trusted=not answer.distrust,
         key=probe.key,
         address=probe.address,
+        amid=amid,
         unrouted=answer.unrouted or None,
     )
 
@@ -145,7 +168,7 @@ def got_worse(move: Move, baseline: Baseline, serving: Listener, occasion: str, 
         answers = move.world.results(probe)
         faults = [_worse(move, before, answer) for answer in answers]
         if faults and (_opened(before, answers[-1]) or (len(faults) >= TRIES and all(faults[-TRIES:]))):
-            return _worse_hold(before, faults[-1])
+            return _unless_edited(move, before, _worse_hold(before, faults[-1]))
         stale = bool(answers) and before.hostname == move.probe_hostname and answers[-1].fingerprint not in expected
         if stale and len(answers) >= TRIES_FOR_PROXY:
             return _worse_hold(before, f"the certificate served is not the one in the Secret of {serving}")
@@ -167,7 +190,7 @@ def worse_on_shared(move: Move, baseline: Baseline, shared: Listener) -> Wait | 
             continue
         if len(answers) >= TRIES_FOR_PROXY:
             change = f"the status would go from {before.status} to {answers[-1].status} on {shared}"
-            return worse_hold(before.hostname + before.path, change)
+            return _unless_edited(move, before, worse_hold(before.hostname + before.path, change))
         again.append(probe)
     return Wait("Verifying", f"checking that {shared} answers as the ListenerSet does", again) if again else None
 
@@ -205,6 +228,13 @@ def _worse_hold(before: Reading, fault: str) -> Hold:
     return worse_hold(
         before.hostname + before.path, fault + (f", for a client that needs {before.key}" if before.key else "")
     )
+
+
+def _unless_edited(move: Move, before: Reading, hold: Hold) -> Hold:
+    if before.amid in (None, _others_part(move, before.hostname)):
+        return hold
+    cause = f"{hold.cause}, and its routes or policies were edited meanwhile"
+    return Inconclusive(hold.reason, cause, "run `pulumi up` again, which compares afresh")
 
 
 def worse_hold(place: str, fault: str) -> Hold:
@@ -245,4 +275,13 @@ def _status_changed(move: Move, before: Reading, answer: Answer) -> bool:
     """Other than for the better: from a failure, or from a request of the app's that reached no route."""
     recovered = before.status >= 500 and answer.status != 404
     routed = before.unrouted and before.hostname == move.probe_hostname
-    return answer.status != before.status and not (recovered or routed)
+    return answer.status != before.status and not (recovered or routed or _meets_old_guard(move, answer))
+
+
+def _meets_old_guard(move: Move, answer: Answer) -> bool:
+    """On the way back, a policy of the old listener that could not be copied comes into force, as its author meant."""
+    survey = move.view.survey
+    if answer.status not in (401, 403) or not move.record.moved_at:
+        return False
+    copied = {kind for kind, _ in survey.made_for(move.app.id)}
+    return any(kind not in copied for kind, _ in survey.scoped_to(move.source_listener))

@@ -23,6 +23,8 @@ class Reading(Stored):
     alpn: str
     trusted: bool
     address: str | None = None
+    amid: str | None = None
+    """A digest of others' routes and policies at the time."""
     unrouted: bool | None = None
     key: str | None = None
     """The only type of key that the client could use."""

@@ -2,7 +2,7 @@
 
 import json
 
-from certshift.gateway.checks.evidence import fingerprints, policies_near
+from certshift.gateway.checks.evidence import Inconclusive, fingerprints, policies_near
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import plain_rules
 from certshift.gateway.spec.kinds import GATEWAY
@@ -48,7 +48,8 @@ def recalled(move: Move) -> Hold | None:
 
 def remember(move: Move, hold: Hold) -> Act | Hold:
     """For a change that has been undone in full."""
-    if hold.reason != Reason.PROBE_WORSE or (move.entry, Reason.SETBACK_NOTED) in move.world.memory.refused:
+    refused = (move.entry, Reason.SETBACK_NOTED) in move.world.memory.refused
+    if hold.reason != Reason.PROBE_WORSE or isinstance(hold, Inconclusive) or refused:
         return hold
     note = _noting(move, f"{_circumstances(move)} {hold.cause}")
     return recalled(move) or Act(Reason.SETBACK_NOTED, f"noted why {move.hostname} went back", [note], optional=True)
