@@ -1,5 +1,9 @@
 """A fake cluster for the `issuers` and `clusters` planners: one server and one client."""
 
+import re
+
+import yaml
+
 from certshift.certs.material import read_certificates
 from certshift.cluster import planner as clusters
 from certshift.cluster.leases import ClientRecord, lease_labels
@@ -11,6 +15,11 @@ from tests.support.fake_issuance import FakeIssuance
 
 SOURCES = {"server": "orders-server-tls", "client": "orders-operator-client-tls"}
 FILES = [(side, file) for side in SOURCES for file in ("leaf", "roots")]
+
+
+def advised_vouch(words):
+    """The `vouchFor` that a hold's fix gives."""
+    return yaml.safe_load(re.search(r"add (\{.*?\}) to the issuer's vouchFor", words)[1])
 
 
 class FakePki(FakeIssuance):

@@ -1,11 +1,14 @@
 """Valkey, faked: a primary and a replica that start empty, and get the data only from a peer that they trust."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from unittest import mock
 
 from certshift.certs.material import read_certificates
 from certshift.kube.objects import dig, encode_data
 from certshift.kube.writes import Patch
 from certshift.pki import subject as issuers
+from certshift.pki.authority import Authority
 from certshift.planning.targets import merged
 from certshift.probes.tls import TlsResult
 from certshift.probes.valkey import ValkeyProbe
@@ -43,6 +46,7 @@ class FakeValkey(FakeIssuance):
     """It begins with a filled cluster on the Secret `secret`, which is under the root of the Issuer `first`."""
 
     planners = (issuers.converge, valkey.converge)
+    vouched = False
 
     def __init__(self, generation=3, secret="cache-tls", **spec):
         super().__init__()
@@ -105,12 +109,15 @@ class FakeValkey(FakeIssuance):
         self.put("apps/v1", "Deployment", "system", "operator", labels, spec={"replicas": int(bool(generation))})
 
     def want(self, certificates=ISSUED, issuer="first", vouched=True, **entry):
-        """`issuer` is the name of an existing one, or the settings of a private CA. `vouched` is for the clients."""
+        """`issuer` is the name of an existing one, or the settings of a private CA. `vouched` leaves its clients out."""
         ca = {"existing": {"name": issuer}} if isinstance(issuer, str) else {"privateCA": issuer}
-        if vouched and "privateCA" in ca:
-            ca["vouchFor"] = {"valkey.cache": issuer.get("generation", 1)}
         cache = {"namespace": "prod", "certificates": certificates} | entry
         self.begin({"issuers": {"ca": ca}, "valkey": {"cache": cache}})
+        self.vouched = vouched
+
+    def step(self):
+        with mock.patch.object(Authority, "is_vouched", return_value=True) if self.vouched else nullcontext():
+            return super().step()
 
     def settle(self):
         """The entry's last decision, with the operator and the kubelet keeping up."""

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
@@ -89,6 +89,12 @@ def to_pem(certificates: Iterable[x509.Certificate]) -> bytes:
 
 def fingerprint(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
+
+
+@lru_cache(maxsize=64)
+def key_hash(certificate: x509.Certificate) -> str:
+    """Short, and the same after a renewal that keeps the key."""
+    return x509.SubjectKeyIdentifier.from_public_key(certificate.public_key()).digest.hex()[:8]
 
 
 def summary(certificate: x509.Certificate) -> dict[str, object]:
@@ -222,11 +228,20 @@ def chain_fault(
     names = {each.issuer for each in (leaf, *intermediates)} | {leaf.subject}
     candidates = [root for name in names for root in _by_subject(tuple(roots)).get(name, ())]
     # One at a time, since OpenSSL tries only the first of several roots that share a name.
-    faults = [_path_fault(leaf, tuple(intermediates), root, moment.replace(microsecond=0)) for root in candidates]
+    faults = [
+        _path_fault(leaf, tuple(intermediates), root, _since(moment, leaf, root, *intermediates)) for root in candidates
+    ]
     if None in faults:
         return None
     top = (leaf, *intermediates)[-1].issuer.rfc4514_string() or "a CA with no name"
     return min(filter(None, faults), default=f"it is from {top}, which is not trusted")
+
+
+def _since(moment: datetime, *certificates: x509.Certificate) -> datetime:
+    """When one of them last began or expired. The verdict has been the same since then, so it can be cached."""
+    starts = [each.not_valid_before_utc for each in certificates if each.not_valid_before_utc <= moment]
+    ends = [each.not_valid_after_utc for each in certificates if each.not_valid_after_utc < moment]
+    return max(starts + [end + timedelta(seconds=1) for end in ends])
 
 
 @lru_cache(maxsize=64)

@@ -111,7 +111,7 @@ class Cluster:
         return self.world.cluster.get(kind, self.intent.spec.namespace, name)
 
 
-def establish(cluster: Cluster) -> Identity | Pending:
+def establish(cluster: Cluster, *, rotating: bool = False) -> Identity | Pending:
     """Trust first, then the certificates, and only then the fields that make servers use them."""
     intent, authority = cluster.intent, cluster.authority
     if blocked := _obstacle(cluster) or _name_dropped(cluster):
@@ -124,7 +124,9 @@ def establish(cluster: Cluster) -> Identity | Pending:
         return being_made(intent.issuer, cluster.world)
     if authority and (step := _root_dropped(cluster, authority) or _publish(cluster, authority.bundle)):
         return step
-    if pending := _issue(cluster):
+    # An edit of the certificates waits for a signer, and must not hold up the rotation that brings one.
+    deferred = rotating and lost and all(cluster.get(SECRET, name) for name in intent.secrets)
+    if not deferred and (pending := _issue(cluster)):
         return pending
     identity = _verify(cluster)
     if isinstance(identity, Hold):
@@ -289,7 +291,8 @@ def _hand_over(cluster: Cluster) -> Act | None:
     chain = [(CONFIG_MAP, cluster.get(CONFIG_MAP, intent.trust_name), owner)]
     for name in intent.secrets:
         certificate = cluster.get(CERTIFICATE, name)
-        assert certificate is not None
+        if certificate is None:
+            continue
         chain += [(SECRET, cluster.get(SECRET, name), certificate), (CERTIFICATE, certificate, owner)]
     writes = []
     for kind, found, parent in chain:

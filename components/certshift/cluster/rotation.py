@@ -28,7 +28,7 @@ class FilesRecord(Record):
 def rotation_step(intent: ClusterIntent, authority: Authority, world: World) -> Answer:
     cluster, spec = Cluster(intent, world), intent.spec
     formers = [(spec.namespace, name_of(each)) for each in cluster.formers]
-    identity, clients = establish(cluster), list(_clients_behind(cluster, authority))
+    identity, clients = establish(cluster, rotating=True), list(_clients_behind(cluster, authority))
     if not isinstance(identity, Identity):
         # The entry's own planner makes its writes.
         own = Wait(identity.reason, identity.message) if isinstance(identity, Act) else identity

@@ -7,7 +7,14 @@ from typing import Protocol, runtime_checkable
 from cryptography import x509
 
 from certshift.certs.kinds import CLUSTER_ISSUER, GROUP
-from certshift.certs.material import common_names, fingerprint, read_certificates, signed_by, stored_certificate
+from certshift.certs.material import (
+    common_names,
+    fingerprint,
+    key_hash,
+    read_certificates,
+    signed_by,
+    stored_certificate,
+)
 from certshift.kube.kinds import CONFIG_MAP, SECRET
 from certshift.kube.objects import Obj, dig, is_true
 from certshift.pki.ca_model import CaIdentity, CaRecord, Generation, Phase
@@ -43,7 +50,9 @@ class Authority:
     """While the root changes, a client certificate under the new root. A server that lets it in trusts that root."""
     old_witness: Place | None = None
     """The same under the old root. After `narrow` it must be refused. A lost or unreadable witness is None."""
-    vouches: Mapping[str, int] = field(default_factory=dict)
+    latest_root: str = ""
+    """For `vouchFor`. It names the key too, since a root that was abandoned leaves its number to another."""
+    vouches: Mapping[str, str] = field(default_factory=dict)
     """This stack's `vouchFor`."""
 
     @property
@@ -81,15 +90,13 @@ class Authority:
 
     def is_vouched(self, name: str) -> bool:
         """Whether the stack file says that something unseen is ready for this rotation, and not for an earlier one."""
-        return self.vouches.get(name) == self._generation
+        return self.vouches.get(name) == self.latest_root
 
     def vouching(self, *names: str) -> str:
         """How to say so, for a hold's fix."""
-        return f"add {{{', '.join(f'{name}: {self._generation}' for name in names)}}} to the issuer's vouchFor"
-
-    @property
-    def _generation(self) -> int:
-        return max(each.root for each in self.record.generations)
+        if not self.latest_root:
+            return f"add {', '.join(names)} to the issuer's vouchFor, as the hold will say once the new root is made"
+        return f"add {{{', '.join(f'{name}: {self.latest_root}' for name in names)}}} to the issuer's vouchFor"
 
     def _names(self, leaf: x509.Certificate, generation: Generation) -> bool:
         return common_names(leaf.issuer) == [fit_name(self.objects.intermediate_name(generation), 64)]
@@ -181,14 +188,16 @@ def authority_of(ref: IssuerRef, identity: CaIdentity, world: World) -> Authorit
     issuer = world.cluster.get(CLUSTER_ISSUER, None, ref.name)
     ready = issuer is not None and dig(issuer, "spec", "ca", "secretName") == signer_name and is_true(issuer, "Ready")
     vouches = {
-        name: generation
+        name: root
         for intent in world.wanted(IssuerIntent)
-        if names_issuer(intent.ref, ref.name)
-        for name, generation in (intent.spec.vouch_for or {}).items()
+        if intent.spec.vouch_for and names_issuer(intent.ref, ref.name)
+        for name, root in intent.spec.vouch_for.items()
     }
     bundle, new_root = identity.bundle.encode(), identity.root(record.new.root)
     witnesses = witness(record.new), witness(record.old)
-    return Authority(ref, objects, record, bundle, signer, fault, ready, new_root, *witnesses, vouches)
+    latest = max(identity.roots)
+    root_name = f"root-{latest}-{key_hash(identity.root(latest))}"
+    return Authority(ref, objects, record, bundle, signer, fault, ready, new_root, *witnesses, root_name, vouches)
 
 
 def _no_signer(ref: IssuerRef, secret: str, root_is_there: bool) -> Wait | Hold:
@@ -205,7 +214,7 @@ def follow_signer(certificate: Obj, authority: Authority | None, entry: Entry, w
     """The next step towards a leaf from the CA's present signer, or None. cert-manager reissues nothing itself."""
     leaf = issued_leaf(certificate, entry, world)
     if isinstance(leaf, Wait | Hold):
-        return leaf
+        return (authority.signer_fault if authority else None) or leaf
     if authority is None or authority.signed(leaf):
         return None
     if authority.signer_fault:

@@ -75,7 +75,7 @@ def ask_consumers(ca: Ca, authority: Authority) -> tuple[Loaded | Pending, str]:
 def foresee(ca: Ca, now: Authority, begun: CaRecord) -> str:
     """The blockers of a rotation that has not begun."""
     coming = replace(now, record=begun.model_copy(update={"phase": "widen"}))
-    return ask_consumers(ca, replace(coming, new_root=None) if begun.root_changes else coming)[1]
+    return ask_consumers(ca, replace(coming, new_root=None, latest_root="") if begun.root_changes else coming)[1]
 
 
 def _issuers_sharing_a_key(ca: Ca, authority: Authority) -> dict[str, str]:
@@ -101,7 +101,8 @@ def _others_behind(ca: Ca, authority: Authority, others: list[Obj], signers: dic
         elif stack != world.stack and not vouched and (authority.root_changes or rule == "hold"):
             stacks[stack] = found
         elif rule == "hold" and not vouched:
-            unknown.append(found)
+            # On the way back, whatever had moved has moved back already.
+            unknown += [] if authority.record.returning and authority.phase == "narrow" else [found]
         elif rule != "ignore" and (step := _follow(ca, found, authority, signers)):
             yield Lag(describe(found), step)
     yield from (Lag(f"the stack {stack}", _other_stack(stack, found, authority)) for stack, found in stacks.items())

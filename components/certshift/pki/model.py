@@ -8,11 +8,13 @@ from pydantic import AfterValidator, Field, model_validator
 
 from certshift.certs.kinds import GROUP
 from certshift.kube.objects import Obj, without_nulls
-from certshift.pki.ca_model import Count, PrivateCA
+from certshift.pki.ca_model import PrivateCA
 from certshift.pki.ca_objects import CaObjects
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Intent, Settings
 from certshift.values import Model, ObjectName, fit_name, short_hash
+
+RootName = Annotated[str, Field(pattern=r"^root-\d+-[0-9a-f]+$")]
 
 
 class ExistingIssuer(Model):
@@ -52,8 +54,8 @@ class IssuerSpec(Model):
     """Use an issuer that is already on the cluster."""
     private_ca: PrivateCA | None = Field(default=None, alias="privateCA")
     """Make a CA on the cluster, and a ClusterIssuer that signs with it."""
-    vouch_for: dict[Annotated[str, AfterValidator(_unseen)], Count] | None = None
-    """What a rotation cannot see, by the name in its hold, and the generation whose root it is known to trust."""
+    vouch_for: dict[Annotated[str, AfterValidator(_unseen)], RootName] | None = None
+    """What a rotation cannot see, and the root that it is known to trust. The hold gives both names."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -35,6 +35,10 @@ class Loss(Hold):
     passable: bool = False
     """The stack file asks for a way that does without what is lost."""
 
+    def beside(self, hold: Hold) -> Hold:
+        """For a hold on that way, which may be one that only the lost keys could lift."""
+        return replace(hold, fix=f"{hold.fix.rstrip('.')}. For the lost root, {_RESTORE}; or {_anew(self.root)}")
+
 
 def last_report(ca: Ca) -> Report:
     """By the CA's name, since the entry's key may have changed."""

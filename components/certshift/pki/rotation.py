@@ -48,6 +48,8 @@ def decide(ca: Ca) -> Decision:
         return Decision(entry, _set_up(replace(ca, identity=None)), details=details, preview=preview)
     turned = _turn_round(ca, record)
     decision = Decision(entry, turned) if turned else _advance(ca, record)
+    if loss and isinstance(decision.step, Hold):
+        decision = replace(decision, step=loss.beside(decision.step))
     preview = f"{_preview(ca, record)} {decision.preview}".strip() if decision.pending else ""
     return replace(decision, details=details, warnings=_warnings(ca, record), preview=preview)
 

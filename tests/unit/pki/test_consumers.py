@@ -6,7 +6,7 @@ import pytest
 
 from certshift.cluster.leases import FIELD_MANAGER, ClientPod
 from certshift.pki.model import IssuerSpec
-from tests.support.fake_pki import FILES, FakePki
+from tests.support.fake_pki import FILES, FakePki, advised_vouch
 from tests.support.fake_valkey import OLDER, RELOADING, FakeValkey
 
 LEASE = ("Lease", "prod", "operator")
@@ -32,7 +32,7 @@ def test_valkeys_clients_hold_the_first_phase(image):
     fake.up(issuer={"generation": 1}, bridgeRoots=True)
     trusted = fake.nodes[0].roots
     fake.want(issuer={"generation": 2}, vouched=False)
-    assert "valkey.cache: 2" in fake.step()[0].preview
+    assert "clients of ValkeyCluster prod/cache" in fake.step()[0].preview
     fake.settle()
     assert (fake.issuer.step.reason, fake.issuer.details["phase"]) == ("ClientsUnseen", "widen")
     assert all(fake._trusts(trusted, node.chain) for node in fake.nodes.values())
@@ -40,22 +40,23 @@ def test_valkeys_clients_hold_the_first_phase(image):
     assert fake.issuer.step.reason == "Ready"
 
 
-def test_a_vouch_counts_for_one_name_and_one_generation():
+def test_a_vouch_counts_for_one_name_and_one_root():
     fake = running()
     add_stranger(fake)
-    vouch = {"certificate/web/site": 2}
-    assert fake.up({"certificate/web/other": 2}, generation=2)[0].step.reason == "UnknownConsumers"
+    abandoned = advised_vouch(fake.up(generation=2)[0].step.fix)
+    assert fake.up(generation=1)[0].step.reason == "Ready"
+    hold = fake.up(abandoned, generation=2)[0].step
+    vouch = advised_vouch(hold.fix)
+    assert (hold.reason, list(vouch)) == ("UnknownConsumers", ["certificate/web/site"])
+    assert fake.up({"certificate/web/other": vouch["certificate/web/site"]}, generation=2)[0].step == hold
     issuer = fake.up(vouch, generation=2)[0]
-    assert (issuer.step.reason, fake.files("web", "site")["ca.crt"]) == (
-        "Ready",
-        issuer.details["trustBundle"].encode(),
-    )
-    assert "{certificate/web/site: 3}" in fake.up(vouch, generation=3)[0].step.fix
+    assert fake.files("web", "site")["ca.crt"].decode() == issuer.details["trustBundle"]
+    assert fake.up(vouch, generation=3)[0].step.reason == "UnknownConsumers"
 
 
 def test_a_vouch_for_nothing_that_could_hold_is_refused():
     with pytest.raises(ValueError, match="nothing that a rotation waits for"):
-        IssuerSpec.model_validate({"privateCA": {}, "vouchFor": {"cache": 2}})
+        IssuerSpec.model_validate({"privateCA": {}, "vouchFor": {"cache": "root-2-ab"}})
 
 
 def test_preview_and_the_first_run_name_every_blocker():
@@ -110,8 +111,8 @@ def test_a_stack_that_never_runs_can_be_vouched_for():
     fake = TwoStacks()
     fake.owner()
     fake.user()
-    assert "{stack/shop: 2}" in fake.owner(generation=2).step.fix
-    assert fake.owner({"stack/shop": 2}, generation=2).step.reason == "Ready"
+    vouch = advised_vouch(fake.owner(generation=2).step.fix)
+    assert (list(vouch), fake.owner(vouch, generation=2).step.reason) == (["stack/shop"], "Ready")
 
 
 def cut_off(fake):
@@ -137,7 +138,7 @@ def test_a_lease_that_was_not_given_up_holds_until_its_pod_is_gone(end):
     status = {"replaced": {}, "evicted": {"phase": "Failed"}, "restarted": restarted, "vouched": {}}
     if end in status:
         fake.put("v1", "Pod", "ops", "operator-1", {} if end == "replaced" else pod["metadata"], status=status[end])
-    assert fake.up({"lease/prod/second": 2} if end == "vouched" else None, generation=2)[0].step.reason == "Ready"
+    assert fake.up(advised_vouch(issuer.step.fix) if end == "vouched" else None, generation=2)[0].step.reason == "Ready"
 
 
 def test_a_resolver_whose_clock_lags_is_waited_for():
