@@ -196,7 +196,8 @@ def test_an_apps_leaf_moves_only_once_its_clients_trust_the_new_root(lab, site, 
     config["gateways"]["public"]["probe"]["caFile"] = str(roots)
 
     def up(generation):
-        config["issuers"] = {"lab": {"privateCA": {"name": site.namespace, "generation": generation}}}
+        keys = {key: {"privateKey": {"algorithm": "Ed25519"}} for key in ("root", "intermediate")}
+        config["issuers"] = {"lab": {"privateCA": {"name": site.namespace, "generation": generation, **keys}}}
         reports = runs.up(lab.kubeconfig, config)
         assert reports["apps"][app.name]["state"] == "onListenerSet"
         return reports["issuers"]["lab"]

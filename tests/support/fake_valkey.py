@@ -109,7 +109,7 @@ class FakeValkey(FakeIssuance):
         self.put("apps/v1", "Deployment", "system", "operator", labels, spec={"replicas": int(bool(generation))})
 
     def want(self, certificates=ISSUED, issuer="first", vouched=True, **entry):
-        """`issuer` is the name of an existing one, or the settings of a private CA. `vouched` leaves its clients out."""
+        """`issuer` is the name of an existing one, or the settings of a private CA. `vouched` is for its clients."""
         ca = {"existing": {"name": issuer}} if isinstance(issuer, str) else {"privateCA": issuer}
         cache = {"namespace": "prod", "certificates": certificates} | entry
         self.begin({"issuers": {"ca": ca}, "valkey": {"cache": cache}})

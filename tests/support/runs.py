@@ -43,7 +43,7 @@ class CountingClient(Client):
 
 
 @contextmanager
-def _run(client, config, previous, stack):
+def _run(client, config, previous, stack, reports=None):
     model = build_stack({"timeout": "3m"} | config, Path.cwd())
     entries = encode(model.intents(Path.cwd()))
     before = encode(build_stack(previous or {}, Path.cwd()).intents(Path.cwd()))
@@ -51,16 +51,16 @@ def _run(client, config, previous, stack):
     client.limit_to(sections_in(config, previous))
     cache = Cache(client)
     try:
-        run = Run(Live(cache), stack, model.settings(), decode(entries), decode(dropped))
+        run = Run(Live(cache), stack, model.settings(), decode(entries), decode(dropped), reports)
         run.check(client)
         yield run
     finally:
         cache.close()
 
 
-def up(kubeconfig, config, *, previous=None, stack="test", client=None, say=print):
+def up(kubeconfig, config, *, previous=None, stack="test", client=None, say=print, reports=None):
     """Returns the reports. `config` has the `certshift:` keys without their prefix; `previous` is the last one."""
-    with _run(client or CountingClient(kubeconfig), config, previous, stack) as run:
+    with _run(client or CountingClient(kubeconfig), config, previous, stack, reports) as run:
         return run.execute(Progress(say))
 
 

@@ -1,5 +1,6 @@
 """Carry a Valkey cluster's TLS across an operator upgrade, then change its root CA under load."""
 
+import re
 from pathlib import Path
 
 from certshift_lab import timeline
@@ -27,14 +28,14 @@ def run(lab: Lab, folder: Path) -> list[str]:
         return _upgrade(site, project) or _rotate(site, project)
 
 
-def _config(site: ValkeySite, generation: int) -> Object:
+def _config(site: ValkeySite, generation: int, vouch: Object | None = None) -> Object:
     cache = {
         "namespace": site.namespace,
         "certificates": {"server": {"certManager": {"issuer": "internal"}}},
         "spec": {"shards": 1, "replicas": 1, "image": RELOADING_IMAGE},
         "reloadInterval": "1s",
     }
-    issuer = {"privateCA": {"name": site.namespace, "generation": generation}}
+    issuer = {"privateCA": {"name": site.namespace, "generation": generation}, "vouchFor": vouch}
     return {"issuers": {"internal": issuer}, "valkey": {"cache": cache}}
 
 
@@ -75,6 +76,9 @@ def _rotate(site: ValkeySite, project: Project) -> list[str]:
     old_root = trusting(bundle())
     with ValkeyLoad(site, "cache", bundle) as load:
         code = deploy(project, _config(site, 2), "--suppress-outputs")
+        if named := re.search(r"\{valkey\.cache: ([\w-]+)\}", project.outputs()["issuers"]["internal"]["message"]):
+            print("\n   The rotation waits for the clients. They have both roots now, so vouch for them.\n")
+            code = deploy(project, _config(site, 2, {"valkey.cache": named[1]}), "--suppress-outputs")
     issuer, complete = project.outputs()["issuers"]["internal"], load.replica_has_every_write()
     still_served = any(site.answers("cache", pod, old_root) for pod in site.pods("cache"))
 
