@@ -84,12 +84,12 @@ class Messy:
         name, in_ca = obj["metadata"]["name"], obj["metadata"].get("namespace") == HOME
         self.log.append(f"  {type(write).__name__} {obj['kind']} {name}")
         self.require(obj["metadata"].get("namespace") != "security", "a second CA is made")
-        trusted = {root for roots, _ in self.pairs() for root in roots} if self.judging else ()
+        in_use = {chain[-1].issuer.rfc4514_string() for _, chain in self.pairs()} if self.judging else ()
         if in_ca and isinstance(write, Delete) and obj["kind"] == "Secret" and self.judging:
             (own, *_), chains = parsed(self.files(HOME, name)["tls.crt"]), [chain for _, chain in self.pairs()]
             self.require(not any(signs(own, each) for chain in chains for each in chain), f"{name} is still needed")
         if in_ca and isinstance(write, Create) and obj["kind"] == "Certificate" and not self.files(HOME, name):
-            self.require(f"CN={name}" not in {root.subject.rfc4514_string() for root in trusted}, "a second root")
+            self.require(f"CN={name}" not in in_use, "a second root")
         self._apply(write)
         self.check()
         return True
@@ -213,7 +213,7 @@ class MessyCluster(Messy, FakePki):
         return {"platform": owner, "shop": {"issuers": {"internal": {"existing": {"name": "internal"}}}} | clusters}
 
     def consent(self):
-        return not self.judging
+        return False if self.judging else "always"
 
     def edit_entry(self):
         if all(self.loaded.get(file) for file in FILES):

@@ -112,7 +112,13 @@ def _begin(ca: Ca, record: CaRecord) -> Decision:
     if not begun.root_changes and ca.spec.stop_after != "widen":
         begun = begun.model_copy(update={"phase": "move"})
     # A record that is known only from its traces goes back on the cluster first, before a second root blurs them.
-    step = _keep_bundle(ca, record) or make_generation(ca, wanted) or _make_witnesses(ca, begun) or _enter(ca, begun)
+    step = (
+        _keep_bundle(ca, record)
+        or _mend_old(ca, begun)
+        or make_generation(ca, wanted)
+        or _make_witnesses(ca, begun)
+        or _enter(ca, begun)
+    )
     assert step is not None
     authority = authority_of(ca.intent.ref, ca.identity, ca.world) if ca.identity else None
     return Decision(entry, step, preview=foresee(ca, authority, begun) if authority else "")

@@ -48,6 +48,10 @@ def feed_for(seen: ValkeyView, slot: str) -> Feed | Pending:
 def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
     intent, world, issuer = seen.intent, seen.world, seen.intent.issuers[slot]
     authority = read_authority(issuer, world)
+    # With the CA's record lost, a second root that the nodes trust may still be needed.
+    unknown = authority is None and (issuer.made_by or len(stored_certificates(seen.server_secret, "ca.crt")) > 1)
+    if unknown and (blocked := issuer_not_ready(issuer, intent.namespace, world)):
+        return blocked
     name = _certificate_name(seen, slot, authority)
     if isinstance(name, Wait):
         return name
@@ -55,8 +59,9 @@ def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
     # cert-manager writes one root into ca.crt, so while two are needed it issues into a Secret that nothing mounts.
     # A lost signer cannot issue into that one, so then the nodes roll onto copies.
     lost = authority is not None and isinstance(authority.signer_fault, Hold)
-    in_place = overlapping(authority) and not lost and _rotates_in_place(seen, name)
-    staged = in_place or (overlapping(authority) and dig(live, "spec", "secretName") == f"{name}-next")
+    begun = overlapping(authority) and dig(live, "spec", "secretName") == f"{name}-next"
+    in_place = overlapping(authority) and (begun or not lost) and _rotates_in_place(seen, name)
+    staged = in_place or begun
     secret_name = f"{name}-next" if staged else name
     wanted = intent.certificate(slot, name, seen.spec, world.stack)
     wanted["spec"]["secretName"] = secret_name

@@ -169,6 +169,14 @@ def test_there_is_no_way_back_to_keys_that_are_lost():
     assert fake.up(generation=2)[0].step.reason == "Ready"
 
 
+def test_a_restore_and_a_rotation_can_share_a_run():
+    fake = running()
+    saved = backup(fake)
+    lose(fake, LOSSES["the namespace and the issuer"])
+    fake.objects |= saved
+    assert fake.up(generation=2)[0].step.reason == "Ready"
+
+
 def test_a_restored_key_keeps_its_type():
     fake = running(root={"privateKey": {"algorithm": "Ed25519"}})
     lose(fake, lambda place: place[:2] == ("Certificate", "cert-manager"))
@@ -201,3 +209,15 @@ def test_valkey_is_left_alone_and_then_rotates_away_with_its_data(image):
     assert (fake.issuer.step.reason, fake.acts, fake.starts) == ("RootKeyChanged", [], 0)
     assert fake.up(issuer={"generation": 2}).step.reason == "Serving"
     assert (fake.issuer.step.reason, fake.has_data(), fake.linked()) == ("Ready", True, True)
+
+
+@pytest.mark.parametrize("image", [RELOADING, OLDER])
+@pytest.mark.parametrize("loss", [("cert-manager",), ("cert-manager", "")])
+def test_valkey_keeps_both_roots_when_the_ca_is_lost_during_a_rotation(image, loss):
+    fake = FakeValkey(image=image)
+    fake.up(issuer={"generation": 1}, bridgeRoots=True)
+    fake.up(issuer={"generation": 2, "stopAfter": "move"})
+    fake.fill()
+    lose(fake, lambda place: place[1] in loss and place[2].startswith("ca") and place[0] != "Namespace")
+    fake.up(issuer={"generation": 2})
+    assert (isinstance(fake.issuer.step, Hold), fake.acts, fake.starts) == (True, [], 0)
