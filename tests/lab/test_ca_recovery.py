@@ -69,6 +69,19 @@ def test_the_guide_restores_a_lost_ca_and_without_it_a_rotation_gets_away(lab, t
         assert not cluster.accepts(before, cluster.servers[0])
 
 
+def test_pulumis_state_remembers_a_ca_that_left_no_trace(lab, project, tmp_path):
+    project.configure({"issuers": {"own": {"privateCA": {"name": "forgotten"}}}})
+    project.up()
+    before = project.outputs()["issuers"]["own"]
+    kinds = "certificates,issuers,clusterissuers,secrets,configmaps"
+    shell(lab, "", tmp_path, f"kubectl delete {kinds} -n cert-manager -l certshift.io/private-ca=forgotten")
+    assert "RootLost" in project.preview().output
+    project.up("--refresh")
+    held = project.outputs()["issuers"]["own"]
+    assert (held["reason"], held["trustBundle"]) == ("RootLost", before["trustBundle"])
+    assert not lab.kube.secret(CERT_MANAGER_NAMESPACE, "forgotten-root-1")
+
+
 def test_two_stacks_rotate_in_turns_and_wait_for_a_silent_resolver_until_its_pod_is_gone(lab, tmp_path):
     with GrpcCluster(lab) as cluster:
         kube, namespace = lab.kube, cluster.namespace

@@ -24,7 +24,7 @@ LOSSES = {
 
 
 def running(**ca):
-    fake = FakePki()
+    fake = FakePki(server={"reloadTime": "50s"})
     assert [decision.step.reason for decision in fake.up(**ca)] == ["Ready", "Ready"]
     fake.watched = True
     return fake
