@@ -68,7 +68,7 @@ class FakeIssuance:
         elif isinstance(write, Create):
             self.objects[place] = merged(obj, {"metadata": {"uid": str(next(self._uids)), "generation": 1}})
         else:
-            generation = obj["metadata"]["generation"] + ("spec" in write.changes)
+            generation = obj["metadata"].get("generation", 1) + ("spec" in write.changes)
             self.objects[place] = merged(merged(obj, write.changes), {"metadata": {"generation": generation}})
 
     def _cert_manager(self):

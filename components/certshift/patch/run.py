@@ -1,5 +1,6 @@
 """Making the due changes in a repository's files, and checking that they build to what was meant."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from certshift.patch.files import File
 from certshift.patch.repository import Repository, Source, is_manifest_of, sources_of
 from certshift.planning import Commit, Decision
 from certshift.planning.commits import changes_of
+from certshift.planning.secrets import HIDDEN
 
 Placed = tuple[Patch, Source]
 
@@ -51,6 +53,8 @@ def patch_repository(root: Path, decisions: Sequence[Decision]) -> Result:
             result.by_hand.append((change, None, str(error)))
             continue
         try:
+            if HIDDEN in json.dumps(change.changes):
+                raise CannotEditError("the change has a secret that only Pulumi can read")
             if edits := edits_for(source.obj, change)[0]:
                 repository.require_editable(source)
             (due if edits else result.present).append((change, source))

@@ -1,13 +1,15 @@
 """The `temporal` section, as the loop and `certshift status` see it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from certshift.certs.kinds import CERTIFICATE, ISSUER
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import dig
 from certshift.pki.certificates import reissue_need
-from certshift.planning import READ, WRITE, Need, Subject, World
+from certshift.planning import READ, WRITE, Intent, Need, Subject, World
 from certshift.planning.inventory import Item, Kept
+from certshift.planning.marks import Marked
+from certshift.planning.records import is_ours
 from certshift.probes.served import ServedAt
 from certshift.temporal.hierarchy import TEMPORAL_CLIENT, TEMPORAL_CLUSTER, TEMPORAL_DEPLOYMENT, TEMPORAL_POD
 from certshift.temporal.model import TemporalIntent
@@ -47,4 +49,13 @@ def inventory(world: World) -> Iterator[Item]:
                 yield Kept(intent.entry, f"client {name}", home, secret)
 
 
-SUBJECT = Subject((TemporalIntent,), needs, inventory, converge, remove=remove, keeps_marks=(TEMPORAL_CLUSTER,))
+def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
+    for intent in (each for each in intents if isinstance(each, TemporalIntent)):
+        view = View(intent, world)
+        secrets = filter(None, (view.secret(member.secret) for member in view.present.members))
+        yield from (Marked(intent.entry, SECRET, each) for each in secrets if is_ours(each, world.stack))
+
+
+SUBJECT = Subject(
+    (TemporalIntent,), needs, inventory, converge, remove=remove, marked=marked, keeps_marks=(TEMPORAL_CLUSTER,)
+)

@@ -103,11 +103,15 @@ def test_the_first_commit_needs_no_run_before_it():
     assert len(offered(stack)) == 2
 
 
-def test_two_hosts_of_one_route_share_its_commits():
+@pytest.mark.parametrize("version", [OLD, NEW])
+def test_two_hosts_of_one_route_share_its_commits(version):
     layout = Layout()
+    if version == NEW:
+        layout.allow_listeners("All")
+        layout.deployment("envoy-gateway", "envoyproxy/gateway:v1.9.1", labels={"control-plane": "envoy-gateway"})
     apps = [layout.app(name, "shop", routed=False) for name in ("shop", "www")]
     layout.route("shop", "shop", [app.hostname for app in apps], [layout.ref(app.listener) for app in apps])
-    stack, git = in_git(layout)
+    stack, git = in_git(layout, version=version)
     assert converge(stack, git)[1] == 3
     assert [ref["name"] for ref in git.files[ROUTE]["spec"]["parentRefs"]] == ["shop.lab.test", "www.lab.test"]
 

@@ -721,6 +721,7 @@ def test_a_rotation_to_a_root_that_clients_lack_is_held():
 
 def test_every_hold_has_an_example():
     written_out = {"WaveStopped", "NotAnswering", "DeleteNotAllowed", "GatewayNotReady", "ClientsDoNotTrustRoot"}
+    written_out |= {"Unfinished", "StillUsed"}  # In test_release.py.
     shown = {each.values[1] for each in UNTOUCHED + UNDONE} | written_out
     shown |= set(re.findall(r'"(\w+)"', (Path(__file__).parents[1] / "ingress/test_moves.py").read_text()))
     assert hold_reasons.holds() - shown == set()

@@ -111,7 +111,8 @@ class EnvoyGateway:
 
     def rewrites(self, move: Move) -> Rewrites:
         rewrites, version = choose_rewrites(move), self._install.version
-        if rewrites.unsafe and not move.shared and version and version >= (1, 9, 1):
+        # A route that is not rewritten can be in the commits of several hosts at once.
+        if (rewrites.unsafe or move.by_commit) and not move.shared and version and version >= (1, 9, 1):
             return Rewrites({}, done_without=True)
         return rewrites
 
