@@ -1,4 +1,4 @@
-# Copy to .github/workflows/ in the repository of your Pulumi project. docs/gitops.md lists the secrets.
+# Copy to .github/workflows/ in the repository of your Pulumi project. docs/pipelines.md lists the secrets.
 name: certshift
 
 on:

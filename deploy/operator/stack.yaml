@@ -1,5 +1,5 @@
 # For the Pulumi Kubernetes Operator 2.x. Change projectRepo and backend, make the Secret certshift-pulumi, and bind
-# the roles of your stack's sections to the service account: see docs/gitops.md.
+# the roles of your stack's sections to the service account: see docs/pipelines.md.
 apiVersion: v1
 kind: Namespace
 metadata:

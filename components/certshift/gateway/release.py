@@ -13,7 +13,7 @@ from certshift.gateway.steps import setbacks
 from certshift.gateway.steps.drain import spent_copies
 from certshift.gateway.steps.edits import record_change
 from certshift.gateway.steps.policies import copied_config_maps
-from certshift.ingress.kinds import MADE, MADE_LABEL
+from certshift.ingress.kinds import MADE
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import describe, labels_of, owners_of
 from certshift.kube.writes import Patch
@@ -44,12 +44,7 @@ def _of_app(move: Move) -> Iterator[Marked]:
     for kind in move.view.survey.policy_kinds.read if app.holder else ():
         owned = (obj for obj in cluster.list(kind, move.namespace) if is_ours(obj, move.world.stack))
         found += [(kind, obj) for obj in owned if any(each["name"] == move.intent.name for each in owners_of(obj))]
-    for kind in (kind for kind in MADE if cluster.serves(kind) and cluster.can_list(kind)):
-        found += [
-            (kind, obj)
-            for obj in cluster.list(kind)
-            if labels_of(obj).get(MADE_LABEL) == app.id and is_ours(obj, move.world.stack)
-        ]
+    found += move.ingresses.made(*MADE)
     places = [
         (HTTP_ROUTE, move.intent.host_name),
         *((CERTIFICATE, name) for name in names),
