@@ -1,0 +1,6 @@
+name: store
+description: certshift beside pulumi-kubernetes.
+runtime:
+  name: python
+  options:
+    virtualenv: ../../.venv
