@@ -1,16 +1,16 @@
-"""`python -m benchmarks [check] [move] [scale] [interrupt]`. Exits with 1 if a target is missed or a request fails."""
+"""`python -m benchmarks [check] [move] [scale] [busy] [interrupt]`. Exits with 1 on a miss or a failed request."""
 
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import check, interrupt, move, scale
+from benchmarks import busy, check, interrupt, move, scale
 from benchmarks.measure import Row
 from certshift_lab import namespace
 from certshift_lab.errors import LabError
 from certshift_lab.lab import running
 
-IN_THE_LAB = {"move": move.rows, "scale": scale.rows, "interrupt": interrupt.rows}
+IN_THE_LAB = {"move": move.rows, "scale": scale.rows, "busy": busy.rows, "interrupt": interrupt.rows}
 NAMES = ["check", *IN_THE_LAB]
 
 

@@ -19,16 +19,16 @@ class Row:
     work: str
     ours: float
     beside: float
-    target: float | None
+    target: float
     unit: str = "s"
 
     @property
     def met(self) -> bool:
-        return self.target is None or self.ours <= self.beside * self.target
+        return self.ours <= self.beside * self.target
 
     def __str__(self) -> str:
         figures = f"{self.ours:.1f} {self.unit} | {self.beside:.1f} {self.unit} | {self.ours / self.beside:.2f}"
-        return f"| {self.work} | {figures} | {self.target or 'no target'}{'' if self.met else ' MISSED'} |"
+        return f"| {self.work} | {figures} | {self.target}{'' if self.met else ' MISSED'} |"
 
 
 @dataclass(frozen=True)

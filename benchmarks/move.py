@@ -47,8 +47,8 @@ def rows(lab: Lab, folder: Path) -> Iterator[Row]:
                     at_rest = list(_at_rest(lab, site, apps, project, folder))
             _wait_until_quiet(lab)
         print(f"   raw {raw[-1]:.1f} s, issued {issued[-1]:.1f} s, kept {kept[-1]:.1f} s", flush=True)
-    yield Row("`up` that moves 60 apps", *map(statistics.median, (kept, raw)), 2)
-    yield Row("The same when no certificate can be kept", *map(statistics.median, (issued, raw)), None)
+    yield Row("`up` that moves 60 apps", *map(statistics.median, (kept, raw)), 1.5)
+    yield Row("The same when no certificate can be kept", *map(statistics.median, (issued, raw)), 2)
     yield from at_rest
 
 

@@ -189,3 +189,24 @@ def test_an_exec_plugin_is_asked_again_when_its_token_expires(proxy, tmp_path):
     assert client.get(NAMESPACE, None, "default")
     proxy.renew_token()
     assert client.get(NAMESPACE, None, "default")
+
+
+def test_a_crowded_kind_is_read_only_where_it_is_asked_for_until_that_costs_more(cache, client, home, monkeypatch):
+    for number in range(3):
+        make(client, home, f"map-{number}")
+    monkeypatch.setattr("certshift.kube.cache._FEW_OBJECTS", client.count(MAP) - 2)
+    monkeypatch.setattr("certshift.kube.cache._OBJECTS_PER_FEED", 1000)
+    listed, plain = [], cache.client.list
+    monkeypatch.setattr(cache.client, "list", lambda *scope: listed.append(scope[1]) or plain(*scope))
+    view = cache.view()
+    assert view.get(MAP, home, "map-0") and len(view.list(MAP, home)) >= 3
+    assert listed == [home]
+    assert view.get(MAP, "default", "absent") is None
+    assert listed == [home, None]
+
+
+def test_a_cache_that_was_read_a_moment_ago_catches_up(cache, client, home):
+    assert cache.view().get(MAP, home, "late") is None
+    make(client, home, "late")
+    cache.catch_up()
+    until(lambda: cache.view().get(MAP, home, "late"), "the watch")

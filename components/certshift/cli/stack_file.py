@@ -1,5 +1,6 @@
 """What the commands that hold a stack file against its cluster share."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -38,5 +39,7 @@ def open_stack(
 @contextmanager
 def connected(stack: Stack, target: Target) -> Iterator[tuple[str, Cache]]:
     """The label that marks the stack's objects, and the cluster."""
+    # A large list makes many objects and no cycles, which the collector would search again and again.
+    gc.set_threshold(50_000)
     with closing(Client(target)) as client, closing(Cache(client)) as cache:
         yield label_on_cluster(stack, cache.view()), cache

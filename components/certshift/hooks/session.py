@@ -24,6 +24,7 @@ from certshift.planning import Done, Settings
 from certshift.planning.secrets import redact
 
 _GATHER_SECONDS = 0.3
+_FRESH_SECONDS = 3
 
 # Entries that this deployment's program asked for, by cluster. When a rollout or a component is renamed, Pulumi deletes
 # the old resource last, and must not take off the cluster what the new one now holds.
@@ -37,7 +38,7 @@ class Session:
         gc.freeze()
         gc.set_threshold(50_000)
         self._client = Client(Target(kubeconfig, context, cluster))
-        self._checked: dict[str, Cache] = {}
+        self._kept: dict[str, tuple[Cache, float]] = {}
         self._is_preview = True
         self._leaving: dict[str, list[tuple[Props, Future[None]]]] = defaultdict(list)
         self._arrival, self._turn = threading.Lock(), threading.Lock()
@@ -55,17 +56,25 @@ class Session:
 
     def check(self, olds: Props, news: Props, *, is_preview: bool) -> None:
         """`olds` are the old inputs. Only the diff gets the old reports, so it gives the preview if there are any."""
-        self._is_preview = is_preview
-        cache = self._checked[json.dumps(news, sort_keys=True)] = Cache(self._client)
-        run = self._run(cache, olds, news, state.parting(olds, news))
-        run.check(self._client)
-        if not olds:
+        self._is_preview, cache = is_preview, Cache(self._client)
+        self._keep(news, cache)
+        self._run(cache, olds, news, state.parting(olds, news)).check(self._client)
+        if not olds and (is_preview or len(news.get("entries", ())) <= FEW + 2):
             self.preview(olds, news)
+
+    def _keep(self, news: Props, cache: Cache) -> None:
+        self._kept[json.dumps(news, sort_keys=True)] = cache, time.monotonic()
+
+    def _take(self, news: Props) -> Cache:
+        """The engine checks, diffs and updates in one breath, so each need not list the cluster again."""
+        cache, read = self._kept.pop(json.dumps(news, sort_keys=True), (None, 0))
+        return cache if cache and time.monotonic() - read < _FRESH_SECONDS else Cache(self._client)
 
     def preview(self, olds: Props, news: Props) -> bool:
         """Says what a run would do. Returns whether that is anything, or would change a report."""
-        with closing(self._checked.pop(json.dumps(news, sort_keys=True), Cache(self._client))) as cache:
-            preview = self._run(cache, olds, news, state.parting(olds, news)).preview()
+        cache = self._take(news)
+        preview = self._run(cache, olds, news, state.parting(olds, news)).preview()
+        self._keep(news, cache)
         progress = _progress(olds, news)
         decisions = [*preview.leaving, *preview.wanted]
         # An update of many goes straight on to its progress, and ends with a table.
@@ -80,7 +89,8 @@ class Session:
     def execute(self, olds: Props, news: Props) -> Reports:
         require_cluster(self._client, news["cluster"])
         progress, reports = _progress(olds, news), {}
-        with self._cache() as cache:
+        with closing(self._take(news)) as cache:
+            cache.catch_up()
             for entries in state.turns(olds, news):
                 reports = self._run(cache, olds, news | {"entries": entries}, {}).execute(progress, cancelled)
         return reports

@@ -1,9 +1,12 @@
 """A local copy of the objects that planners ask for: listed on first use, then kept current by watches."""
 
 import threading
+import time
+from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
+from operator import itemgetter
 
 from certshift.errors import ClusterError
 from certshift.kube.client import Client, FailingError, RefusedError
@@ -13,6 +16,26 @@ from certshift.kube.objects import Obj, name_of, namespace_of
 Place = tuple[str, str]
 """A namespace, empty for a cluster-wide object, and a name."""
 Scope = tuple[Kind, str | None, str | None]
+_FEW_OBJECTS = 400
+_OBJECTS_PER_FEED = 20
+"""Reading about so many objects costs as much as one more list and its watch."""
+_MOST_NARROW_FEEDS = 64
+_CATCH_UP_SECONDS = 1
+_LULL_SECONDS = 0.05
+
+
+class Listing:
+    """A feed's objects at one moment. Rounds share it for as long as the feed does not change."""
+
+    def __init__(self, objects: dict[Place, Obj]) -> None:
+        self.objects = objects
+
+    @cached_property
+    def by_namespace(self) -> dict[str | None, list[Obj]]:
+        """Sorted. None has them all."""
+        places = sorted(self.objects)
+        groups = {key: [self.objects[place] for place in group] for key, group in groupby(places, itemgetter(0))}
+        return {None: [self.objects[place] for place in places], **groups}
 
 
 @dataclass
@@ -22,7 +45,9 @@ class _Feed:
     objects: dict[Place, Obj]
     deleted: set[str] = field(default_factory=set)
     """UIDs that are gone, so that a late event cannot bring one back."""
+    listing: Listing | None = None
     watched: bool = False
+    connected: bool = False
     fault: str = ""
 
 
@@ -34,6 +59,8 @@ class Cache:
         self.changed = threading.Event()
         self._feeds: dict[Scope, _Feed] = {}
         self._unreadable: dict[Scope, RefusedError | FailingError] = {}
+        self._counts: dict[Kind, int] = {}
+        self._feeds_of: Counter[Kind] = Counter()
         self.kinds = cache(client.kinds)
         self.served = cache(lambda: {(kind.api_version, kind.plural) for kind in self.kinds()})
         self._lock = threading.Lock()
@@ -45,7 +72,18 @@ class Cache:
     def view(self) -> "View":
         return View(self)
 
-    def read(self, scope: Scope) -> dict[Place, Obj]:
+    def is_crowded(self, kind: Kind) -> bool:
+        """Whether the cluster has so many of the kind that it is cheaper to read only the places that are asked for."""
+        if (kind, None, None) in self._feeds or self._feeds_of[kind] >= _MOST_NARROW_FEEDS:
+            return False
+        if kind not in self._counts:
+            try:
+                self._counts[kind] = self.client.count(kind)
+            except (RefusedError, FailingError):
+                self._counts[kind] = 0  # The list itself will say what is wrong.
+        return self._counts[kind] > _FEW_OBJECTS + _OBJECTS_PER_FEED * self._feeds_of[kind]
+
+    def read(self, scope: Scope) -> Listing:
         if scope in self._unreadable:
             raise self._unreadable[scope]
         if scope not in self._feeds:
@@ -57,8 +95,11 @@ class Cache:
                 raise
             with self._lock:
                 self._feeds[scope] = _Feed(scope, version, {_place(item): item for item in items})
+                self._feeds_of[scope[0]] += 1
         with self._lock:
-            return dict(self._feeds[scope].objects)
+            feed = self._feeds[scope]
+            feed.listing = feed.listing or Listing(dict(feed.objects))
+            return feed.listing
 
     def follow(self) -> None:
         """Watch all that has been read so far. A preview never needs to."""
@@ -66,6 +107,18 @@ class Cache:
             if not feed.watched:
                 feed.watched = True
                 threading.Thread(target=self._watch, args=(feed,), daemon=True).start()
+
+    def catch_up(self) -> None:
+        """Watch all that was read a moment ago, and take in what has changed since."""
+        self.follow()
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        while self._feeds and time.monotonic() < deadline:
+            self.changed.clear()
+            if not self.changed.wait(_LULL_SECONDS) and all(feed.connected for feed in self._feeds.values()):
+                return
+        # What cannot be shown to be current is read again.
+        with self._lock:
+            self._feeds = {scope: feed for scope, feed in self._feeds.items() if feed.connected}
 
     def fault(self) -> str:
         """Why the copy may be behind the cluster, or nothing."""
@@ -103,7 +156,7 @@ class Cache:
                 return  # The client was closed.
 
     def _take(self, feed: _Feed, change: str, obj: Obj) -> None:
-        feed.fault = ""
+        feed.fault, feed.connected = "", True
         if change != "CONNECTED":
             feed.version = obj["metadata"]["resourceVersion"]
         if change in ("ADDED", "MODIFIED", "DELETED"):
@@ -111,6 +164,7 @@ class Cache:
                 # With a selector, DELETED also means that the object stopped matching, and it may match again.
                 if change == "DELETED" and feed.scope[0].labels:
                     feed.objects.pop(_place(obj), None)
+                    feed.listing = None
                 else:
                     _store(feed, obj, gone=change == "DELETED")
         self.changed.set()
@@ -121,7 +175,7 @@ class Cache:
             feed.objects = {place: obj for place, obj in feed.objects.items() if _version(obj) > int(version)}
             for item in items:
                 _store(feed, item, gone=False)
-            feed.version = version
+            feed.version, feed.listing = version, None
 
 
 class View:
@@ -129,28 +183,22 @@ class View:
 
     def __init__(self, cache: Cache) -> None:
         self._cache, self.kinds = cache, cache.kinds
-        self._seen: dict[Scope, dict[Place, Obj]] = {}
-        self._lists: dict[int, dict[str | None, list[Obj]]] = {}
+        self._seen: dict[Scope, Listing] = {}
+        self._answers: dict[Scope, Listing] = {}
 
     def serves(self, kind: Kind) -> bool:
         return (kind.api_version, kind.plural) in self._cache.served()
 
     def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
         namespace = namespace if kind.namespaced else None
-        return self._widest(kind, namespace, name).get((namespace or "", name))
+        return self._listing(kind, namespace, name).objects.get((namespace or "", name))
 
     def list(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
-        objects = self._widest(kind, namespace, None)
-        if id(objects) not in self._lists:
-            # Sorted once for all apps, each of which asks for its own namespace.
-            ordered = [objects[place] for place in sorted(objects)]
-            groups = groupby(ordered, namespace_of)
-            self._lists[id(objects)] = {None: ordered, **{key: list(group) for key, group in groups}}
-        return self._lists[id(objects)].get(namespace, [])
+        return self._listing(kind, namespace, None).by_namespace.get(namespace, [])
 
     def can_list(self, kind: Kind, namespace: str | None = None, name: str | None = None) -> bool:
         try:
-            self._widest(kind, namespace, name)
+            self._listing(kind, namespace, name)
         except FailingError:
             return False
         except RefusedError as error:
@@ -159,14 +207,23 @@ class View:
             return False
         return True
 
-    def _widest(self, kind: Kind, namespace: str | None, name: str | None) -> dict[Place, Obj]:
-        """One list serves every app, but a user with rights in a few namespaces gets a list for each."""
-        wide = () if name and kind.by_name else ((kind, None, None), (kind, namespace, None))
-        scopes: tuple[Scope, ...] = (*wide, (kind, namespace, name))
+    def _listing(self, kind: Kind, namespace: str | None, name: str | None) -> Listing:
+        asked = kind, namespace, name
+        if (found := self._answers.get(asked)) is None:
+            found = self._answers[asked] = self._widest(*asked) if self.serves(kind) else Listing({})
+        return found
+
+    def _widest(self, kind: Kind, namespace: str | None, name: str | None) -> Listing:
+        """One list serves every app. A crowded kind, or a user with rights in a few namespaces, gets one for each."""
+        scopes: tuple[Scope, ...] = ((kind, None, None), (kind, namespace, None), (kind, namespace, name))
+        if name and kind.by_name:
+            scopes = scopes[2:]
+        elif (namespace or name) and self._cache.is_crowded(kind):
+            scopes = scopes[1:] if namespace else scopes[2:]
         for scope in scopes:
             if scope not in self._seen:
                 try:
-                    self._seen[scope] = self._cache.read(scope) if self.serves(kind) else {}
+                    self._seen[scope] = self._cache.read(scope)
                 except RefusedError as error:
                     if error.code != 403 or scope == scopes[-1]:
                         raise
@@ -190,5 +247,6 @@ def _store(feed: _Feed, obj: Obj, *, gone: bool) -> None:
         feed.deleted.add(uid)
         if held and held["metadata"]["uid"] == uid:
             del feed.objects[place]
+            feed.listing = None
     elif not gone and uid not in feed.deleted and (held is None or _version(obj) > _version(held)):
-        feed.objects[place] = obj
+        feed.objects[place], feed.listing = obj, None

@@ -18,6 +18,7 @@ _PAGE_SIZE = 500
 _WATCH_SECONDS = 120
 _STARTING_SECONDS = 60
 _WRITE_OPTIONS = {"fieldManager": "certshift", "fieldValidation": "Strict"}
+_METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadataList"
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
@@ -77,6 +78,11 @@ class Client:
             if not page["metadata"].get("continue"):
                 return items, page["metadata"]["resourceVersion"]
             query["continue"] = page["metadata"]["continue"]
+
+    def count(self, kind: Kind) -> int:
+        """How many the whole cluster has, whatever the kind's selectors. It costs the server one object's metadata."""
+        page = self.request("GET", kind.path(), query={"limit": "1"}, headers={"Accept": _METADATA})
+        return len(page.get("items") or ()) + int(page["metadata"].get("remainingItemCount", 0))
 
     def watch(self, kind: Kind, namespace: str | None, name: str | None, version: str) -> Iterator[tuple[str, Obj]]:
         """Changes since a resource version, after one `CONNECTED` event. Code 410 means: list again."""

@@ -51,6 +51,10 @@ class Stored(Model):
 
     model_config = ConfigDict(extra="allow")
 
+    def __new__(cls, /, **fields: object) -> Self:
+        """Planners make many, and no record holds a Pulumi Output to be searched for."""
+        return object.__new__(cls)
+
     def __eq__(self, other: object) -> bool:
         """What this release cannot read must not look like a change to make."""
         return type(other) is type(self) and vars(other) == vars(self)

@@ -18,7 +18,9 @@ both_clis = pytest.mark.parametrize("project", [OLDEST, CURRENT], indirect=True)
 
 @pytest.fixture
 def project(lab, tmp_path, request):
-    with LeastPrivilegedProject(lab, tmp_path / "project", version=getattr(request, "param", CURRENT), echo=print) as it:
+    with LeastPrivilegedProject(
+        lab, tmp_path / "project", version=getattr(request, "param", CURRENT), echo=print
+    ) as it:
         yield it
 
 

@@ -112,6 +112,13 @@ class Route:
         """cert-manager's short-lived route for an HTTP-01 challenge."""
         return "acme.cert-manager.io/http01-solver" in labels_of(self.obj)
 
+    @cached_property
+    def attachments(self) -> list[tuple[tuple[Parent, str], str]]:
+        """Each parent and section that it names, with each exact hostname."""
+        hosts = [ANY_HOST if host.startswith("*") else host for host in self.hostnames or [ANY_HOST]]
+        named = ((Parent.named_by(ref, self.namespace), ref.get("sectionName", "")) for ref in self.parents)
+        return [(place, host) for place in named for host in hosts]
+
     def hosts_on(self, listener: Listener) -> set[str]:
         """Where the route's hostnames and the listener's meet."""
         own = listener.hostname
@@ -123,6 +130,17 @@ class Route:
 
     def __str__(self) -> str:
         return self.key
+
+
+_last_routes: dict[int, Route] = {}
+
+
+def _routes(objects: Iterable[Obj]) -> list[Route]:
+    """A busy cluster has thousands, and few change in a round. Each Route keeps its object, and so its id, alive."""
+    global _last_routes
+    known = _last_routes
+    _last_routes = found = {id(obj): known.get(id(obj)) or Route(obj) for obj in objects}
+    return list(found.values())
 
 
 class Topology:
@@ -156,7 +174,7 @@ class Topology:
     @cached_property
     def routes(self) -> list[Route]:
         found = (obj for kind in ROUTE_KINDS.values() for obj in self._cluster.list(kind))
-        return [Route(obj) for obj in found if WITNESS_LABEL not in labels_of(obj)]
+        return _routes(obj for obj in found if WITNESS_LABEL not in labels_of(obj))
 
     @cached_property
     def tls_routes(self) -> list[Route]:
@@ -185,10 +203,8 @@ class Topology:
         """By parent and section, then by exact hostname, so that finding an app's routes does not scan them all."""
         index: dict[tuple[Parent, str], dict[str, list[Route]]] = defaultdict(lambda: defaultdict(list))
         for route in self.routes:
-            for ref in route.parents:
-                hosts = index[Parent.named_by(ref, route.namespace), ref.get("sectionName", "")]
-                for host in route.hostnames or [ANY_HOST]:
-                    hosts[ANY_HOST if host.startswith("*") else host].append(route)
+            for place, host in route.attachments:
+                index[place][host].append(route)
         return index
 
     def namespace_labels(self, namespace: str) -> dict[str, str]:
