@@ -32,8 +32,8 @@ def _stack_file() -> Iterator[str]:
     yield f"{_NOTICE} [Files](../files.md) has the forms that values may take, and the limits."
     yield "## Top level"
     yield (
-        "In a stack file each key has the prefix `certshift:`; in an include it has none. `kubernetes:kubeconfig` and "
-        "`kubernetes:context` choose the cluster. Each section is also a stack output, whose entries have `state`, "
+        "In a stack file each key has the prefix `certshift:`; in an include it has none. `kubernetes:kubeconfig`, "
+        "`context` and `cluster` choose the cluster. Each section is also a stack output, whose entries have `state`, "
         "`reason`, `message` and `probed`."
     )
     yield _keys(schema)

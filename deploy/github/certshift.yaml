@@ -34,6 +34,60 @@ jobs:
       - name: Check
         run: .venv/bin/certshift check stacks
 
+  # Comments on a pull request with what it would do. The credentials only read, and there is no Pulumi state.
+  plan:
+    needs: check
+    if: github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name == github.repository
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: [staging, prod]
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    environment: ${{ matrix.stack }}-status
+    permissions:
+      contents: read
+      pull-requests: write
+    env:
+      STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/checkout@v5
+        with:
+          ref: ${{ github.event.pull_request.base.sha }}
+          path: .base
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - name: Install
+        run: python -m venv .venv && .venv/bin/pip install --quiet -r requirements.txt
+      - name: Plan
+        env:
+          KUBECONFIG_TEXT: ${{ secrets.KUBECONFIG }}
+        run: |
+          export KUBECONFIG="$RUNNER_TEMP/kubeconfig"
+          (umask 077 && printenv KUBECONFIG_TEXT > "$KUBECONFIG")
+          file="stacks/Pulumi.$STACK.yaml"
+          flags=(--output markdown)
+          if [ -f ".base/$file" ]; then
+            flags+=(--base ".base/$file")
+          fi
+          # 1 means that an entry would be held, which the comment shows.
+          .venv/bin/certshift plan "$file" "${flags[@]}" > "$RUNNER_TEMP/plan.md" || [ $? = 1 ]
+      - name: Comment
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PULL_REQUEST: ${{ github.event.pull_request.html_url }}
+        run: |
+          cd "$RUNNER_TEMP"
+          cat plan.md >> "$GITHUB_STEP_SUMMARY"
+          # GitHub refuses a longer comment. Half a line could end inside an escape, so only whole lines are kept.
+          awk '(size += length + 1) > 60000 { print "\nThe summary of this run has the rest."; exit } 1' plan.md > comment.md
+          gh pr comment "$PULL_REQUEST" --body-file comment.md
+
   # On a pull request this previews. On main it deploys, one stack after the other, and stops at the first failure.
   pulumi:
     needs: check

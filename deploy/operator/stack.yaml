@@ -45,7 +45,8 @@ spec:
     certshift:onHold: warn
   # Held entries are tried again, and renewals that depend on time are made, only when `up` runs.
   continueResyncOnCommitMatch: true
-  resyncFrequencySeconds: 3600
+  # This is also how often the operator looks for a new commit.
+  resyncFrequencySeconds: 300
   # Deleting this object must not move every app back.
   destroyOnFinalize: false
   workspaceTemplate:

@@ -3,6 +3,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from certshift import cli
@@ -35,7 +36,7 @@ def test_one_schedule_deploys_and_the_other_reports():
 
 
 def test_the_workflow_uses_commands_that_exist():
-    assert set(re.findall(r"bin/certshift (\w+)", WORKFLOW.read_text())) == {"check", "status"} <= set(cli.app)
+    assert set(re.findall(r"bin/certshift (\w+)", WORKFLOW.read_text())) == {"check", "plan", "status"} <= set(cli.app)
 
 
 def test_the_workflow_deploys_only_when_told_and_with_the_stack_s_settings(tmp_path):
@@ -65,3 +66,26 @@ def test_the_operator_s_service_account_may_review_tokens(api_server):
     review["spec"] = {"user": user, "resourceAttributes": asked}
     until(lambda: api_server.kube.create(review)["status"]["allowed"], "the binding to take effect")
     assert (DEPLOY.parent / f"stacks/Pulumi.{stack['spec']['stack']}.yaml").exists()
+
+
+@pytest.mark.parametrize(("code", "posted"), [(0, True), (1, True), (2, False)])
+def test_the_workflow_posts_a_plan_that_has_holds_and_cuts_a_long_one(tmp_path, code, posted):
+    *_, plan, comment = yaml.safe_load(WORKFLOW.read_text())["jobs"]["plan"]["steps"]
+    for name, text in (
+        (".venv/bin/certshift", f'#!/bin/sh\necho "$@"; seq 20000; exit {code}'),
+        (".base/stacks/Pulumi.prod.yaml", ""),
+    ):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o700)
+    env = {"PATH": os.defpath, "RUNNER_TEMP": str(tmp_path), "KUBECONFIG_TEXT": "a", "STACK": "prod"}
+    script = f'gh() {{ cat "$5"; }}\n{plan["run"]}\n{comment["run"]}'
+    done = subprocess.run(
+        ["bash", "-e", "-c", script],
+        cwd=tmp_path,
+        env=env | {"GITHUB_STEP_SUMMARY": "all"},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode == 0, "--base .base/stacks/Pulumi.prod.yaml" in done.stdout) == (posted, posted)
+    assert len(done.stdout) < 65536 and done.stdout.endswith("has the rest.\n") == posted

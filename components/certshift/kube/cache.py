@@ -72,8 +72,11 @@ class Cache:
     def view(self) -> "View":
         return View(self)
 
-    def is_crowded(self, kind: Kind) -> bool:
-        """Whether the cluster has so many of the kind that it is cheaper to read only the places that are asked for."""
+    def is_cheaper(self, narrow: Scope) -> bool:
+        """Whether to read only this place, because the cluster has so many of the kind elsewhere."""
+        kind = narrow[0]
+        if narrow in self._feeds:
+            return True
         if (kind, None, None) in self._feeds or self._feeds_of[kind] >= _MOST_NARROW_FEEDS:
             return False
         if kind not in self._counts:
@@ -218,8 +221,8 @@ class View:
         scopes: tuple[Scope, ...] = ((kind, None, None), (kind, namespace, None), (kind, namespace, name))
         if name and kind.by_name:
             scopes = scopes[2:]
-        elif (namespace or name) and self._cache.is_crowded(kind):
-            scopes = scopes[1:] if namespace else scopes[2:]
+        elif (namespace or name) and self._cache.is_cheaper((narrow := scopes[1 if namespace else 2 :])[0]):
+            scopes = narrow
         for scope in scopes:
             if scope not in self._seen:
                 try:

@@ -34,7 +34,8 @@ def files(name: str, origin: Origin) -> dict[str, bytes]:
     templates = package_files("certshift.scaffold") / "templates"
     found = {path: (templates / template).read_bytes() for path, template in _TEMPLATES.items()}
     found["Pulumi.yaml"] = f"name: {json.dumps(name)}\n".encode() + found["Pulumi.yaml"]
-    found["requirements.txt"] = f"{origin.requirement}\n".encode()
+    # Pulumi asks pip which plugins a program needs, and an environment made by uv has none.
+    found["requirements.txt"] = f"{origin.requirement}\npip\n".encode()
     found["stacks/.schema.json"] = f"{json.dumps(stack_schema(), indent=2)}\n".encode()
     if origin.archive:
         found[f"vendor/{origin.archive.name}"] = origin.archive.read_bytes()

@@ -10,6 +10,7 @@ from tests.lab.gateway.test_components import *  # noqa: F403
 from tests.lab.gateway.test_output import *  # noqa: F403
 from tests.lab.gateway.test_pulumi import *  # noqa: F403
 from tests.support.programs import Program, refusal
+from tests.support.release import run_by_release
 from tests.support.scene import Scene
 
 OLDEST, CURRENT = "3.125.0", "3.277.0"
@@ -68,3 +69,16 @@ def test_secret_config_stays_a_secret_also_once_it_has_been_stored_in_the_clear(
     project.run("config", "rm", "--path", "certshift:apps.shop")
     for _ in range(2):
         assert marker not in project.up("--diff").output + project.run("stack", "export").output
+
+
+@both_clis
+def test_components_that_the_release_deployed_preview_no_move(site, project, tmp_path):
+    program = Program(site, project, site.add_apps("shop", "blog"))
+    with run_by_release(program("app('shop')\napp('blog')"), tmp_path / "release"):
+        project.up()
+    assert "will move" not in project.preview().output
+    project.up()
+    project.preview("--expect-no-changes")
+    assert program.moved() == {"shop", "blog"}
+    program("app('shop')").up()
+    assert program.moved() == {"shop"}

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from certshift.kube.objects import describe
 from certshift.plan.formats import as_markdown, as_text
 from certshift.plan.gather import entry_plans
 from certshift.plan.report import EntryPlan, Held, Plan, Stage
@@ -36,9 +37,9 @@ def new_app():
 
 def lasting(stack):
     """What a run has changed for good. An object that it made and deleted again does not count."""
-    changes = [Change.of(write) for write in stack.writes]
-    made, gone = ({each.object for each in changes if each.action == action} for action in ("create", "delete"))
-    return {each.object for each in changes} - (made & gone)
+    changes, left = list(map(Change.of, stack.writes)), set(map(describe, stack.cluster.objects.values()))
+    made = {each.object for each in changes if each.action == "create"}
+    return {each.object for each in changes} - (made - left)
 
 
 def assert_foreseen(plan, objects):
