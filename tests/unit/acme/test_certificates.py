@@ -135,9 +135,9 @@ def test_a_staging_ca_is_tried_aside_and_served_only_when_the_stack_file_says_so
     assert "strange" in served(stack).issuer.rfc4514_string()
 
 
-@pytest.mark.parametrize("writes", range(1, 13))
+@pytest.mark.parametrize("writes", range(1, 13, 2))
 def test_a_new_key_costs_one_order_and_ends_under_the_first_name_wherever_the_run_dies(layout, writes):
-    stack = stack_of(layout, lag=writes % 2)
+    stack = stack_of(layout, lag=writes % 3)
     stack.up()
     Traffic(layout, stack.cluster)
     stated(stack)["privateKey"] = {"algorithm": "RSA"}

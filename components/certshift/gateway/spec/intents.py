@@ -96,12 +96,16 @@ class AppIntent(Intent):
             return self
         main, key = self.hostnames[0], self.key.removesuffix(f"/{self.spec.hostname}") if self.part_of else self.key
         own = {"key": key, "part_of": None} if hostname == main else {"key": f"{key}/{hostname}", "part_of": main}
-        return self.model_copy(update=own | {"spec": self.spec.model_copy(update={"hostname": hostname})})
+        # The two change places, so that the spec stays valid and still has every host.
+        others = tuple(main if each == hostname else each for each in self.hostnames[1:])
+        spec = self.spec.model_copy(update={"hostname": hostname, "extra_hostnames": others})
+        return self.model_copy(update=own | {"spec": spec})
 
     @property
     def hostnames(self) -> tuple[str, ...]:
         """Of the whole app."""
-        return (self.part_of or self.spec.hostname, *(self.spec.extra_hostnames or ()))
+        main, spec = self.part_of or self.spec.hostname, self.spec
+        return (main, *(spec.hostname if each == main else each for each in spec.extra_hostnames or ()))
 
     @property
     def source(self) -> CertManager | None:
