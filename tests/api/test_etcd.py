@@ -12,6 +12,7 @@ from certshift.kube.config import Target
 from certshift.planning import Done
 from certshift.probes.etcd import ClientPair, EtcdHealth
 from certshift_lab import crds
+from certshift_lab.manifests import CRD, manifest
 from certshift_lab.stand_ins.etcd_pki import SERVER, issue, make_ca
 from certshift_lab.stand_ins.etcd_servers import EtcdMembers
 from certshift_lab.stand_ins.etcd_site import PAUSED, SKIP_PAUSE, EtcdSite
@@ -98,6 +99,23 @@ def test_a_rollout_that_up_starts_costs_one_renewal_and_one_roll(api_server, crd
     assert (cluster.secret("managed-etcd"), cluster.secret("etcd")) == ca_before
     assert cluster.up(**entry) == report == cluster.preview(**entry).report()
     assert cluster.clients[-1].writes == []
+
+
+def test_a_rollout_waits_for_its_machine_template(api_server):
+    cluster, entry = Cluster(api_server), {"etcdadm": {"infrastructureTemplate": "next"}}
+    site, group, plural = cluster.site, "infrastructure.cluster.x-k8s.io", "testmachinetemplates"
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    names = {"kind": "TestMachineTemplate", "plural": plural}
+    spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [version]}
+    crds.replace(site.kube, manifest(*CRD, None, f"{plural}.{group}", spec=spec))
+    template = f"{group}/v1", names["kind"]
+    site.change(site.etcdadm(), {"spec": {"infrastructureTemplate": {"apiVersion": template[0], "kind": template[1]}}})
+    with cluster.etcdadm, cluster.plane:
+        assert cluster.up()["state"] == "ready"
+        until(lambda: cluster.preview(**entry).step.reason == "TemplateNotFound", "the hold")
+        assert (cluster.up(**entry)["reason"], cluster.clients[-1].writes) == ("TemplateNotFound", [])
+        site.kube.create(manifest(*template, site.namespace, "next"))
+        assert cluster.up(**entry)["state"] == "ready"
 
 
 def test_a_run_killed_after_each_write_still_renews_once_and_first(api_server):

@@ -92,7 +92,15 @@ def test_cert_manager_issues_for_plain_cluster_api(lab, tmp_path):
             assert up(lab.kubeconfig, issued_by(site, "wrong"))["etcd"]["edge"]["reason"] == "IssuerNotTrusted"
             assert site.serial == before
 
-            report = up(lab.kubeconfig, config)["etcd"]["edge"]
+            # It would have another subject and another type of key.
+            unseen = issued_by(site, "right", probe={"endpoints": [NOWHERE]})
+            assert up(lab.kubeconfig, unseen)["etcd"]["edge"]["reason"] == "CertificateUnproven"
+            assert (site.serial, lab.kube.list(*CERTIFICATE, site.namespace)) == (before, [])
+
+            said = []
+            report = up(lab.kubeconfig, config, say=said.append)["etcd"]["edge"]
+            assert any("to try it against etcd" in line for line in said)
+            assert not lab.kube.secret(site.namespace, f"certshift.{site.client_secret}")
             assert (report["state"], report["probed"], report["needsRestart"]) == ("ready", True, [])
             assert not preview(lab.kubeconfig, config).pending
             leaf = x509.load_pem_x509_certificate(site.client_data()["tls.crt"])

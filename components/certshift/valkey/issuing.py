@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from certshift.certs.clients import Face
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import SECRET
@@ -72,7 +73,8 @@ def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
         return (
             _taken(seen, live)
             or _taken(seen, secret)
-            or (_client_hold(seen, wanted["spec"]) if slot == "server" else None)
+            # A server that reloads serves whatever cert-manager stores.
+            or (client_hold(seen, Face.asked_by(wanted["spec"])) if slot == "server" else None)
             or issuer_not_ready(issuer, intent.namespace, world)
             or (_unreachable(seen, name) if in_place else None)
             or Act(Reason.ISSUING_CERTIFICATE, f"Having {issuer} issue Secret {intent.namespace}/{secret_name}", writes)
@@ -90,11 +92,6 @@ def _issue(seen: ValkeyView, slot: str) -> Feed | Pending:
     if authority and overlapping(authority):
         contents = replace(contents, roots=authority.roots)
     return Feed(contents, name, name if in_place else None)
-
-
-def _client_hold(seen: ValkeyView, spec: Obj) -> Hold | None:
-    """Asked before the Certificate is written, since a server that reloads serves whatever cert-manager stores."""
-    return client_hold(seen, spec["dnsNames"], (spec["privateKey"]["algorithm"], spec["privateKey"]["size"]))
 
 
 def _follow(seen: ValkeyView, certificate: Obj, secret: Obj, authority: Authority) -> Pending | None:
@@ -122,9 +119,8 @@ def _unreachable(seen: ValkeyView, name: str) -> Wait | Hold | None:
 
 
 def _certificate_name(seen: ValkeyView, slot: str, authority: Authority | None) -> str | Wait:
-    """One of two names, so that what another CA issues can be judged before any node loads it."""
+    """One of several names, so that what another CA issues can be judged before any node loads it."""
     namespace, issuer = seen.namespace, seen.intent.issuers[slot]
-    first = seen.intent.certificate_name(slot)
     roots = authority.roots if authority else signers_of(issuer, namespace, seen.world)
 
     def is_current(name: str) -> bool:
@@ -134,8 +130,9 @@ def _certificate_name(seen: ValkeyView, slot: str, authority: Authority | None) 
         # Without a Certificate only the root can show that the Secret is this issuer's.
         return same_root and (contains(reference, issuer.as_reference()) if reference else bool(roots and chain))
 
-    names = sorted((first, f"{first}-b"), key=lambda name: (name not in seen.names.values(), name not in seen.in_use))
-    fit = [*filter(is_current, names), *(name for name in names if name not in seen.in_use)]
+    names = [*seen.intent.certificate_names(slot)]
+    names.sort(key=lambda name: (name not in seen.names.values(), name not in seen.in_use))
+    fit = [*filter(is_current, names), *(name for name in names if name not in seen.in_use | seen.spared)]
     return fit[0] if fit else Wait(Reason.ROLLING_OUT, f"{seen} is still changing from one certificate to another")
 
 

@@ -17,7 +17,7 @@ from certshift.planning.targets import Target, TargetIntent, merged, name_from_k
 from certshift.probes.reach import ProbeSettings
 from certshift.valkey import rules
 from certshift.valkey.kinds import KINDS, LAYOUTS, MADE_FOR_LABEL, SLOTS, VALKEY_CLUSTER, layout_for
-from certshift.values import DnsLabel, Duration, Hostname, Model, ObjectName, fit_name
+from certshift.values import DnsLabel, Duration, Hostname, Model, ObjectName, fit_name, short_hash
 
 _USAGES = ("digital signature", "key encipherment", "client auth")
 
@@ -154,6 +154,11 @@ class ValkeyIntent(TargetIntent):
 
     def certificate_name(self, slot: str) -> str:
         return f"{self.prefix}-{slot.lower()}"
+
+    def certificate_names(self, slot: str) -> tuple[str, ...]:
+        """A slot's Certificate has the first that is free. The last is for when a commit may name the second."""
+        first = self.certificate_name(slot)
+        return first, f"{first}-b", f"{first}-for-{short_hash(str(self.issuers[slot]))}"
 
     def server_name(self, spec: Obj) -> str:
         """What the operator verifies, whatever the cluster's domain is."""

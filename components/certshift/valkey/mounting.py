@@ -1,6 +1,6 @@
 """Which Secret each slot names: the source's own, or a copy. A new name is the way to have the operator roll."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -9,9 +9,10 @@ from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, encode_data
 from certshift.kube.writes import Create, Patch, Write, manifest
 from certshift.planning import Act, Hold, Pending, Reason, Wait
-from certshift.planning.records import name_taken
+from certshift.planning.records import made_for, name_taken
 from certshift.valkey.contents import Contents, Slots, distrust, loadout_of, read_contents
 from certshift.valkey.evidence import accepted, all_reached, handshakes
+from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET
 from certshift.valkey.view import ValkeyView
 from certshift.values import short_hash
 
@@ -23,7 +24,7 @@ class Mounts:
 
 
 def plan_mounts(seen: ValkeyView, slots: Slots, *, reloading: bool) -> Mounts | Wait | Hold:
-    digest = short_hash("".join(to_pem((*each.chain, *each.roots)).decode() for each in slots.values()))
+    digest = _digest(slots.values())
     names: dict[str, str] = {}
     copies: list[Write] = []
     for slot, contents in slots.items():
@@ -43,6 +44,26 @@ def plan_mounts(seen: ValkeyView, slots: Slots, *, reloading: bool) -> Mounts | 
             elif seen.names.get(slot) != copy and (taken := name_taken(live, seen.world.stack)):
                 return taken
     return Mounts(names, copies)
+
+
+def _digest(contents: Iterable[Contents]) -> str:
+    return short_hash("".join(to_pem((*each.chain, *each.roots)).decode() for each in contents))
+
+
+def restore_copy(seen: ValkeyView, goal: Contents) -> Act | None:
+    """A deleted copy that the object names. Its name has a digest, which tells what it was made of."""
+    name, prefix = seen.names.get("server", ""), f"{seen.intent.certificate_name('server')}-"
+    if seen.server_secret or not name.startswith(prefix):
+        return None
+    made = made_for(MADE_FOR_LABEL, seen.intent.prefix, MADE_SECRET, seen.namespace, seen.world)
+    secrets = filter(None, (*made, *map(seen.secret, sorted(seen.in_use | seen.spared))))
+    read = (read_contents("server", secret, (), seen.world.now) for secret in secrets)
+    known = [goal, *(each for each in read if isinstance(each, Contents))]
+    trusts = {tuple(dict.fromkeys((*one.roots, *other.roots))) for one in known for other in known}
+    for contents in (replace(each, roots=roots) for each in known for roots in trusts):
+        if prefix + _digest([contents]) == name:
+            return Act("RestoringSecret", f"Writing Secret {name} again", [Create(SECRET, _copy(seen, name, contents))])
+    return None
 
 
 def _copy(seen: ValkeyView, name: str, contents: Contents) -> Obj:

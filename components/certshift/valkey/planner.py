@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from certshift.certs.material import dns_names, key_type, summary
+from certshift.certs.clients import Face
+from certshift.certs.material import summary
 from certshift.kube.objects import condition, controller_of, dig
 from certshift.pki.authority import read_authority
 from certshift.pki.consent import tend
@@ -14,7 +15,7 @@ from certshift.valkey.evidence import probe_needed, probes_each_pod, serving, tr
 from certshift.valkey.issuing import Feed, feed_for
 from certshift.valkey.kinds import VALKEY_CLUSTER, installed_slots
 from certshift.valkey.model import ValkeyIntent
-from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts
+from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts, restore_copy
 from certshift.valkey.reloading import Reloading, configured, plan_reloading, reloads_now
 from certshift.valkey.removal import delete_unused
 from certshift.valkey.safety import client_hold, restart_hold, roll_hold, switch_hold
@@ -104,8 +105,11 @@ def _with_tls(seen: ValkeyView) -> Pending | Decision:
     if not isinstance(feeds, dict):
         return feeds
     goal = {slot: feed.contents for slot, feed in feeds.items()}
-    if first := unusable(goal, seen.world.now) or _client_hold(seen, goal) or provide_passwords(seen):
+    coming = Face.of(goal["server"].chain[0])
+    if first := unusable(goal, seen.world.now) or client_hold(seen, coming) or provide_passwords(seen):
         return first
+    if restoring := restore_copy(seen, goal["server"]):
+        return restoring
     if mounted := feeds["server"].fills:
         if step := fill_in_place(seen, mounted, goal["server"]):
             return step
@@ -115,11 +119,6 @@ def _with_tls(seen: ValkeyView) -> Pending | Decision:
             return step
         goal = dict(bridged(seen, goal))
     return _mount(seen, goal, feeds)
-
-
-def _client_hold(seen: ValkeyView, goal: Slots) -> Hold | None:
-    leaf = goal["server"].chain[0]
-    return client_hold(seen, dns_names(leaf), key_type(leaf))
 
 
 def _feeds(seen: ValkeyView) -> dict[str, Feed] | Pending:

@@ -132,10 +132,9 @@ def delete_unused(seen: ValkeyView, kept: Collection[str]) -> Act | None:
     # The pods of an object that is gone will follow it. Another object's pods will not.
     others = (pod for pod in pods if not name_of(pod).startswith(f"valkey-{seen.intent.name}-") or seen.live)
     used = {*kept, *seen.in_use, *map(mounted_secret, others)}
-    spared = {*(seen.record.spared or ())} if seen.live and seen.record else set()
 
     def unused(kind: Kind) -> list[Obj]:
-        needed = used if kind == CERTIFICATE else used | spared
+        needed = used if kind == CERTIFICATE else used | seen.spared
         return [obj for obj in made(seen, kind) if not {name_of(obj), dig(obj, "spec", "secretName") or ""} & needed]
 
     return delete_first("DeletingUnused", (CERTIFICATE, MADE_SECRET), unused, ", which nothing uses")

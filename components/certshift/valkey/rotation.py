@@ -13,8 +13,7 @@ def rotation_step(intent: ValkeyIntent, authority: Authority, world: World) -> A
     """`decide` converges on the CA's present phase, so its being done is the answer for the nodes."""
     decision, seen = decide(intent, world), observe(intent, world)
     step = decision.step
-    # A slot's Certificate has one of two names.
-    made = [(intent.namespace, intent.certificate_name(slot) + end) for slot in intent.issuers for end in ("", "-b")]
+    made = [(intent.namespace, name) for slot in intent.issuers for name in intent.certificate_names(slot)]
     # An object that is absent, or held in plaintext, has nothing to load.
     without_tls = isinstance(seen, ValkeyView) and not seen.in_use
     if without_tls and isinstance(step, Hold) and step.reason in _NOT_TURNED_ON:

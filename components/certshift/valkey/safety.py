@@ -1,9 +1,8 @@
 """Whether a roll keeps the data. The operator fails over only nodes that it can reach, and restarts the rest empty."""
 
-from collections.abc import Iterable
-
-from certshift.certs.clients import KeyType, lost_names, rare_key
-from certshift.certs.material import dns_names, key_type, read_certificates, stored_certificates
+from certshift.certs.clients import Face, lost_names, rare_key
+from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.material import read_certificates, stored_certificates
 from certshift.planning import Hold, Reason, Wait
 from certshift.valkey.contents import Loadout, Slots, distrust, loadout_of
 from certshift.valkey.evidence import handshakes, probes_each_pod
@@ -50,17 +49,27 @@ def restart_hold(seen: ValkeyView) -> Hold | None:
     return split_hold(seen, Reason.DATA_LOSS, cause, "add a replica in a run of its own" * seen.intent.is_cluster)
 
 
-def client_hold(seen: ValkeyView, names: Iterable[str], key: KeyType) -> Hold | None:
-    """For a server certificate with these names and this key, before any node can load it."""
-    recorded = seen.record.loaded if seen.record and seen.record.secrets == seen.names else None
-    chain = read_certificates(recorded.chains[0].encode()) if recorded else stored_certificates(seen.server_secret)
-    if not chain or seen.data_loss.given:
+def client_hold(seen: ValkeyView, coming: Face, served: Face | None = None) -> Hold | None:
+    """For a new server certificate, before any node can load it. `served` is what a connection showed."""
+    present = served or _present_face(seen)
+    if present is None or seen.data_loss.given:
         return None
-    if lost := lost_names(dns_names(chain[0]), names):
+    if lost := lost_names(present.names, coming.names):
         fix = "keep that under dnsNames" if "server" in seen.intent.issuers else "give a Secret that has it"
         return seen.disruption_hold(f"The certificate of {seen} {lost}", fix)
-    rare = rare_key(key_type(chain[0]), key)
+    rare = rare_key(present.key, coming.key)
     return seen.disruption_hold(f"The certificate of {seen} {rare}", "keep the type of key") if rare else None
+
+
+def _present_face(seen: ValkeyView) -> Face | None:
+    """A deleted Secret leaves the nodes with what its Certificate asked for."""
+    recorded = seen.record.loaded if seen.record and seen.record.secrets == seen.names else None
+    chain = read_certificates(recorded.chains[0].encode()) if recorded else stored_certificates(seen.server_secret)
+    if chain:
+        return Face.of(chain[0])
+    name = seen.names.get("server")
+    certificate = seen.certificate(name) if name and seen.world.cluster.can_list(CERTIFICATE, seen.namespace) else None
+    return Face.asked_by(certificate["spec"]) if certificate else None
 
 
 def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
@@ -72,6 +81,9 @@ def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
     answers = handshakes(seen, slots)
     if answers.wait:
         return answers.wait
+    coming, served = Face.of(slots["server"].chain[0]), [each.served for _, each in answers.results if each.served]
+    if served and (hold := client_hold(seen, coming, Face.of(served[0][0]))):
+        return hold
     refused = next(((probe, result) for probe, result in answers.results if result.outcome == "refused"), None)
     fault = f"a node with the new Secret fails against {refused[0].endpoint}: {refused[1].detail}" if refused else None
     if not fault and (answers.why_not or not probes_each_pod(seen) or seen.rolling):
@@ -82,6 +94,9 @@ def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
         fault = next(filter(None, (distrust(each, loadout_of(slots), seen.world.now) for each in running)), None)
     if fault is None:
         return None
+    if seen.server_secret is None:
+        cause = f"Secret {seen.names['server']} of {seen} is gone, and a roll to the new one {split_harm(seen)}"
+        return split_hold(seen, "SecretNotFound", cause, "restore it, or name the Secret that the nodes had before")
     if seen.rolling:
         return Wait(Reason.ROLLING_OUT, f"{seen} must finish its roll before the next change")
     cause = f"Rolling {seen} {split_harm(seen)}, because {fault}"

@@ -93,6 +93,11 @@ class ValkeyView(TargetView[ValkeyIntent]):
         return {*self.names.values(), *filter(None, self.mounts)}
 
     @property
+    def spared(self) -> set[str]:
+        """Secrets that the object may come to name at any sync, so that their root must not change."""
+        return set(self.record.spared or ()) if self.live and self.record else set()
+
+    @property
     def rolling(self) -> bool:
         """Whether some node is still on another Secret than the object names."""
         return any(mount != self.names.get("server") for mount in self.mounts)

@@ -3,6 +3,7 @@
 import pytest
 
 from certshift.engine.run import CannotRemoveError
+from certshift.planning.targets import merged
 from certshift_lab import manifests
 from certshift_lab.manifests import CERTIFICATE, SECRET
 from certshift_lab.stand_ins.valkey import CLUSTER, NODE, tls_fields
@@ -67,7 +68,7 @@ def test_turning_tls_on_or_off_is_held_because_it_does_lose_the_data(open_site):
     assert outcome(stack.up(allowDataLoss=True)) == SERVING
     assert site.key_counts("cache") == [0, 0]
 
-    assert outcome(stack.up(None, tls=False)) == ("held", "DataLoss", False)
+    assert outcome(stack.up(None, tls=False, allowDataLoss=True)) == ("held", "DataLoss", False)
     report = stack.up(None, tls=False, allowDataLoss="for-tls-off")
     assert report["TLSConfigured"] == {"status": "False", "reason": "TlsOff"}
     assert [pod.secret_name for pod in site.pods("cache")] == [None, None]
@@ -119,6 +120,35 @@ def test_a_standalone_node_is_made_and_never_restarted_empty(open_site, crd_root
     spec = site.kube.get(*NODE, site.namespace, "cache")["spec"]
     assert spec["tls"] == tls_fields(generation, "valkeynode-cache-server", "ValkeyNode")["tls"]
 
+    assert site.kube.secret(site.namespace, "internal--system-passwords") == {"_replication": b""}
+
     renew(site, "valkeynode-cache-server")
     assert outcome(stack.up(**entry)) == ("held", "DataLoss", False)
     assert site.operator.pod_starts == 1
+
+    stack.run({"allowDelete": ["cache"]}, previous=stack.config(**entry))
+    assert not site.kube.list(*SECRET, site.namespace)
+
+
+def test_a_cluster_in_git_crosses_to_another_root_by_commits_under_repeated_syncs(open_site):
+    site, stack = open_site()
+    site.add_cluster("cache", "cache-tls")
+    in_git = manifests.manifest(*CLUSTER, site.namespace, "cache", spec=site.cluster("cache")["spec"])
+
+    def sync():
+        site.kube.apply(in_git, manager="kustomize-controller")
+        site.wait_for("cache", "ClusterHealthy")
+
+    sync()
+    stack.issuers, commits = {"lab": {"existing": site.add_issuer("other")}}, 0
+    while (report := stack.up(bridgeRoots=True))["state"] == "awaitingCommit":
+        assert site.cluster("cache")["spec"] == in_git["spec"]
+        [change] = stack.preview(bridgeRoots=True).wanted[-1].step.changes
+        sync()
+        in_git, commits = merged(in_git, change.changes), commits + 1
+        sync()
+    assert (outcome(report), commits, site.key_counts("cache")) == (SERVING, 3, [KEYS, KEYS])
+    assert "certshift" not in {each["manager"] for each in site.cluster("cache")["metadata"]["managedFields"]}
+
+    stack.run({}, previous=stack.config(bridgeRoots=True))
+    assert not site.kube.get("v1", "ConfigMap", site.namespace, "certshift.valkeycluster.cache")

@@ -100,6 +100,13 @@ def test_valkey_keeps_the_names_and_the_key_that_clients_can_use(image, edit, wo
     assert fake.up(**entry | edit, allowDisruption=True).step.reason == "Serving"
 
 
+def test_a_deleted_secret_does_not_hide_the_names_that_the_nodes_serve():
+    fake = FakeValkey(image=RELOADING)
+    fake.up(dnsNames=["cache.example.com"])
+    del fake.objects["Secret", "prod", "valkey-cache-server"]
+    assert (fake.up().step.reason, fake.acts) == ("DisruptionNotAllowed", [])
+
+
 @pytest.mark.parametrize(
     ("start", "entry", "harmless", "edit"),
     [

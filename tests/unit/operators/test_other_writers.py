@@ -91,6 +91,29 @@ def test_a_secret_that_an_unmerged_commit_names_outlasts_a_change_of_mind():
     assert fake.has_data()
 
 
+def test_a_secret_that_an_unmerged_commit_names_stays_under_its_root():
+    fake = valkey_on_its_own_secret(FLUX)
+    commit = fake.up().step
+    assert fake.up(issuer="second").step.reason == "RootChange"
+    merge(fake, commit)
+    fake.operate(times=3)
+    assert fake.has_data()
+
+
+@pytest.mark.parametrize("commits", [1, 2])
+def test_a_copy_that_is_deleted_as_its_commit_arrives_is_made_again(commits):
+    fake, entry = valkey_on_its_own_secret(FLUX), {"issuer": "second", "bridgeRoots": True}
+    for _ in range(commits):
+        merge(fake, fake.up(**entry).step)
+    name = fake.cluster["spec"]["networking"]["tls"]["certificates"]["server"]["secretName"]
+    data = fake.objects.pop(("Secret", "prod", name))["data"]
+    fake.want(**entry)
+    for _ in range(2):
+        fake.step()
+    fake.up(**entry)
+    assert (fake.objects["Secret", "prod", name]["data"], fake.has_data()) == (data, True)
+
+
 def test_the_commit_that_migrates_valkeys_field_also_removes_the_old_one():
     fake = valkey_on_its_own_secret(FLUX, generation=1)
     in_git = fake.cluster["spec"]
