@@ -12,7 +12,8 @@ from certshift.kube.config import Target
 from certshift.planning import Done
 from certshift.probes.etcd import ClientPair, EtcdHealth
 from certshift_lab import crds
-from certshift_lab.manifests import CRD, manifest
+from certshift_lab.kube import CRD
+from certshift_lab.manifests import manifest
 from certshift_lab.stand_ins.etcd_pki import SERVER, issue, make_ca
 from certshift_lab.stand_ins.etcd_servers import EtcdMembers
 from certshift_lab.stand_ins.etcd_site import PAUSED, SKIP_PAUSE, EtcdSite

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 from cryptography import x509
@@ -144,6 +145,8 @@ def test_a_private_ca_under_an_etcd_rotates_its_intermediate_and_refuses_a_new_r
         return up(lab.kubeconfig, issuers | more, stack=site.namespace)
 
     site.put_secret("edge-etcd", {"tls.crt": run({})["issuers"]["ca"]["trustBundle"].encode()})
+    voucher = re.search(r"vouchFor: (client-\w+)", run(entry)["etcd"]["edge"]["message"])[1]
+    entry["etcd"]["edge"]["probe"] = {"vouchFor": voucher}
     first = run(entry)["etcd"]["edge"]["serial"]
     rotated = run(entry, intermediate={"generation": 2})
     assert (rotated["issuers"]["ca"]["phase"], rotated["etcd"]["edge"]["state"]) == ("stable", "ready")

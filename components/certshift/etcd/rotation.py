@@ -3,6 +3,7 @@
 from certshift.etcd.certificates import read_authority
 from certshift.etcd.find import find
 from certshift.etcd.model import EtcdIntent
+from certshift.kube.objects import describe
 from certshift.pki import authority as private_ca
 from certshift.pki.authority import follow_signer
 from certshift.planning import Hold, Pending, World
@@ -26,4 +27,9 @@ def rotation_step(intent: EtcdIntent, ca: private_ca.Authority, world: World) ->
     if ca.signer is None or not authority.vouches_for([ca.signer], world.now):
         return refusal
     step = follow_signer(found.certificate, ca, intent.entry, world) if found.certificate else None
+    if step and (stopped := found.deleting or found.paused_cluster):
+        state, reason = ("being deleted", "ClusterDeleting") if found.deleting else ("paused", "ClusterPaused")
+        return Hold(
+            reason, f"{describe(stopped)} is {state}, so its certificate is not reissued", "wait until that is over"
+        )
     return step or private_ca.Loaded(probed=False)
