@@ -65,13 +65,13 @@ def write_tls(
 
 def _for_other_writer(seen: ValkeyView, live: Obj, record: TlsRecord, changes: Obj, old: Layout | None) -> list[Write]:
     """The record goes in the notes. It names the new Secrets as in use only once the object does."""
-    before, notes = seen.record, seen.notes.obj
+    before, notes, names = seen.record, seen.notes.obj, record.secrets
     spared = set(before.spared or ()) if before else set()
     if changes:
         present = before or record.model_copy(update={"secrets": seen.names, "loaded": None})
-        spared |= set(record.secrets.values())
+        spared |= set(names.values())
         record = present.model_copy(update={"owns_reload": present.owns_reload or record.owns_reload})
-    elif before and before.secrets != record.secrets:
+    elif before and before.secrets != names:
         spared = set(before.secrets.values())
     record = record.model_copy(update={"spared": tuple(sorted(spared)) or None, "written_at": None})
     note = seen.notes.write(record.annotations(notes))
@@ -80,7 +80,7 @@ def _for_other_writer(seen: ValkeyView, live: Obj, record: TlsRecord, changes: O
     if old:
         # The new CRD hides the old field, but the file in Git still has it.
         gone = old.block if old.block != seen.layout.block else (*old.block, old.holder)
-        changes = overlay(changes, nest(gone[1:], None))
+        live, changes = merged(live, old.patch(names)), overlay(changes, nest(gone[1:], None))
     change = Patch(seen.intent.kind, live, {"spec": changes})
     return [change] if record == TlsRecord.read(notes) else [note, change]
 

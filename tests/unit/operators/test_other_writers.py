@@ -1,9 +1,10 @@
 """An operator's object that a tool or a controller would put back is left untouched, and moves by their hand."""
 
 import pytest
+import yaml
 
+from certshift.patch.run import patch_repository
 from certshift.planning import Commit
-from certshift.planning.targets import merged
 from certshift_lab.stand_ins.valkey import tls_fields
 from tests.support.etcd import PAUSED, FakeCluster
 from tests.support.fake_valkey import OLDER, OWN, RELOADING
@@ -114,15 +115,18 @@ def test_a_copy_that_is_deleted_as_its_commit_arrives_is_made_again(commits):
     assert (fake.objects["Secret", "prod", name]["data"], fake.has_data()) == (data, True)
 
 
-def test_the_commit_that_migrates_valkeys_field_also_removes_the_old_one():
-    fake = valkey_on_its_own_secret(FLUX, generation=1)
-    in_git = fake.cluster["spec"]
+@pytest.mark.parametrize("generation", [1, 2])
+def test_the_commit_that_migrates_valkeys_field_also_removes_the_old_one(generation, tmp_path):
+    fake, file = valkey_on_its_own_secret(FLUX, generation=generation), tmp_path / "cache.yaml"
+    head = {"apiVersion": "valkey.io/v1alpha1", "kind": "ValkeyCluster", "metadata": {"name": "cache"}}
+    file.write_text(yaml.safe_dump(head | {"spec": fake.cluster["spec"]}))
     fake.up(OWN)
     fake.run_operator(None)
     fake.install(3)
-    step = fake.up(OWN).step
-    assert "Keep the operator stopped" in step.message
-    in_git = merged(in_git, step.changes[0].changes["spec"])
+    decision = fake.up(OWN)
+    assert "Keep the operator stopped" in decision.step.message
+    assert patch_repository(tmp_path, [decision]).edited
+    in_git = yaml.safe_load(file.read_text())["spec"]
     assert in_git == {"shards": 1, "replicas": 1} | tls_fields(3, "cache-tls")
     set_spec(fake, in_git)
     fake.run_operator(3)
