@@ -60,7 +60,8 @@ def fits(written: Any, live: Any) -> bool:
 
 def _mapping(written: Obj, old: Obj, new: Obj, path: KeyPath) -> list[Edit]:
     edits = []
-    for key in (key for key in old | new if old.get(key) != new.get(key)):
+    # Removals come last, since a block mapping that has lost its only key takes no new one.
+    for key in (key for key in new | old if old.get(key) != new.get(key)):
         here, was, now, own = (*path, key), old.get(key), new.get(key), written.get(key)
         if own is None and now is not None:
             if (value := _only_new(was, now) if key in _FILLED_IN else now) not in ({}, [{}]):
