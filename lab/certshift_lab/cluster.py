@@ -28,7 +28,7 @@ ENVOY_GATEWAY_CONFIG = {
             "client": {"rateLimit": {"qps": 1000, "burst": 2000}},
         },
     },
-    "extensionApis": {"enableEnvoyPatchPolicy": True},
+    "extensionApis": {"enableEnvoyPatchPolicy": True, "enableBackend": True},
     "telemetry": {"metrics": {"prometheus": {"disable": True}}},
 }
 

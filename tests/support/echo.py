@@ -39,15 +39,13 @@ class _Echo(BaseHTTPRequestHandler):
 
 @contextmanager
 def echo_service(site, namespace, name, tls=None):
-    """Yields the Service's HOST:PORT. The Service's own port is 80, unless it speaks TLS."""
-    with ThreadingHTTPServer((site.lab.host_address, 0), _Echo) as server:
+    """Yields its HOST:PORT. With TLS it is dialled by name, and so listens on the Service's own port."""
+    with ThreadingHTTPServer((site.lab.host_address, 80 if tls else 0), _Echo) as server:
         server.name, server.handle_error = name, lambda *_: None
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         service, endpoints = manifests.backend(site.add_namespace(namespace), name, site.lab.host_address)
         port = endpoints["ports"][0]["port"] = service["spec"]["ports"][0]["targetPort"] = server.server_port
-        if tls:
-            service["spec"]["ports"][0]["port"] = port
         site.kube.apply(service, endpoints)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield f"{site.lab.host_address}:{port}"

@@ -298,6 +298,9 @@ class _Converter:
         inherited = self._target.inherited.get(kinds.CLIENT_POLICY.name, {})
         external = [each.guards.external for each in sources if each.guards.external]
         spec = client_policy(self._settings, inherited, external, certificates, keep_slashes=keep_slashes)
+        if any(each.traffic.grpc for each in sources):
+            # Otherwise Envoy Gateway offers no HTTP/2 under a certificate that another listener has too.
+            spec["tls"] = {"alpnProtocols": ["h2", "http/1.1"]} | spec.get("tls", {})
         target = {key: parent[key] for key in ("group", "kind", "name", "sectionName")}
         self._add(kinds.CLIENT_POLICY, self._target.namespace, ["https"], spec=spec | {"targetRefs": [target]})
         return certificates is not None

@@ -22,6 +22,7 @@ class Traffic:
     body_limit: int
     """In bytes. Zero is no limit."""
     buffered: bool
+    grpc: bool
     tls: Obj | None
     """For a Backend, if the Services speak TLS."""
 
@@ -62,9 +63,8 @@ def read_traffic(values: Values) -> Traffic:
     limit = int(size.rstrip("kmg")) * _UNITS[size.lstrip("0123456789")]
     streams = protocol.startswith("GRPC") or values.matching("proxy-request-buffering", "on|off", "on or off") == "off"
     tls = _backend_tls(values, protocol) if protocol.endswith("S") else None
-    return Traffic(
-        {key: value for key, value in policy.items() if value}, limit, not streams and 0 < limit <= MOST_BUFFERED, tls
-    )
+    buffered = not streams and 0 < limit <= MOST_BUFFERED
+    return Traffic({key: value for key, value in policy.items() if value}, limit, buffered, "GRPC" in protocol, tls)
 
 
 def _retry(values: Values) -> Obj | None:

@@ -11,7 +11,7 @@ import pytest
 
 from certshift_lab import ingress
 from certshift_lab.demos import ingress as demo
-from certshift_lab.manifests import SECRET, manifest
+from certshift_lab.manifests import SECRET, deny_all, manifest
 from certshift_lab.waiting import until
 from tests.support.echo import echo_service
 from tests.support.ingresses import sha
@@ -75,7 +75,7 @@ server {
 }
 server { listen ADDRESS:443 ssl; server_name hidden.lab.test; location / { deny all; } }
 """
-HOSTS = ("plain", "regex", "guarded", "sso", "mtls", "hidden")
+HOSTS = ("plain", "regex", "guarded", "sso", "mtls", "hidden", "rest")
 FORGED = {"x-forwarded-for": "192.0.2.1", "x-real-ip": "192.0.2.1", "x-forwarded-host": "evil.test", "proxy": "evil"}
 ANN = {"authorization": "Basic " + base64.b64encode(b"ann:right").decode()}
 WRONG = {"authorization": "Basic " + base64.b64encode(b"ann:wrong").decode()}
@@ -98,6 +98,10 @@ def old_side(site, home, other):
         ("sso", home, {"/": "web"}, {"auth-url": f"http://api.{other}.svc/check"} | signin),
         ("sso", other, {"/": "api"}, {"canary": "true", "canary-by-header": "x-beta", "canary-by-cookie": "beta"}),
         ("mtls", home, {"/": "web"}, {"auth-tls-secret": f"{home}/tls"}),
+        ("rest", home, {"/sticky": "web"}, {"affinity": "cookie", "session-cookie-name": "seat"}),
+        ("rest", home, {"/as/(.*)": "web"}, {"rewrite-target": "/$1", "upstream-vhost": "inner.test"}),
+        ("rest", home, {"/grpc": "grpc"}, {"backend-protocol": "GRPC", "upstream-hash-by": "$http_x_user"}),
+        ("rest", home, {"/tls": "tls"}, {"backend-protocol": "HTTPS"}),
         ("hidden", home, {"/": "web"}, {}),
     ]
     site.kube.apply(manifest(*SECRET, home, "users", stringData={"auth": f"ann:{sha('right').decode()}"}))
@@ -145,11 +149,19 @@ def test_the_gateway_answers_as_a_real_nginx_does(lab, site, tmp_path):
         for name, content in (site.kube.secret(home, "tls") | {"users": b"ann:" + sha("right")}).items():
             (tmp_path / name).write_bytes(content)
         old = stack.enter_context(ingress.nginx(lab, tmp_path, NGINX.replace("WEB", web).replace("API", api)))
-        site.kube.apply(*ingress.installation())
+        secure = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        secure.load_cert_chain(tmp_path / "tls.crt", tmp_path / "tls.key")
+        stack.enter_context(echo_service(site, home, "tls", secure))
+        stack.enter_context(ingress.records(tmp_path))(f"tls.{home}.svc.cluster.local", lab.host_address)
+        site.add_backend(home, "grpc")
+        wide = deny_all(site.namespace, "wide", "Gateway", site.name)
+        wide["spec"]["authorization"]["defaultAction"] = "Allow"
+        site.kube.apply(wide, *ingress.installation())
         scene, entry = Scene(site), {"gateway": "public", "namespace": home, "certificate": {"secretName": "tls"}}
         scene.gateway["probe"]["ingressAddress"] = old
         for host, name in old_side(site, home, other).items():
             scene.apps[host] = entry | {"hostname": f"{host}.lab.test", "fromIngress": name}
+        scene.apps["rest"]["probe"] = {"statusOnly": True}
         before = scene.snapshot()
 
         reports = scene.up()
@@ -211,6 +223,11 @@ def test_the_gateway_answers_as_a_real_nginx_does(lab, site, tmp_path):
             False,
         )
         assert new("regex", "/ex/sleep/2")[0] in (408, 504)
+        assert new("rest", "/sticky")[1]["set-cookie"].startswith("seat=")
+        rewritten = new("rest", "/as/x")[2]
+        assert (rewritten["path"], rewritten["headers"]["host"]) == ("/x", "inner.test")
+        assert site.request("rest.lab.test", "/grpc").body == f"{home}/grpc"
+        assert new("rest", "/tls")[2]["service"] == "tls"
 
         del scene.apps["hidden"]
         scene.up()

@@ -5,10 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import yaml
 
 from certshift.adopt.draft import draft_stack
 from certshift.engine.run import CannotRemoveError
 from certshift.errors import InputError
+from certshift.export.manifests import export
 from certshift.gateway.observe.topology import Parent
 from certshift.gateway.spec.model import AppSpec
 from certshift.planning import World
@@ -90,6 +92,14 @@ def test_the_whole_way_keeps_the_certificate_and_never_writes_an_ingress(source)
     delete_ingresses(stack)
     made = [route["spec"] for route in routes(stack)]
     assert up(stack)["state"] == "onListenerSet"
+    exported = yaml.safe_load_all(
+        export(World(stack.view(), stack.cluster.now, intents=stack.deployed)).files["apps/shop.yaml"]
+    )
+    specs = {(each["kind"], "shop", each["metadata"]["name"]): each["spec"] for each in exported}
+    wanted = {
+        key: obj["spec"] for key, obj in stack.cluster.objects.items() if key[0] == "HTTPRoute" or "Policy" in key[0]
+    }
+    assert len(wanted) == 12 and wanted.items() <= specs.items()
     del layout.entry["fromIngress"]
     assert (up(stack)["state"], stack.writes) == ("onListenerSet", [])
     assert ([route["spec"] for route in routes(stack)], stack.cluster.issuances) == (made, [])
@@ -186,6 +196,15 @@ def already_routed(layout):
     layout.route("shop", "theirs", [HOST], [layout.ref("http")], path="/admin/open")
 
 
+def covering_a_neighbour(layout):
+    layout.certificate["spec"]["dnsNames"].append("rpc.lab.test")
+    layout.allow_listeners("All")
+    layout.add(manifests.certificate("shop", "rpc", "rpc", "rpc.lab.test"))
+    layout.add(
+        manifests.listener_set("shop", "rpc", layout.ref(), manifests.https_listener("a", "rpc.lab.test", "rpc"))
+    )
+
+
 def without_tls(layout):
     layout.entry["tls"] = "disabled"
 
@@ -211,6 +230,7 @@ UNTOUCHED = [
     (with_snippet, "NotConvertible", "would lose server-snippet on Ingress shop/shop"),
     (with_global_guard, "NotConvertible", "block-user-agents on ConfigMap ingress-nginx/"),
     (without_tls, "NotConvertible", "over TLS, and the app has `tls: disabled`"),
+    (covering_a_neighbour, "Http2WouldBeLost", "also covers rpc.lab.test"),
     (misspelt, "IngressNotFound", "No Ingress named typo"),
     (of_another_controller, "IngressControllerUnknown", "the class traefik"),
     (without_port_80, "NoHttpListener", "does not allow routes from namespace shop"),
