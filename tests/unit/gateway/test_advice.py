@@ -14,13 +14,17 @@ from certshift.probes.https import Answer
 from certshift_lab import manifests
 from tests.support import hold_reasons, policies
 from tests.support.envoy_model import NEW, key_of
+from tests.support.envoy_status import conditions
 from tests.support.fake_acme import acme_issuer
 from tests.support.fake_cluster import issued, policy_crd, tls_secret
+from tests.support.fake_ingress import IngressLayout, gateway_status
 from tests.support.layouts import Layout
 from tests.support.moves import GATEWAY, HOST, ROUTE, SET, layout_of, reply
+from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
 from tests.unit.gateway import test_holds as holds
+from tests.unit.ingress import test_moves as ingresses
 
 EXAMPLES = {each.id: each.values for each in holds.UNTOUCHED + holds.UNDONE}
 ADVICE = {}
@@ -406,8 +410,78 @@ def test_the_fixes_of_a_new_app():
     assert reply(stack, "new.lab.test").status == 200
 
 
+def test_the_fix_of_a_gateway_that_is_not_accepted():
+    stack = layout_of("shop").stack()
+    cluster = stack.cluster
+    cluster.set_status(GATEWAY, {"conditions": conditions(cluster.objects[GATEWAY], Accepted="InvalidParameters")})
+    stack.apps.clear()
+    stack.up()
+    assert stack.reports["gateways"]["public"]["message"].endswith("Fix: repair what that condition names.")
+    cluster.patch(GATEWAY, {"spec": {"infrastructure": {}}})
+    cluster.settle()
+    stack.up()
+    assert (stack.reports["gateways"]["public"]["state"], reply(stack).status) == ("ready", 200)
+
+
+def test_the_fixes_of_a_release():
+    layout = layout_of("shop")
+    layout.deny_listener("tls-shop")
+    stack = layout.stack()
+    Traffic(layout, stack.cluster)
+    while "certshift.io/route" not in stack.cluster.objects[ROUTE]["metadata"].get("annotations", {}):
+        with pytest.raises(Killed):
+            stack.up(die_after=1)
+    entry, stack.config["release"] = stack.apps.pop("shop"), ["apps.shop"]
+    with pytest.raises(CannotRemoveError, match=r"\(Unfinished\).* Fix: keep it in the stack until"):
+        stack.up()
+    stack.apps["shop"], stack.config["release"] = entry, []
+    all_in(stack.up(), "onListenerSet")
+    stack.config["release"] = ["gateways.public"]
+    with pytest.raises(CannotRemoveError, match=r"\(StillUsed\).* Fix: release apps\.shop too"):
+        stack.up()
+    stack.config["release"].append("apps.shop")
+    stack.up()
+    assert reply(stack).status == 403
+
+
+def refuse_policies(layout):
+    stack = layout.stack()
+    cluster = stack.cluster
+
+    def refused(key, status):
+        said = {"ancestors": [{"conditions": conditions(cluster.objects[key], Accepted="Invalid")}]}
+        return said if key[0] == "SecurityPolicy" else status
+
+    cluster.amend_status = refused
+    return stack
+
+
+@pytest.mark.parametrize(
+    ("arrange", "reason"),
+    [
+        (ingresses.with_snippet, "NotConvertible"),
+        (ingresses.misspelt, "IngressNotFound"),
+        (ingresses.of_another_controller, "IngressControllerUnknown"),
+        (ingresses.without_service, "ServiceNotFound"),
+        (refuse_policies, "ConversionRefused"),
+    ],
+)
+def test_correcting_what_holds_an_ingress_never_opens_its_guarded_path(arrange, reason):
+    layout, correct = IngressLayout(), IngressLayout()
+    stack = arrange(layout) or layout.stack()
+    seen = ingresses.watch_guard(stack)
+    assert stack.up()["shop"]["reason"] == reason
+    stack.apps["shop"], stack.cluster.amend_status = correct.entry, lambda key, status: status
+    for obj in (correct.main, correct.find("Service", "web")):
+        stack.cluster.store(obj)
+    stack.cluster.settle()
+    assert (stack.up()["shop"]["state"], gateway_status(stack.cluster, "/admin"), 200 in seen) == ("onBoth", 403, False)
+
+
 def test_every_hold_has_its_fix_followed():
-    above = {"WaveStopped", "NotAnswering", "DeleteNotAllowed"}
-    # These lead out of the stack's reach: to the controller's own status, a backup, and clients' trust stores.
-    outside = {"GatewayNotReady", "SignerLost", "ClientsDoNotTrustRoot"}
+    above = {"WaveStopped", "NotAnswering", "DeleteNotAllowed", "GatewayNotReady", "Unfinished", "StillUsed"}
+    above |= {"NotConvertible", "IngressNotFound", "IngressControllerUnknown", "ServiceNotFound", "ConversionRefused"}
+    above |= {"WouldBeOpen", "AnswersDiffer", "IngressPartlyGone"}  # In tests/unit/ingress/test_moves.py.
+    # These two fixes are a CA's: a backup, and clients' trust stores.
+    outside = {"SignerLost", "ClientsDoNotTrustRoot"}
     assert hold_reasons.holds() - {EXAMPLES[name][1] for name in ADVICE} - above - outside == set()

@@ -109,7 +109,7 @@ def test_short_lifetimes_are_accepted_and_written_as_go_does():
     assert_held(fake, "RefreshTooSlow", "set refreshInterval well below 55m")
     decision = fake.up(refreshInterval="5m")
     assert (decision.step.reason, fake.cluster["spec"]["mTLS"]["renewBefore"]) == ("MtlsOn", "55m0s")
-    assert ["new key" in each for each in decision.warnings] == [True]
+    assert ("new key" in decision.warnings[0], "refreshInterval" in str(decision.warnings)) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ class Survey:
     def selecting(self, target: Obj) -> Iterator[tuple[Kind, Obj]]:
         """The policies whose `targetSelectors` pick this object, and may."""
         to = {"group": GROUP, "kind": target["kind"], "namespace": namespace_of(target), "name": name_of(target)}
-        for kind, policy in self._selecting_policies:
+        for kind, policy in self._selecting_policies.get(target["kind"], ()):
             if self.would_select(policy, target) and self.grants(kind, namespace_of(policy), to):
                 yield kind, policy
 
@@ -123,8 +123,13 @@ class Survey:
         )
 
     @cached_property
-    def _selecting_policies(self) -> list[tuple[Kind, Obj]]:
-        return [(kind, policy) for kind, policy in self._policies if dig(policy, "spec", "targetSelectors")]
+    def _selecting_policies(self) -> dict[str, list[tuple[Kind, Obj]]]:
+        """By the kind that they select."""
+        index = defaultdict(list)
+        for kind, policy in self._policies:
+            for selected in {dig(each, "kind") for each in dig(policy, "spec", "targetSelectors") or []}:
+                index[selected].append((kind, policy))
+        return index
 
     @cached_property
     def _made(self) -> dict[str, list[tuple[Kind, Obj]]]:
