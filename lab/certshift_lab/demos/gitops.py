@@ -78,6 +78,11 @@ def _move_in_one_commit(repository: Repository, reconciler: flux.Flux, app: LabA
     with Load(site.address, [app.hostname], site.lab.ca_file, pause=CONTROL_PAUSE_SECONDS) as load:
         events = [(load.now(), "merge")]
         reconciler.sync()
-        until(lambda: is_true(site.kube.get(*manifests.LISTENER_SET, app.namespace, app.name), "Programmed"), "the set")
+        certificate = *manifests.CERTIFICATE, app.namespace, app.certificate
+        until(lambda: is_true(site.kube.get(*certificate), "Ready"), "the control's certificate")
+        # Envoy Gateway 1.8.3 does not notice a Secret that only a ListenerSet uses.
+        site.kube.patch(
+            *manifests.HTTP_ROUTE, app.namespace, app.route, {"metadata": {"labels": {"issued": "true"}}}, manager="lab"
+        )
         site.wait_until_served(app)
     return load, events

@@ -60,7 +60,7 @@ class SourceStandIn:
 class Flux:
     """Applies the repository with pruning, and again every `interval`, until it is closed."""
 
-    def __init__(self, repository: Repository, interval: str = "3s") -> None:
+    def __init__(self, repository: Repository, interval: str = "10s") -> None:
         lab, self._kube = repository.site.lab, repository.site.kube
         for name in PROGRAMS[1:3]:
             self._kube.install_crds(*json.loads(programs.path(name).read_text()))

@@ -52,7 +52,8 @@ class Repository:
         return obj
 
     def files(self) -> list[Path]:
-        return sorted(each for each in self.folder.rglob("*.yaml") if each.name != "kustomization.yaml")
+        found = (each for each in self.folder.rglob("*.yaml") if ".git" not in each.parts)
+        return sorted(each for each in found if each.name != "kustomization.yaml")
 
     def commit(self, message: str) -> bool:
         """Whether there was anything to commit."""

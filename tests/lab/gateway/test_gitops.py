@@ -24,7 +24,7 @@ def test_flux_is_paused_for_a_drain_and_takes_over_what_is_released(site, tmp_pa
     (app,), shared = site.add_apps("app"), shared_app(site)
     repository = Repository(site, tmp_path / "fleet")
     fleet = Fleet(repository, [app, shared])
-    with Flux(repository, "1s") as flux, site.load(app, shared) as load:
+    with Flux(repository, "3s") as flux, site.load(app, shared) as load:
         assert fleet.converge(flux, "onListenerSet") == 3
         assert "ListenerDrained" in {each["reason"] for each in site.kube.list("v1", "Event", site.namespace)}
         served = [site.kube.list(*SECRET, each.namespace)[0]["data"] for each in (app, shared)]
