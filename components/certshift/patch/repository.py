@@ -72,6 +72,7 @@ class Repository:
     def source_of(self, change: Patch) -> Source:
         """Raises CannotEditError unless exactly one manifest is that of this object."""
         named = [each for each in self._sources[change.kind.name] if is_manifest_of(each.obj, change.obj)]
+        named = [each for each in named if not _serves_other_hosts(each.obj, change)]
         if not named:
             raise CannotEditError(f"no manifest under {shown(self.root)} is its source")
         found = _narrowed(named, change)
@@ -109,6 +110,17 @@ def is_manifest_of(manifest: Obj, live: Obj) -> bool:
         and fits(name or "", name_of(live))
         and fits(dig(manifest, "metadata", "namespace") or None, namespace_of(live))
     )
+
+
+def _serves_other_hosts(manifest: Obj, change: Patch) -> bool:
+    """Then it is a namesake on another cluster, even if it is the only one that was found."""
+    spec, live = manifest.get("spec") or {}, change.obj.get("spec") or {}
+    known = {each["name"]: each.get("hostname") for each in live.get("listeners") or []}
+    listeners = [each for each in spec.get("listeners") or [] if isinstance(each, dict) and each.get("name") in known]
+    hosts = [*(live.get("hostnames") or []), *(dig(change.changes, "spec", "hostnames") or [])]
+    written = spec.get("hostnames") or []
+    strange = bool(written and hosts) and not any(fits(each, host) for each in written for host in hosts)
+    return strange or not all(fits(each.get("hostname"), known[each["name"]]) for each in listeners)
 
 
 def _narrowed(found: list[Source], change: Patch) -> list[Source]:

@@ -10,6 +10,7 @@ from certshift.planning.writers import FLUX_PAUSE, PAUSED_BY
 from tests.support.commit_journeys import commit_journey, converge
 from tests.support.envoy_model import NEW, OLD
 from tests.support.fake_git import FakeGit, offered
+from tests.support.fake_ingress import IngressLayout
 from tests.support.journeys import specs
 from tests.support.layouts import Layout
 from tests.support.runs import Killed
@@ -164,6 +165,36 @@ def test_an_app_that_comes_after_the_switch_was_offered_makes_no_set_that_it_wou
     git.commit(switch)
     git.sync()
     all_in(converge(stack, git)[0], "onListenerSet")
+
+
+def test_a_commit_that_only_admits_is_safe_whatever_happens_before_it_is_merged():
+    layout = layout_of("shop")
+    stack, git = in_git(layout)
+    stack.cluster.patch(GATEWAY, {"metadata": {"annotations": {"certshift.io/gateway": '{"admitted":["shop"]}'}}})
+    merge(stack, git)
+    stack.up()
+    (admission,) = offered(stack)
+    assert (list(admission.changes["spec"]), SET in stack.cluster.objects) == (["allowedListeners"], False)
+    all_in(converge(stack, git)[0], "onListenerSet")
+
+
+def test_the_further_hosts_of_an_app_share_its_commits():
+    layout = Layout()
+    layout.keep_http2()
+    apps = [layout.app(name, "shop", routed=False) for name in ("shop", "www")]
+    layout.route("shop", "shop", [app.hostname for app in apps], [layout.ref(app.listener) for app in apps])
+    layout.config["apps"]["shop"]["extraHostnames"] = [layout.config["apps"].pop("www")["hostname"]]
+    stack, git = in_git(layout)
+    for where, state in (("listenerSet", "onListenerSet"), ("gateway", "onGateway")):
+        stack.attach(where)
+        reports, merges = converge(stack, git)
+        assert (set(outcomes(reports).values()), merges) == ({state}, 3)
+
+
+def test_a_host_from_an_ingress_is_admitted_by_commit():
+    stack = IngressLayout().stack()
+    reports, merges = converge(stack, FakeGit(stack.cluster, keys=[GATEWAY]))
+    assert (outcomes(reports), merges) == ({"shop": "onBoth"}, 1)
 
 
 def test_the_switch_of_a_namespace_waits_for_all_its_routes_to_arrive():

@@ -224,6 +224,15 @@ def test_nothing_is_written_outside_the_folder_or_through_a_link(tmp_path):
     assert (repo.files()["shop/route.yaml"], (tmp_path / "plain.txt").read_text()) == (ROUTE, plain)
 
 
+def test_a_namesake_on_another_cluster_is_never_edited(tmp_path):
+    repo = Repo(tmp_path / "fleet")
+    other = ROUTE.replace("name: web", "name: prod-web").replace("${DOMAIN}", "staging.test")
+    repo.write({"staging/route.yaml": other})
+    assert "no manifest under" in repo.patch(repo.root / "staging")
+    assert "- `shop/route.yaml`" in repo.patch()
+    assert repo.files()["staging/route.yaml"] == other
+
+
 def test_a_chart_gets_patches_that_take_it_through_every_step(tmp_path):
     rendered = FILES | {"shop/route.yaml": ROUTE.replace("name: web", "name: prod-web")}
     rendered["prod/kustomization.yaml"] = "namespace: shop\nresources: [../shop]\n"

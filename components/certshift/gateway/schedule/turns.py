@@ -82,13 +82,19 @@ def make_schedule(
 
 def _apart(moves: Sequence[Move]) -> set[Move]:
     committed = {move for move in moves if move.old and move.git.alone_has(listener_path(move.old))}
+    # With no set there, a commit that admits the namespace was offered for another app, and removes no listener.
+    committed -= {move for move in committed if move.git.may_be_admitting and not _sets_beside(move)}
     namespaces = {move.namespace for move in committed}
     return {move for move in moves if move not in committed and (move.git.has_gateway or move.namespace in namespaces)}
 
 
+def _sets_beside(move: Move) -> bool:
+    return bool(move.topology.sets_in[move.view.parent, move.namespace])
+
+
 def _missed_commit(move: Move) -> Wait | None:
     """A set made now would be admitted by a commit that does not remove its listener."""
-    if move.app.set or not (move.git.may_be_admitting and move.topology.sets_in[move.view.parent, move.namespace]):
+    if move.app.set or not (move.git.may_be_admitting and _sets_beside(move)):
         return None
     return Wait(Reason.NAMESPACE_BUSY, f"the commit that admits namespace {move.namespace} was offered without it")
 
