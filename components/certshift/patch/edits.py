@@ -63,8 +63,9 @@ def _mapping(written: Obj, old: Obj, new: Obj, path: KeyPath) -> list[Edit]:
     # Removals come last, since a block mapping that has lost its only key takes no new one.
     for key in (key for key in new | old if old.get(key) != new.get(key)):
         here, was, now, own = (*path, key), old.get(key), new.get(key), written.get(key)
-        if own is None and now is not None:
-            if (value := _only_new(was, now) if key in _FILLED_IN else now) not in ({}, [{}]):
+        if own in (None, {}, []) and now not in (None, own):
+            value = _only_new(was, now) if key in _FILLED_IN else now
+            if key not in _FILLED_IN or value not in ({}, [{}]):
                 written[key] = copy.deepcopy(value)
                 edits.append(Edit("add", here, value))
         elif isinstance(own, dict | list) and own and (now is not None or key == "headers"):

@@ -103,8 +103,10 @@ class Text:
         alone = not self.text[line:start].strip()
         if parent.is_flow and index + 1 == len(spans):
             self._splice(spans[index - 1][1] if index else start, end)
-        elif (parent.is_flow and not alone) or not alone:
-            self._splice(start, spans[index + 1][0] if index + 1 < len(spans) else end, "{}" * (len(spans) == 1))
+        elif len(spans) == 1:
+            self._splice(start, end, "[]" if isinstance(key, int) else "{}")
+        elif not alone:
+            self._splice(start, spans[index + 1][0] if index + 1 < len(spans) else end)
         elif parent.is_flow and self._line_start(spans[index + 1][0]) <= end:
             self._splice(start, spans[index + 1][0])
         elif set_aside and not parent.is_flow:

@@ -38,6 +38,7 @@ def run(lab: Lab, folder: Path) -> list[str]:
                 while code == 0 and len(events) < _MOST_MERGES:
                     said = repository.certshift("patch", project.stack_file, "--repo", repository.folder)
                     if not repository.commit(said):
+                        print(said)
                         break
                     events.append((load.now(), f"merge {len(events) + 1}"))
                     changed = repository.git("show", "--stat", "--format=%s")

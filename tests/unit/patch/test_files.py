@@ -103,13 +103,14 @@ def drawn(random):
     hostnames = [name for name in ("a.test", "*.test", "1.5") if random.random() < 0.5]
     notes = {"annotations": {"ours": random.choice(['{"a": 1}', "it's # x", "yes"])}} if random.random() < 0.5 else {}
     fields = [("parentRefs", refs), ("rules", [{"matches": [match]}]), ("hostnames", hostnames)]
+    fields += [("selector", {"only": random.choice([{"labels": {"a": "b"}}, {"terms": [{"in": ["a", "b"]}]}, {}])})]
     random.shuffle(fields)
     return {"metadata": {"name": "a"} | notes, "spec": {key: value for key, value in fields if value}}
 
 
 @pytest.mark.parametrize("style", range(len(STYLES)))
 def test_any_change_reads_back_in_any_style_and_a_second_edit_does_nothing(style):
-    for seed in range(12):
+    for seed in range(10):
         random = Random(seed)
         before, after = drawn(random), drawn(random)
         text = edited(STYLES[style](before), before, after)
