@@ -89,7 +89,9 @@ def test_each_host_is_stored_as_an_entry_that_knows_the_whole_app(layout):
     apps = [each for each in decode(encode(intents)) if each.section == "apps"]
     assert sorted(each.key for each in apps) == ["shop", "shop/*.shop.test", f"shop/{WWW}"]
     for app in apps:
-        assert [app.for_host(hostname) for hostname in app.hostnames] == apps
+        assert {hostname: app.for_host(hostname) for hostname in app.hostnames} == {
+            each.spec.hostname: each for each in apps
+        }
 
 
 def test_adopt_finds_one_app_before_the_move_and_all_that_was_said_after_it(layout):
