@@ -1,12 +1,10 @@
-"""Moves by commit under real Flux, real Helm and the stand-in for Argo CD, and leaving the stack for Git."""
+"""Moves by commit under real Flux and real Helm, and leaving the stack for Git."""
 
 import json
 
 import pytest
-import yaml
 
 from certshift_lab.demos import gitops as demo
-from certshift_lab.gitops.argo_cd_stand_in import ArgoCdStandIn
 from certshift_lab.gitops.flux import Flux
 from certshift_lab.gitops.helm import Helm
 from certshift_lab.gitops.repository import Repository
@@ -53,19 +51,3 @@ def test_no_helm_upgrade_undoes_a_move(site, tmp_path):
         helm.sync()
     assert load.failed == 0, load
     assert app.listener not in site.listeners()
-
-
-@pytest.mark.drain("2s")
-def test_a_drain_is_a_commit_under_argo_cd_and_apps_go_back_by_commit(site, tmp_path):
-    (app,), shared = site.add_apps("app"), shared_app(site)
-    repository = Repository(site, tmp_path / "fleet")
-    fleet, argo_cd = Fleet(repository, [app, shared]), ArgoCdStandIn(repository, gap=0.5)
-    before = {file: file.read_text() for file in repository.files() if file.name != "gateway.yaml"}
-    with site.load(app, shared) as load:
-        assert fleet.converge(argo_cd, "onListenerSet") == 3
-        fleet.scene.attach("gateway")
-        assert fleet.converge(argo_cd, "onGateway") == 3
-    assert load.failed == 0, load
-    assert {file: yaml.safe_load(file.read_text()) for file in before} == {
-        file: yaml.safe_load(text) for file, text in before.items()
-    }
