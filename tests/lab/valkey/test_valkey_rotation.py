@@ -140,6 +140,7 @@ def test_the_intermediate_rotates_alone(rotating):
 
 def test_every_type_of_key_serves_and_replicates(rotating):
     cache = rotating()
+    cache.entry["allowDisruption"] = "always"
     for key in ({"algorithm": "Ed25519"}, {"size": 521}):
         cache.entry["certificates"] = {"server": {"certManager": {"issuer": "lab", "privateKey": key}}}
         with ValkeyLoad(cache.site, "cache", cache.bundle) as load:
