@@ -79,12 +79,14 @@ class Session:
         decisions = [*preview.leaving, *preview.wanted]
         # An update of many goes straight on to its progress, and ends with a table.
         is_short = self._is_preview or len({each.entry for each in decisions if each.pending}) <= FEW + 1
-        if is_short and (preview.pending or olds.get("entries") != news.get("entries")):
+        reports = json.loads(json.dumps(reports_of(preview.wanted)))
+        changes = preview.pending or reports != json.loads(olds.get("reports", "{}"))
+        # A hold that is new, such as for a lost CA, has nothing pending and must be heard all the same.
+        if is_short and (changes or olds.get("entries") != news.get("entries")):
             progress.preview(decisions)
         for name in news.get("unknown", ()):
             progress.say(f"{name}: has a value that is not known yet, so it is planned during the update.")
-        reports = json.loads(json.dumps(reports_of(preview.wanted)))
-        return preview.pending or reports != json.loads(olds.get("reports", "{}"))
+        return changes
 
     def execute(self, olds: Props, news: Props) -> Reports:
         require_cluster(self._client, news["cluster"])
