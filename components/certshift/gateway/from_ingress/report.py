@@ -69,7 +69,7 @@ def warnings(move: Move) -> Iterator[str]:
         yield from source.conversion.warnings
         for loss in preconditions.losses(move, accepted=True):
             yield f"As acceptLoss says, the Gateway lacks {loss}."
-    if others := preconditions.sharing_certificate(move):
-        yield f"Its certificate also covers {others[0].hostname}, so by default only gRPC hosts keep HTTP/2."
+    if preconditions.sharing_certificate(move):
+        yield "Its certificate covers other hosts of the Gateway, so by default only gRPC hosts keep HTTP/2."
     moved = source.server is None or dns.leads(move, move.hostname) is Leads.TO_GATEWAY
     yield from certificate.solver_warnings(move, moved=moved)
