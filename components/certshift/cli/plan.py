@@ -21,6 +21,7 @@ from certshift.planning import Intent, World
 from certshift.stack.file import Stack, read_stack
 
 EXIT_FINDINGS = 1
+_NO_BASE = "`up` also takes off the cluster any entry that was removed from this file. Give --base to see those."
 Output = Literal["text", "markdown", "json"]
 _FORMATS: dict[Output, Callable[[Plan], str]] = {
     "text": as_text,
@@ -75,7 +76,7 @@ def plan(
         require_kinds(World(cache.view(), datetime.now(UTC), label, read.model.settings(), wanted))
         run = Run(Live(cache), label, read.model.settings(), wanted, dropped)
         entries = entry_plans(run, cache.view(), wanted, dropped)
-    warnings = tuple(map(str, read.merged.warnings))
+    warnings = (*map(str, read.merged.warnings), *(() if base or destroy else (_NO_BASE,)))
     found = Plan(stack=read.name, command="destroy" if destroy else "up", entries=tuple(entries), warnings=warnings)
     # These formats are UTF-8 whatever the locale is.
     sys.stdout.buffer.write(_FORMATS[output](found).encode(errors="replace") + b"\n")

@@ -89,7 +89,10 @@ def parting(olds: Props, news: Props) -> Entries:
 
 
 def turns(olds: Props, news: Props) -> Iterator[Entries]:
-    """The entries of each run that `depends_on` between them calls for. One whose turn has not come is as it was."""
+    """The entries of each run that `depends_on` between them calls for.
+
+    An edited entry is left out until its turn. Its old form could undo what a killed run has done.
+    """
     options, wanted, before = components_of(news), news.get("entries", {}), olds.get("entries", {})
 
     @cache
@@ -98,7 +101,13 @@ def turns(olds: Props, news: Props) -> Iterator[Entries]:
         return max([0, *map(turn, given.uses), *(turn(each) + 1 for each in given.after)])
 
     for now in range(max(map(turn, options), default=0)):
-        due = {key: text for key, text in wanted.items() if turn(name_of(key, text)) <= now}
-        if (entries := {key: before[key] for key in wanted if key in before} | due) != wanted:
-            yield entries
+        edited = {key: name_of(key, text) for key, text in wanted.items() if before.get(key) != text}
+        waiting = {name for name in edited.values() if turn(name) > now}
+        # A CA is not rotated while one of its users is out of sight.
+        issuers = {used for name in waiting for used in options[name].uses if used.startswith("issuers.")}
+        if waiting:
+            yield without(
+                wanted,
+                [key for key, name in edited.items() if name in (waiting | issuers if key in before else waiting)],
+            )
     yield wanted

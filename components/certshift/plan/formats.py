@@ -58,7 +58,7 @@ def as_text(plan: Plan) -> str:
         for title, numbered, items in _lists(entry):
             lines += [f"  {title}:", *(f"    {f'{n}.' if numbered else '-'} {each}" for n, each in enumerate(items, 1))]
         lines.append("")
-    return "\n".join(map(printable, [*lines, summary(plan)]))
+    return "\n".join(map(printable, [*lines, *(f"warning: {each}" for each in plan.warnings), summary(plan)]))
 
 
 def as_markdown(plan: Plan) -> str:

@@ -240,9 +240,9 @@ def test_who_takes_an_absent_entry_off(olds, news, at_once, by_the_engine):
     assert (bool(state.just_dropped(olds, news)), bool(state.parting(olds, news))) == (at_once, by_the_engine)
 
 
-def test_an_entry_whose_turn_has_not_come_stays_as_it_was():
+def test_an_entry_whose_turn_has_not_come_is_left_out():
     olds, edit = stored("blog"), ("blog", {"allow_http1": True})
     news = stored("shop", edit, "wiki", blog={"after": ["apps.shop"]}, wiki={"after": ["apps.blog"]})
-    expected = [stored("shop", "blog"), stored("shop", edit), news]
+    expected = [stored("shop"), stored("shop", edit), news]
     assert list(state.turns(olds, news)) == [each["entries"] for each in expected]
     assert list(state.turns(news, news)) == [news["entries"]]
