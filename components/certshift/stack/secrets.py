@@ -28,7 +28,7 @@ def without_secrets(values: dict[str, Any]) -> tuple[dict[str, Any], list[KeyPat
 
     def readable(value: Any, path: KeyPath) -> Any:
         if is_encrypted(value) and path:
-            if "spec" in path[2:-1]:
+            if path[2:3] == ("spec",) or path[2:4] == ("resource", "spec"):
                 return HIDDEN
             if path[2:] != ("probe", "path"):
                 unread.append(path)

@@ -220,6 +220,8 @@ def test_a_blank_include_is_an_error(read, blank, encoding):
 def test_an_encrypted_value_leaves_out_only_what_is_decided_by_it(read):
     secure = {"secure": "v1:abc"}
     apps = {"books": APP | {"probe": {"path": secure}}, "shop": APP | {"hostname": secure}}
+    stores = {"keystores": {"jks": {"create": True, "password": secure}}}
+    apps["wiki"] = APP | {"hostname": "wiki.test", "certificate": {"certManager": {"issuer": "le", "spec": stores}}}
     valkey = {"cache": {"namespace": "prod", "tls": False, "spec": {"config": {"requirepass": secure}}}}
     stack = read(
         f"{HEAD}  certshift:apps: {json.dumps(apps)}\n  certshift:valkey: {json.dumps(valkey)}\n"
@@ -227,7 +229,7 @@ def test_an_encrypted_value_leaves_out_only_what_is_decided_by_it(read):
     )
     assert (list(stack.model.apps), stack.cluster) == (["books"], "other")
     assert stack.model.valkey["cache"].spec == {"config": {"requirepass": "[secret]"}}
-    assert [warning.path for warning in stack.merged.warnings] == [("apps", "shop", "hostname"), ("timeout",)]
+    assert [each.path[:2] for each in stack.merged.warnings] == [("apps", "shop"), ("apps", "wiki"), ("timeout",)]
 
 
 def test_the_apps_of_an_encrypted_gateway_are_left_out_with_it(read):
