@@ -19,7 +19,7 @@ GUARDS = {
     "copying the policies": (policies, "carry_over", _nothing),
     "holding a policy that cannot be copied": (holds, "_not_portable", _nothing),
     "holding the loss of HTTP/2": (EnvoyGateway, "would_degrade", _nothing),
-    "moving narrow routes first": (routes, "_narrowness", lambda route: route.key),
+    "moving narrow routes first": (routes, "narrowness", lambda route: route.key),
     "keeping a Secret that is in use": (retirement, "first_user", _nothing),
     "asking again at rest": (at_rest, "look", lambda *_, **__: at_rest.Verdict(True, "A real request confirmed it")),
 }

@@ -130,6 +130,12 @@ def _later_waves(
         return {}
     # Some holds and long waits show only once an app has its turn. It then gives up its place in the wave.
     ready = [move for move in ready if not (_was_held(move) or awaits_issuer(move))]
+    # One with no safe order is told so at once, whichever wave it would be in.
+    stuck = (
+        move for move in ready if move.source and not move.under_way and (move.shared or move.namespace not in together)
+    )
+    unsafe = {move for move in stuck if controller.rewrites(move).unsafe}
+    ready = [move for move in ready if move not in unsafe]
     waiting = [move for move in ready if move.source and not move.under_way]
     if failed := next((move for move in outbound if move.stop and move.stop.reason in HARM), None):
         hold = Hold(Reason.WAVE_STOPPED, f"{failed.entry}, in an earlier wave, had to go back", "mend that app first")
