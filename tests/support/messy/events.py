@@ -52,6 +52,11 @@ def synced(live, file):
     return live | {"spec": spec}
 
 
+def hosts_at_risk(obj, hosts):
+    """From a sync, and from a new route, which hides those of its host that have set their hostnames aside."""
+    return set(hosts) & set(obj["spec"].get("hostnames") or ()) or set(hosts)
+
+
 def random_event(layout, random):
     route, app = random.choice(routes_of(layout)), random.choice(layout.apps)
     return random.choice(

@@ -20,7 +20,7 @@ from certshift_lab.site import Site
 from certshift_lab.waiting import until
 from tests.support import runs
 from tests.support.envoy_model import EnvoyModel, certifies, key_of, names_in
-from tests.support.messy.events import synced
+from tests.support.messy.events import hosts_at_risk, synced
 from tests.support.messy.scenario import Scenario, play
 from tests.support.mirror import Mirror, version_of
 from tests.support.scene import GRANT
@@ -159,6 +159,8 @@ class LabWorld:
     def edit(self, key, change):
         if key not in self.shadow:
             self._add_backends(change(None))
+            if key[0] == "HTTPRoute":
+                self._periods.append(_Period(None, hosts_at_risk(change(None), self._hosts)))
             self._expect(key, change(None))
             (self.shadow[key],) = self._kube.apply(change(None), manager="kubectl")
         else:
@@ -174,8 +176,7 @@ class LabWorld:
         file = self.shadow[key]
         live = self._kube.get(file["apiVersion"], *key)
         if synced(live, file) != live:
-            hosts = set(self._hosts) & set(file["spec"].get("hostnames") or ()) or set(self._hosts)
-            self._periods.append(_Period(None, hosts))
+            self._periods.append(_Period(None, hosts_at_risk(file, self._hosts)))
             self._update(key, lambda live: synced(live, file))
 
     def _update(self, key, change):
@@ -232,7 +233,7 @@ class LabWorld:
                 if sample.status in statuses and (sample.status != 200 or reached):
                     continue
                 if not reached and any(each.model is None for each in periods):
-                    tally["requests: failed by an injected sync"] += 1
+                    tally["requests: failed by an injected sync or route"] += 1
                 else:
                     harm[f"{sample.host}{path}, {sample.client}: {sample.cause or sample.body}, not {meant}"] += 1
         if harm:

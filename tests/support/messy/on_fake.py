@@ -10,7 +10,7 @@ from tests.support.fake_cluster import FakeCluster
 from tests.support.fake_git import KINDS, TOOLS, FakeGit
 from tests.support.fake_stack import FakeStack
 from tests.support.messy.clusters import controller
-from tests.support.messy.events import synced
+from tests.support.messy.events import hosts_at_risk, synced
 from tests.support.messy.scenario import THERE, Scenario, count_outcomes, finish, noting, play
 from tests.support.runs import Killed
 from tests.support.traffic import HarmError, Traffic
@@ -123,6 +123,7 @@ class FakeWorld:
         self.judge = Judge(layout, self.cluster)
         self._hosts = {app.hostname for app in layout.apps} | set(layout.strangers)
         self._asked, self._happen, self._rounds_since_sync = set(), None, 0
+        self._last_round = None
         self._answer, self.cluster.answer = self.cluster.answer, self._note_probe
         self._write, self.stack.write = self.stack.write, self._note_write
         self._view, self.stack.view = self.stack.view, self._note_round
@@ -157,6 +158,8 @@ class FakeWorld:
         self.judge.expect_all_edits(but)
 
     def edit(self, key, change):
+        if key not in self.shadow and key[0] == "HTTPRoute":
+            self._excuse(change(None))
         self.cluster.on_write, judge = lambda: None, self.cluster.on_write
         self.cluster.store(change(copy.deepcopy(self.cluster.objects.get(key))))
         meant = change(copy.deepcopy(self.shadow[key])) if key in self.shadow else self.cluster.objects[key]
@@ -168,9 +171,12 @@ class FakeWorld:
     def sync(self, key):
         live, file = self.cluster.objects[key], self.shadow[key]
         if (restored := synced(live, file)) != live:
-            self.judge.excuse(self._hosts & set(file["spec"].get("hostnames") or ()) or self._hosts)
-            self._rounds_since_sync = 0
+            self._excuse(file)
             self.cluster.store(restored)
+
+    def _excuse(self, obj):
+        self.judge.excuse(hosts_at_risk(obj, self._hosts))
+        self._rounds_since_sync = 0
 
     def stall(self, seconds):
         self.cluster.stalled_until = self.cluster.now + timedelta(seconds=seconds)
@@ -188,7 +194,8 @@ class FakeWorld:
     def _note_round(self):
         """The writes of the round in which a sync came were decided before it, so it is excused until the next."""
         if self.judge.synced and not self.cluster.busy and not self.judge.is_mended():
-            self._rounds_since_sync += 1
+            self._rounds_since_sync += self.cluster.now != self._last_round
+            self._last_round = self.cluster.now
             if self._rounds_since_sync > ROUNDS_TO_MEND:
                 self.judge.expect_mended()
         return self._view()

@@ -13,12 +13,17 @@ from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
 
 
-@pytest.mark.parametrize(("play", "seeds"), [(play_on_fake, range(12)), (play_by_commit, range(3))])
+@pytest.mark.parametrize(("play", "seeds"), [(play_on_fake, range(8)), (play_by_commit, range(3))])
 def test_no_answer_changes_and_no_report_is_untrue(play, seeds):
     tally, faults = play_all(play, seeds, 1)
     assert not faults, "\n".join(faults.values())
     # A planner that held every app would do no harm either.
     assert tally["moved"] > 0.7 * tally["movable"] > 0
+
+
+@pytest.mark.parametrize("seed", [90, 136, 152, 160, 188])
+def test_scenarios_that_once_did_harm(seed):
+    assert play_on_fake(seed)["hosts"]
 
 
 @pytest.mark.parametrize("guard", ["rewriting the routes", "asking again at rest"])

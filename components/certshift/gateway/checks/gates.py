@@ -39,6 +39,11 @@ def source_not_serving(move: Move) -> Wait | Hold | None:
     return after_grace(move, Hold(Reason.OLD_LISTENER_BROKEN, cause, "repair that listener"))
 
 
+def source_lacks_secret(move: Move) -> bool:
+    refs = listener_condition(move.view.gateway, move.old.name, "ResolvedRefs") if move.old else None
+    return refs is not None and refs.false
+
+
 def route_condition(route: Route, listener: Listener) -> Condition | None:
     """Entries for refs that the spec no longer has are never removed, so match them to the spec."""
     refs = [ref for ref in route.live_parents if listener.named_by(ref, route.namespace)]

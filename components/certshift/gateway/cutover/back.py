@@ -107,6 +107,13 @@ def mend_routes(cutover: Cutover) -> Step | None:
     return routes.attach_to_both(move, NO_REWRITES if rewrites.unsafe else rewrites, cutover.claimed)
 
 
+@stage("make the old certificate fit to serve")
+def mend_secret(cutover: Cutover) -> Step | None:
+    """For a listener that somebody put back after its Secret was retired."""
+    move = cutover.move
+    return revive(move) if move.record.moved_at and gates.source_lacks_secret(move) else None
+
+
 @stage("compare the answers")
 def compare(cutover: Cutover) -> Step | None:
     move = cutover.move
@@ -143,7 +150,9 @@ def delete_set(cutover: Cutover) -> Step | None:
 def restore_routes(cutover: Cutover) -> Step | None:
     move = cutover.move
     # From a shared listener the set served until it was deleted, and no status shows that the controller has seen that.
-    if move.shared and move.follows(Reason.SET_DELETED) and move.waited(Reason.SET_DELETED) < edits.HEAD_START_SECONDS:
+    # Routes that keep their hostnames lose them to a set that it still sees, if that set's Secret goes first.
+    unseen_set = move.follows(Reason.SET_DELETED) and move.waited(Reason.SET_DELETED) < edits.HEAD_START_SECONDS
+    if unseen_set and (move.shared or cutover.needed.done_without):
         return Wait(Reason.SET_DELETED, "a moment, for the controller to see the ListenerSet go before its routes do")
     if step := routes.detach_from_set(move):
         return step

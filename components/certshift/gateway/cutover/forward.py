@@ -5,7 +5,7 @@ from dataclasses import replace
 from certshift.gateway.checks import evidence, external_dns, fields, gates, preconditions, takeover
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller
-from certshift.gateway.cutover.stage import Cutover, stage
+from certshift.gateway.cutover.stage import Cutover, CutoverOrder, stage
 from certshift.gateway.guards import holds as guards
 from certshift.gateway.guards.guard import originals
 from certshift.gateway.observe import parents
@@ -227,7 +227,23 @@ def switch(cutover: Cutover) -> Step | None:
     move = cutover.move
     assert move.old is not None
     refused = policies.copies_refused(move, cutover.controller, must_be_judged=False)
-    return refused or remove_listener(move.old, admit="" if move.admitted else move.namespace)
+    edit = remove_listener(move.old, admit="" if move.admitted else move.namespace)
+    return refused or replace(edit, urgent=cutover.order is CutoverOrder.END_CONFLICT)
+
+
+@stage("remove a listener that was put back")
+def remove_again(cutover: Cutover) -> Step | None:
+    """It has taken a moved host and cannot serve it, for want of routes or of its Secret. The set can, at once."""
+    move = cutover.move
+    if not (move.old and move.record.moved_at and move.admitted) or move.by_commit:
+        return None
+    named = [
+        [any(names(move, route, ref) for ref in route.live_parents) for route in move.routes]
+        for names in (parents.names_set, parents.names_source)
+    ]
+    if not all(named[0]) or (any(named[1]) and not gates.source_lacks_secret(move)):
+        return None
+    return copy_policies.step(cutover) or replace(remove_listener(move.old), urgent=True)
 
 
 @stage("keep the routes attached")

@@ -13,7 +13,14 @@ from certshift.gateway.observe.move import Phase
 from certshift.planning import Step
 
 _READY = (forward.check_source, forward.take_baseline, forward.get_certificate, forward.copy_policies)
-_OVERLAP = (forward.check_routes, forward.mend_conflict, *_READY, forward.admit, forward.attach_routes)
+_OVERLAP = (
+    forward.remove_again,
+    forward.check_routes,
+    forward.mend_conflict,
+    *_READY,
+    forward.admit,
+    forward.attach_routes,
+)
 PREPARE: Mapping[CutoverOrder, Stages] = {
     CutoverOrder.DROP_HOSTNAMES: (*_OVERLAP, forward.make_set, forward.switch),
     CutoverOrder.MATCH_HOST: (*_OVERLAP, forward.make_set, forward.switch),
@@ -24,7 +31,7 @@ PREPARE: Mapping[CutoverOrder, Stages] = {
     ),
     CutoverOrder.KEEP_HOSTNAMES: (*_OVERLAP, forward.make_waiting_set, forward.switch),
     CutoverOrder.END_CONFLICT: (
-        *(forward.check_conflict, forward.get_certificate, forward.copy_policies),
+        *(forward.remove_again, forward.check_conflict, forward.get_certificate, forward.copy_policies),
         *(forward.make_conflicting_set, forward.switch),
     ),
     CutoverOrder.NO_CUTOVER: (forward.get_certificate, forward.admit, forward.make_route, forward.make_new_set),
@@ -51,7 +58,7 @@ LEAVE_SET: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_LEAVE,
     CutoverOrder.MATCH_HOST_AND_DRAIN: (*_LEAVE, back.compare_shared, back.delete_set),
     CutoverOrder.NO_CUTOVER: (back.undo_rewrites,),
 }
-DROP_SET = (back.mend_routes, back.compare, back.await_proxy, back.delete_set)
+DROP_SET = (back.mend_routes, back.mend_secret, back.compare, back.await_proxy, back.delete_set)
 RESTORE_ROUTES = (back.restore_routes,)
 
 _CONVERT = (ingress.open_routes, ingress.compare, ingress.publish, ingress.finish)

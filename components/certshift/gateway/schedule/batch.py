@@ -94,8 +94,8 @@ def _due(view: GatewayView, plans: Sequence[Plan], reason: Reason) -> list[Plan]
     asked = {plan.move.app.id for plan in asking}
     others = [plan for plan in plans if plan.move.app.id not in asked]
     asking = [plan for plan in asking if neighbours_allow(view, plan, others)]
-    urgent = any(plan.decision.rollback for plan in asking)
-    if urgent or not asking:
+    edits = [plan.decision.step for plan in asking if isinstance(plan.decision.step, GatewayEdit)]
+    if not asking or any(plan.decision.rollback for plan in asking) or any(edit.urgent for edit in edits):
         return asking
     coming = [plan for plan in others if _will_ask(plan, reason)]
     prompt = not all(is_stalled(plan.move, plan.decision.step) for plan in coming)

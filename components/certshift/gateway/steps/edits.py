@@ -36,6 +36,8 @@ class GatewayEdit(Wait):
     first: Sequence[Write] = ()
     """What must exist before the Gateway refers to it."""
     by_commit: bool = False
+    urgent: bool = False
+    """Requests may be failing, so it waits for no other app."""
     pause: bool = False
     """Flux must leave the Gateway alone until the drain is over."""
 

@@ -90,7 +90,11 @@ class Overlaps:
         return None
 
     def _on_port(self, port: int) -> list[Listener]:
-        return [each for each in self._view.on_port(port) if each.protocol == "HTTPS"]
+        """A listener that loses its host to an earlier one serves no certificate."""
+        winners: dict[str, Listener] = {}
+        for each in self._view.on_port(port):
+            winners.setdefault(each.hostname, each)
+        return [each for each in winners.values() if each.protocol == "HTTPS"]
 
     def _names_of(self, listener: Listener) -> list[str]:
         """Another app's set has a certificate for its own host, and its Secret need not be read."""
