@@ -4,7 +4,7 @@ The build runs on a copy that lacks whatever needs the network, Helm, a plugin o
 same in every place, and runs nothing that a repository names.
 """
 
-# ruff: noqa: PTH110, PTH113
+# ruff: noqa: PTH110, PTH112, PTH113
 import json
 import os
 import re
@@ -29,6 +29,7 @@ _ORIGIN = "config.kubernetes.io/origin"
 _RESOURCE_KEYS = ("resources", "bases", "components")
 _RUN_PROGRAMS = ("helmCharts", "helmGlobals", "helmChartInflationGenerator", "generators", "validators")
 _REMOTE = re.compile(r"([\w.-]+=)?(git::|[a-z]+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+[/:]\S*(//|\?)|github\.com[/:])")
+_PLUGIN_OR_URL = re.compile(rb"""^apiVersion: *+['"]?+(?!builtin)|(?:[pP]ath:|-) *['"]?https?://""", re.MULTILINE)
 _ENCRYPTED = re.compile(rb"^kind: ['\"]?ENC\[", re.MULTILINE)
 
 
@@ -106,8 +107,10 @@ class Kustomizations:
 
     def _fill(self, found: Kustomization, spec: dict[str, Any]) -> None:
         folder = found.file.parent
-        found.left_out += [key for key in _RUN_PROGRAMS if spec.get(key)]
-        found.spec = {key: _local(value, key, found) for key, value in spec.items() if key not in _RUN_PROGRAMS}
+        # A schema at a URL only changes how lists of unknown kinds are merged.
+        unusable = (*_RUN_PROGRAMS, *(["openapi"] if "://" in str(spec.get("openapi")) else []))
+        found.left_out += [key for key in unusable if spec.get(key)]
+        found.spec = {key: _local(value, key, found) for key, value in spec.items() if key not in unusable}
         for key, value in found.spec.items():
             for path in _paths(value, folder):
                 if os.path.isfile(path):
@@ -207,6 +210,11 @@ def _local(value: Any, key: str, owner: Kustomization) -> Any:
 
 def _is_out_of_reach(name: str, key: str, folder: Path) -> bool:
     path = folder / (name.rpartition("=")[2] if key == "files" else name)
+    if key == "transformers" and not os.path.isdir(path):
+        # Its configuration is in a file, or is the text itself.
+        written = read_bytes(path, name, MAX_FILE_BYTES) if os.path.isfile(path) else name.encode(errors="replace")
+        if _PLUGIN_OR_URL.search(written):
+            return True
     if not os.path.exists(path):
         # What a generator reads is often a secret, which Git ignores.
         return bool(_REMOTE.match(name)) or key in ("files", "envs")

@@ -12,7 +12,6 @@ from unittest.mock import patch
 
 from certshift.probes.https import HttpsProbe
 from certshift_lab import manifests
-from certshift_lab.client import TIMEOUT_SECONDS
 from certshift_lab.kube import ApiError, is_true
 from certshift_lab.lab import Lab
 from certshift_lab.load import Load
@@ -46,6 +45,7 @@ def play_in_lab(folder, seed):
         world = LabWorld(scenario, site)
         with world.under_load():
             tally = play(scenario, world)
+        del tally["event: stall"]  # The lab makes none.
         return tally + world.judge_load()
 
 
@@ -58,8 +58,8 @@ class _Period:
     since: float = field(default_factory=time.monotonic)
     until: dict = field(default_factory=dict)
 
-    def covers(self, host, moment):
-        return host in self.hosts and self.since - TIMEOUT_SECONDS <= moment <= self.until.get(host, math.inf)
+    def covers(self, host, sent, ended):
+        return host in self.hosts and self.since <= ended and sent <= self.until.get(host, math.inf)
 
 
 class _Client(runs.CountingClient):
@@ -224,8 +224,12 @@ class LabWorld:
     def judge_load(self):
         tally, harm = Counter(), Counter()
         for load, path, began in self._loads:
-            for sample in load.timeline:
-                periods = [each for each in self._periods if each.covers(sample.host, began + sample.time)]
+            next_sent = {}
+            for sample in reversed(load.timeline):
+                # A client has its answer before it sends its next request.
+                sent, ended = began + sample.time, next_sent.get((sample.host, sample.client), math.inf)
+                next_sent[sample.host, sample.client] = sent
+                periods = [each for each in self._periods if each.covers(sample.host, sent, ended)]
                 meant = [each.model.request(443, sample.host, sample.host, path) for each in periods if each.model]
                 statuses, backends = {each.status for each in meant}, {each.backend for each in meant}
                 reached = sample.status == 200 and sample.body in backends

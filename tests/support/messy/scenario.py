@@ -84,7 +84,10 @@ def _attempt(world, attempt, tally):
     happen(0)
     # What happens meanwhile may well make a run stop. The next must then carry on.
     with suppress(CannotRemoveError):
-        tally["event: kill"] += world.run(attempt.goal, happen, attempt.die_after) is None
+        reports = world.run(attempt.goal, happen, attempt.die_after)
+        tally["event: kill"] += reports is None
+        if reports is not None and len(waiting) == len(attempt.events):
+            verdicts.reports_are_true(world, attempt.goal, reports)
     happen(float("inf"))
     world.settle()
 

@@ -290,6 +290,9 @@ def test_what_needs_the_network_or_helm_is_left_out_and_named(check, kubectl):
     remote = ["https://127.0.0.1:1/a.yaml", "ssh://git@127.0.0.1:1/a.git//b?ref=v1"]
     spec = {"resources": [*remote, "a.yaml", "a.sops.yaml"], "helmCharts": [{"name": "a"}]}
     spec["secretGenerator"] = [{"name": "a", "envs": [".env"]}]
+    plugin = "apiVersion: example.com/v1\nkind: Plugin\nmetadata: {name: a}\n"
+    patcher = f"apiVersion: builtin\nkind: PatchTransformer\nmetadata: {{name: a}}\npath: {remote[0]}\n"
+    spec |= {"openapi": {"path": remote[0]}, "transformers": [plugin, patcher]}
     files = {"kustomization.yaml": spec, "a.yaml": WEAK, "a.sops.yaml": OTHERS_FILES["a.sops.yaml"]}
     result = check(".", "-o", "json", files=files)
     assert brief(result) == (1, [("a.yaml", 6, "weak-key")])
