@@ -8,7 +8,7 @@ import pytest
 from certshift.engine.run import CannotRemoveError
 from certshift.planning.writers import FLUX_PAUSE, PAUSED_BY
 from tests.support.commit_journeys import commit_journey, converge
-from tests.support.envoy_model import NEW, OLD
+from tests.support.envoy_model import NEW, OLD, key_of
 from tests.support.fake_git import FakeGit, offered
 from tests.support.fake_ingress import IngressLayout
 from tests.support.journeys import specs
@@ -86,9 +86,7 @@ def test_up_never_writes_a_spec_that_git_owns_and_each_step_waits_for_the_one_be
     stack, git = in_git(layout_of("shop"))
     for kinds in ({"HTTPRoute"}, {"Gateway"}, {"HTTPRoute"}):
         all_in(stack.up(), "awaitingCommit")
-        assert not [
-            each for each in stack.writes if each.kind.name in ("Gateway", "HTTPRoute") and "spec" in each.changes
-        ]
+        assert not [each for each in stack.writes if key_of(each.obj) in git.files and "spec" in each.changes]
         changes = offered(stack)
         assert {each.kind.name for each in changes} == kinds
         git.commit(changes)
