@@ -56,6 +56,8 @@ def inherit(old: Obj, hostname: str, other_names: Sequence[str], *, names_origin
     """`other_names` are those of its `dnsNames` that go along."""
     spec = {key: value for key, value in old["spec"].items() if key not in ("secretName", "issuerRef")}
     spec["privateKey"] = {"algorithm": "RSA"} | (spec.get("privateKey") or {})
+    for kind in with_password(old):
+        spec["keystores"] = spec["keystores"] | {kind: spec["keystores"][kind] | {"password": None}}
     if spec.get("commonName") in set(spec.get("dnsNames") or ()) - set(other_names):
         spec["commonName"] = hostname if len(hostname) <= _LONGEST_COMMON_NAME else None
     return Inherited(
@@ -64,6 +66,11 @@ def inherit(old: Obj, hostname: str, other_names: Sequence[str], *, names_origin
         annotations=_unmarked(annotations_of(old)),
         names_origin=names_origin,
     )
+
+
+def with_password(certificate: Obj) -> list[str]:
+    """The keystores whose password is in the spec itself. It must reach no record, since those are annotations."""
+    return [kind for kind, store in (certificate["spec"].get("keystores") or {}).items() if store.get("password")]
 
 
 def _unmarked(found: dict[str, str]) -> dict[str, str]:

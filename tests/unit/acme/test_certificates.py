@@ -107,6 +107,19 @@ def test_a_keystore_whose_password_stays_behind_holds_the_app(layout):
     all_in(stack.up(), "onListenerSet")
 
 
+def test_a_password_in_the_old_spec_is_copied_nowhere(layout):
+    layout.find("Certificate", "shop-cert")["spec"]["keystores"] = {"jks": {"create": True, "password": "hunter2"}}
+    layout.add(manifests.manifest(*manifests.SECRET, "shop", "pass"))
+    stack = stack_of(layout)
+    stack.gateway["rollbackWindow"] = "0s"
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": "FieldNotPortable"}, [])
+    stated(stack)["spec"] = {"keystores": {"jks": {"passwordSecretRef": {"name": "pass", "key": "p"}}}}
+    all_in(stack.up(), "onListenerSet")
+    assert [key for key, obj in stack.cluster.objects.items() if "hunter2" in str(obj)] == [
+        ("Certificate", "gateway", "shop-cert")
+    ]
+
+
 def test_a_field_in_the_wrong_place_is_an_error():
     with pytest.raises(ValidationError, match=r"spec\.issuerRef cannot be set there; use issuer"):
         CertManager(spec={"issuerRef": {"name": "x"}})

@@ -10,6 +10,7 @@ from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec.records import Origin
 from certshift.kube.objects import Obj, annotations_of
+from certshift.pki.inheritance import with_password
 
 
 class Source(Protocol):
@@ -78,6 +79,9 @@ class OwnListener(_OnGateway):
 
 
 def _to_save(certificate: Obj) -> Obj:
+    spec = certificate["spec"]
+    if secret := with_password(certificate):
+        spec = spec | {"keystores": {kind: each for kind, each in spec["keystores"].items() if kind not in secret}}
     annotations = {key: value for key, value in annotations_of(certificate).items() if "last-applied" not in key}
     metadata = {key: certificate["metadata"].get(key) for key in ("name", "namespace", "labels", "ownerReferences")}
     metadata = {key: value for key, value in (metadata | {"annotations": annotations}).items() if value}
@@ -85,7 +89,7 @@ def _to_save(certificate: Obj) -> Obj:
         "apiVersion": CERTIFICATE.api_version,
         "kind": CERTIFICATE.name,
         "metadata": metadata,
-        "spec": certificate["spec"],
+        "spec": spec,
     }
 
 

@@ -8,6 +8,7 @@ from certshift.gateway.observe.move import Move
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, namespace_of
 from certshift.kube.writes import Delete
+from certshift.pki.inheritance import with_password
 from certshift.planning import Act
 from certshift.planning.records import is_ours
 from certshift.planning.users import users_of
@@ -90,6 +91,8 @@ def _left_of(move: Move, saved: Obj) -> list[Obj]:
     # Others may have taken either name since.
     if certificate and (name_of(certificate), certificate["spec"].get("dnsNames")) != (name_of(saved), names):
         return []
+    if certificate and with_password(certificate):
+        return []  # Going back could not make it again.
     if secret:
         material = read_material(secret)
         issued_for = annotations_of(secret).get(f"{GROUP}/certificate-name")

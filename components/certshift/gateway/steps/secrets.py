@@ -215,6 +215,9 @@ def _field_not_portable(move: Move, slot: Slot) -> Hold | None:
     spec, ref = dig(slot.wanted, "spec"), move.intent.issuer
     for kind, store in (spec.get("keystores") or {}).items():
         name = dig(store, "passwordSecretRef", "name")
+        if store.get("create") and not (name or store.get("password")):
+            cause = f"The Certificate's keystores.{kind} has no password, as one written in the spec is not copied"
+            return Hold("FieldNotPortable", cause, f"set spec.keystores.{kind}.passwordSecretRef in certManager")
         if store.get("create") and name and move.cluster.get(SECRET, move.namespace, name) is None:
             cause = (
                 f"The Certificate's keystores.{kind} needs Secret {name}, which is not in namespace {move.namespace}"
