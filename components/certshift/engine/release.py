@@ -70,6 +70,12 @@ def _declared(intent: Intent, world: World) -> Iterator[Marked]:
         yield from Notes(world, target.namespace, target.kind.name, target.name).marked(intent.entry)
 
 
+def unfinished(world: World, intents: Sequence[Intent]) -> dict[Entry, str]:
+    """The moves and rotations that are under way."""
+    items = (item for subject in subjects_of(intents) for item in subject.inventory(world))
+    return {item.entry: item.message for item in items if isinstance(item, Activity)}
+
+
 def release(intents: Sequence[Intent], world: World) -> Iterator[Decision]:
     """`world` has the entries that stay."""
     if not intents:
@@ -77,8 +83,7 @@ def release(intents: Sequence[Intent], world: World) -> Iterator[Decision]:
     gateways = [each for each in world.dropped_intents if each.section == "gateways"]
     theirs = replace(world, intents=[*world.intents, *intents, *gateways])
     first = {each.entry: each for subject in subjects_of(intents) for each in subject.let_go(intents, theirs)}
-    items = (item for subject in subjects_of(intents) for item in subject.inventory(theirs))
-    busy = {item.entry: item.message for item in items if isinstance(item, Activity)}
+    busy = unfinished(theirs, intents)
     found = marked(theirs, intents)
     for intent in intents:
         entry = intent.entry

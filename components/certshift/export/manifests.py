@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from certshift.engine.release import marked
+from certshift.engine.release import marked, unfinished
 from certshift.files.writing import dump
 from certshift.kube.objects import Obj, describe
 from certshift.planning import Intent, World
@@ -30,7 +30,12 @@ class Export:
 
 def export(world: World) -> Export:
     result, found = Export(), marked(world, world.intents)
+    # Git would make a half-made set again after a rollback. An app's hosts share theirs.
+    busy = {str(entry).partition("/")[0]: why for entry, why in unfinished(world, world.intents).items()}
     for intent in world.intents:
+        if why := busy.get(str(intent.entry).partition("/")[0]):
+            result.left_out.append(f"{intent.entry}, until `pulumi up` has finished this: {why}")
+            continue
         documents = []
         for each in found[intent.entry]:
             if each.is_record or each.kind.name == "Secret" or not is_ours(each.obj, world.stack):

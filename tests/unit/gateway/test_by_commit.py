@@ -97,6 +97,18 @@ def test_up_never_writes_a_spec_that_git_owns_and_each_step_waits_for_the_one_be
     all_in(stack.up(), "onListenerSet")
 
 
+@pytest.mark.parametrize(
+    ("owners", "advice"), [([], "Unless another"), ([{"kind": "Gateway", "name": "shared"}], "Do not")]
+)
+def test_a_switch_that_costs_the_old_certificate_must_not_be_reverted(owners, advice):
+    layout = layout_of("shop")
+    layout.find("Certificate", "shop-cert")["metadata"]["ownerReferences"] = owners
+    stack, git = in_git(layout, watched=False)
+    merge(stack, git)
+    stack.up()
+    assert stack.preview()["shop"].step.revert.startswith(advice)
+
+
 def test_the_first_commit_needs_no_run_before_it():
     stack, _ = in_git(layout_of("shop", shared=["wiki"]))
     assert len(offered(stack)) == 2

@@ -94,6 +94,18 @@ def test_an_app_is_not_released_in_the_middle_of_its_commits():
         stack.up()
 
 
+def test_a_set_that_does_not_serve_yet_is_not_exported():
+    layout = Layout()
+    layout.app("shop")
+    stack = layout.stack()
+    git = FakeGit(stack.cluster)
+    git.commit(offered(stack))
+    git.sync()
+    stack.up()
+    assert ("ListenerSet", "shop", "shop.lab.test") in stack.cluster.objects
+    assert exported(stack) == {}
+
+
 def test_a_gateway_is_not_released_from_under_its_apps():
     stack = moved("shop")
     stack.config["release"] = ["gateways.public"]

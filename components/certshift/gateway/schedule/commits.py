@@ -8,6 +8,7 @@ from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.schedule.apps import Plan
 from certshift.gateway.schedule.batch import gateway_step, leftover_edits, neighbours_allow, write_edits
+from certshift.gateway.schedule.held import loses_old_certificate
 from certshift.gateway.spec.kinds import GATEWAY
 from certshift.gateway.spec.records import RouteRecord
 from certshift.gateway.steps.committed import routes_as_they_are
@@ -127,7 +128,11 @@ def _gateway_commit(
 
 
 def _app_commit(move: Move, edit: GatewayEdit, change: Patch) -> Commit:
-    return replace(_commit(move.view, [edit], change), premises=routes_as_they_are(move, edit))
+    commit = replace(_commit(move.view, [edit], change), premises=routes_as_they_are(move, edit))
+    if edit.remove and loses_old_certificate(move):
+        why = f"cert-manager changes or deletes the old certificate of {move.hostname} once its listener is gone"
+        return replace(commit, revert=f"Do not revert the Gateway's change: {why}. Go back with `attach: gateway`.")
+    return commit
 
 
 def _commit(view: GatewayView, edits: Sequence[GatewayEdit], change: Patch) -> Commit:
@@ -140,7 +145,10 @@ def _revert(edit: GatewayEdit) -> str:
     if edit.restore:
         return "Reverting the Gateway's change is unsafe once `pulumi up` has run, as that deletes the ListenerSet."
     if edit.remove or edit.admit:
-        return "The Gateway's change can be reverted whole for as long as the routes name both parents."
+        return (
+            "Unless another line here forbids it, the Gateway's change can be reverted whole, for as long as the "
+            "routes name both parents and the rollback window has not passed."
+        )
     if edit.repoint and edit.repoint[2] is None:
         return "Reverting the Gateway's change is unsafe after the rollback window, when the Secret's copy is gone."
     return ""

@@ -10,6 +10,7 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.spec.records import Failure
 from certshift.gateway.steps.listener_set import delete_set, write_record
+from certshift.gateway.steps.secrets import is_shims
 from certshift.planning import Act, Hold, Step, Wait
 
 _ANSWERS = 3
@@ -17,6 +18,11 @@ _ANSWERS = 3
 
 def switched_by_commit(move: Move) -> bool:
     return move.phase is Phase.SWITCHED and move.git.has_gateway and move.source is not None and not move.shared
+
+
+def loses_old_certificate(move: Move) -> bool:
+    """A plain revert would then bring back a listener whose Secret does not serve the host."""
+    return move.origin is not None and any(map(is_shims, move.origin.certificates))
 
 
 def with_failure(move: Move, step: Step) -> Step:
@@ -30,8 +36,9 @@ def with_failure(move: Move, step: Step) -> Step:
     asking = isinstance(step, Wait) and any(len(move.world.results(each)) < _ANSWERS for each in step.probes)
     if move.on_set and (asking or isinstance(step, Act)):
         return step  # The cause may have been mended since.
+    revert = "" if loses_old_certificate(move) else f"revert the commit that changed {move.view.parent}, or "
     fix = (
-        f"revert the commit that changed {move.view.parent}, or run `certshift patch` and merge its change"
+        f"{revert}run `certshift patch` and merge its change"
         if move.on_set
         else f"find what differs between the two listeners, then delete {move.app.set_parent} to try again"
     )
