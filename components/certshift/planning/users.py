@@ -1,11 +1,12 @@
 """Who still needs a Secret. What cannot be read may need it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from certshift.kube.kinds import DEPLOYMENT, POD, STATEFUL_SET, Kind
 from certshift.kube.objects import Obj, annotations_of, describe, name_of, namespace_of
-from certshift.planning.world import Objects
+from certshift.planning.records import is_ours
+from certshift.planning.world import World
 
 WORKLOADS = (
     *(POD, DEPLOYMENT, STATEFUL_SET, Kind("apps/v1", "DaemonSet", "daemonsets")),
@@ -15,17 +16,22 @@ WORKLOADS = (
 _COPIERS = ("reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/", "kubed.appscode.com/")
 
 
-def users_of(secret: Obj, cluster: Objects, *others: Obj) -> Iterator[str]:
-    """The workloads of its namespace that name it, and those of `others` that do."""
-    namespace, name = namespace_of(secret), name_of(secret)
+def users_of(secret: Obj, world: World, kinds: Sequence[Kind], others: Sequence[Obj]) -> Iterator[str]:
+    """What names it, among the workloads and these `kinds` in its namespace, and among `others`."""
+    namespace, name, cluster = namespace_of(secret), name_of(secret), world.cluster
     yield from (f"the tool that reads {key}" for key in annotations_of(secret) if key.startswith(_COPIERS))
-    yield from (describe(each) for each in others if _names(each.get("spec"), namespace_of(each), namespace, name))
-    for kind in filter(cluster.serves, WORKLOADS):
-        if not cluster.can_list(kind, namespace):
+    found = list(others)
+    for kind in filter(cluster.serves, (*WORKLOADS, *kinds)):
+        if cluster.can_list(kind, namespace):
+            found += cluster.list(kind, namespace)
+        else:
             yield f"one of the {kind.resource} in namespace {namespace}, which the user may not list,"
-            continue
-        found = cluster.list(kind, namespace)
-        yield from (describe(each) for each in found if _names(each.get("spec"), namespace, namespace, name))
+    for each in found:
+        # An Ingress names some Secrets in its annotations.
+        said = [each.get("spec"), annotations_of(each) if each["kind"] == "Ingress" else None]
+        made = is_ours(each, world.stack) and each["kind"] != "Gateway"
+        if not made and _names(said, namespace_of(each), namespace, name):
+            yield describe(each)
 
 
 def _names(value: Any, home: str, namespace: str, name: str) -> bool:

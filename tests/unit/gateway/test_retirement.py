@@ -65,3 +65,16 @@ def test_a_secret_that_has_only_the_old_name_stays(metadata):
     stack.gateway["rollbackWindow"] = "0s"
     stack.up()
     assert ("Secret", "gateway", "shop-tls") in stack.cluster.objects
+
+
+def test_what_a_controller_elsewhere_names_in_a_flag_stays(layout):
+    layout.deployment("nginx", "nginx:1", ["--default-ssl-certificate=gateway/shop-tls"])
+    layout.find("Deployment", "nginx")["metadata"]["namespace"] = layout.namespace("ingress")
+    assert moved(layout).cluster.objects.keys() >= OLD
+
+
+def test_what_cannot_be_listed_may_need_it(layout):
+    stack = layout.stack()
+    stack.hidden = ("BackendTLSPolicy",)
+    assert "backendtlspolicies" in said(stack.up()["shop"])
+    assert stack.cluster.objects.keys() >= OLD

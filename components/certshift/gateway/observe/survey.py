@@ -139,16 +139,16 @@ class Survey:
             index[labels_of(obj).get(APP_LABEL, "")].append((kind, obj))
         return index
 
-    def referrers(self, namespace: str) -> list[Obj]:
-        """What may refer to a Secret of this namespace, besides listeners and workloads."""
-        kinds = (BACKEND_TLS_POLICY, ISSUER, *(kind for kind in self._cluster.kinds() if kind.group in self._groups))
-        local = (kind for kind in kinds if kind.namespaced and self._cluster.can_list(kind, namespace))
-        grants = [each for each in self._cluster.list(REFERENCE_GRANT) if namespace_of(each) == namespace]
-        return [
-            *(each for _, each in self._policies),
-            *grants,
-            *(each for kind in local for each in self._cluster.list(kind, namespace)),
-        ]
+    @cached_property
+    def referring_kinds(self) -> list[Kind]:
+        """Besides listeners and workloads, those that may refer to a Secret of their own namespace."""
+        own = (kind for kind in self._cluster.kinds() if kind.group in self._groups and kind.namespaced)
+        return [BACKEND_TLS_POLICY, ISSUER, REFERENCE_GRANT, *own]
+
+    def referrers(self) -> list[Obj]:
+        """What may refer to a Secret of any namespace, as an ingress controller does by a flag."""
+        controllers = self._cluster.list(DEPLOYMENT) if self._cluster.can_list(DEPLOYMENT) else []
+        return [*(each for _, each in self._policies), *controllers]
 
     def made_for(self, app_id: str) -> list[tuple[Kind, Obj]]:
         """The policies, and then the grants, that carry an app's label."""

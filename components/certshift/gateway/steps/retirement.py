@@ -10,7 +10,6 @@ from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of
 from certshift.kube.writes import Delete
 from certshift.pki.inheritance import with_password
 from certshift.planning import Act
-from certshift.planning.records import is_ours
 from certshift.planning.users import users_of
 from certshift.planning.writers import reconciler_of
 
@@ -44,9 +43,9 @@ def why_it_stays(move: Move) -> str:
 
 
 def first_user(move: Move, secret: Obj) -> str | None:
-    namespace = namespace_of(secret)
-    others = [each for each in move.view.survey.referrers(namespace) if not is_ours(each, move.world.stack)]
-    return next(users_of(secret, move.cluster, *move.topology.gateways.values(), *others), None)
+    survey = move.view.survey
+    others = [*move.topology.gateways.values(), *survey.referrers()]
+    return next(users_of(secret, move.world, survey.referring_kinds, others), None)
 
 
 def _due(move: Move) -> datetime | None:
