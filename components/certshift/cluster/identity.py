@@ -142,7 +142,8 @@ def _obstacle(cluster: Cluster) -> Hold | None:
     for found in filter(None, (*certificates, *secrets, cluster.get(CONFIG_MAP, intent.trust_name))):
         if hold := _not_ours(found, cluster):
             return hold
-    for found in filter(None, certificates):
+    # Until a new secretName has its Certificate, it is the former ones that say what is running.
+    for found in filter(None, certificates if all(certificates) else (*certificates, *cluster.formers)):
         if not (contains(found["spec"]["issuerRef"], intent.issuer.as_reference()) or cluster.disruption.given):
             hold = Hold(
                 Reason.DISRUPTION_NOT_ALLOWED,
@@ -159,6 +160,7 @@ def _name_dropped(cluster: Cluster) -> Hold | None:
     intent, name = cluster.intent, cluster.intent.server_secret
     certificate, leaf = cluster.get(CERTIFICATE, name), stored_certificate(cluster.get(SECRET, name))
     had = dig(certificate, "spec", "dnsNames") or (dns_names(leaf) if leaf else ())
+    had = had or [each for former in cluster.formers for each in dig(former, "spec", "dnsNames") or ()]
     lost = ", ".join(each for each in had if not covers([intent.server_name, *intent.spec.server.dns_names], each))
     if not lost:
         return None
@@ -174,7 +176,7 @@ def _root_dropped(cluster: Cluster, authority: Authority) -> Hold | None:
     """A rotation moves the leaves before it drops their root. A CA that was started anew does not."""
     trust = cluster.get(CONFIG_MAP, cluster.intent.trust_name)
     trusted = certificates_in((dig(trust, "data", "ca.crt") or "").encode())
-    for name in cluster.intent.secrets:
+    for name in (*cluster.intent.secrets, *map(name_of, cluster.formers)):
         chain = stored_certificates(cluster.get(SECRET, name))
         own = [root for root in (*trusted, *authority.roots) if any(signed_by(each, root) for each in chain)]
         if own and not set(own) & set(authority.roots):

@@ -47,7 +47,7 @@ def lease_labels(secret_name: str) -> dict[str, str]:
 
 def held_leases(namespace: str, secret_name: str, world: World) -> list[Obj]:
     wanted = lease_labels(secret_name).items()
-    leases = world.cluster.list(LEASE, namespace) if world.cluster.can_list(LEASE, namespace) else ()
+    leases = world.cluster.list(LEASE, namespace)
     return [lease for lease in leases if wanted <= labels_of(lease).items() and not _holder_is_gone(lease, world)]
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from certshift.certs.material import stored_certificate
 from certshift.cluster.identity import Cluster, Identity, establish
-from certshift.cluster.leases import ClientRecord, held_leases, silent_since
+from certshift.cluster.leases import LEASE, ClientRecord, held_leases, silent_since
 from certshift.cluster.model import ClusterIntent
 from certshift.cluster.servers import check_servers, server_pods
 from certshift.kube.kinds import CONFIG_MAP, SECRET
@@ -58,6 +58,12 @@ def rotation_step(intent: ClusterIntent, authority: Authority, world: World) -> 
 
 def _clients_behind(cluster: Cluster, authority: Authority) -> Iterator[Wait | Hold]:
     intent, namespace = cluster.intent, cluster.intent.spec.namespace
+    if not cluster.world.cluster.can_list(LEASE, namespace):
+        cause = f"The Leases in namespace {namespace}, where client resolvers report, may not be listed"
+        yield Hold(
+            "ClientsUnseen", cause, "grant get, list and watch on leases there, as deploy/rbac/clusters.yaml does"
+        )
+        return
     secrets = [intent.client_secret, *map(name_of, cluster.formers)]
     leases = [(name, lease) for name in secrets for lease in held_leases(namespace, name, cluster.world)]
     if not leases and intent.spec.client.reload_time is None:

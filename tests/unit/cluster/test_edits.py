@@ -51,3 +51,11 @@ def test_a_former_secret_is_named_and_goes_through_a_rotation(fake, side, words)
     for kind in ("Certificate", "Secret"):
         del fake.objects[kind, "prod", former]
     assert former not in " ".join(fake.up(generation=2)[1].warnings)
+
+
+def test_a_new_secret_name_hides_no_other_change(fake):
+    fake.entry["server"] = {"name": "db.prod.svc", "secretName": "s2"}
+    assert (fake.up()[1].step.reason, fake.acts) == ("DisruptionNotAllowed", [])
+    entry = fake.entry | {"issuer": "other", "server": {"secretName": "s2"}, "client": {"secretName": "c2"}}
+    fake.begin({"issuers": {"internal": {"privateCA": {}}, "other": {"privateCA": {}}}, "clusters": {"orders": entry}})
+    assert fake.settle()[-1].step.reason == "DisruptionNotAllowed"

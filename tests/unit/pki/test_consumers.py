@@ -141,6 +141,14 @@ def test_a_lease_that_was_not_given_up_holds_until_its_pod_is_gone(end):
     assert fake.up(advised_vouch(issuer.step.fix) if end == "vouched" else None, generation=2)[0].step.reason == "Ready"
 
 
+def test_leases_that_may_not_be_listed_hold_whatever_time_is_given(monkeypatch):
+    fake = running()
+    fake.entry["client"] = {"reloadTime": "0s"}
+    monkeypatch.setattr("tests.support.snapshot.Snapshot.can_list", lambda _, kind, *__: kind.name != "Lease")
+    issuer = fake.up(generation=2)[0]
+    assert (issuer.step.reason, "on leases" in issuer.step.fix) == ("ClientsUnseen", True)
+
+
 def test_a_resolver_whose_clock_lags_is_waited_for():
     fake = running()
     cut_off(fake)
