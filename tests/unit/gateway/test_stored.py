@@ -61,7 +61,7 @@ def test_the_state_means_the_same_entries_and_the_same_objects(stored):
 
 
 def test_a_newer_state_is_refused(stored):
-    (failure,) = LedgerProvider().check({}, stored["state"] | {"version": 2}).failures
+    (failure,) = LedgerProvider().check({}, stored["state"] | {"version": 2, "rollout": "certshift"}).failures
     assert "written by a newer certshift" in failure.reason
 
 

@@ -65,7 +65,9 @@ def test_the_same_stack_file_asks_for_nothing_new(stack):
         # The ledger's provider finds the cluster's id, and the stored provider is compared by what it loads as.
         stored = {key: value for key, value in stack.resources[type_]["inputs"].items() if key != "__provider"}
         asked = {"cluster": stored["cluster"], "dropped": {}} | stack.inputs[type_]
-        assert {key: asked.get(key) for key in stored} == stored
+        # The manifests are derived from the entries, for the policy pack alone.
+        kept = stored.keys() - {"manifests"}
+        assert {key: asked.get(key) for key in kept} == {key: stored[key] for key in kept}
 
 
 def test_the_stored_reports_give_the_same_outputs(stack, monkeypatch):
