@@ -87,7 +87,7 @@ def test_every_command_s_help_explains_it_and_each_of_its_options(monkeypatch, c
 
 
 def test_the_page_of_rules_is_true():
-    page = (ROOT / "docs/policies.md").read_text().partition("\n## Settings")[0]
+    page = (ROOT / "docs/policies.md").read_text().partition("\n### On public")[0]
     rows = dict(re.findall(r"^\| `([a-z-]+)` (\|.*)$", page, re.MULTILINE))
     assert list(rows) == list(RULES)
     for name, rule in RULES.items():
