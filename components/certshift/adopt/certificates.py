@@ -18,13 +18,11 @@ from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import (
     Obj,
     annotations_of,
-    contains,
     describe,
     dig,
     labels_of,
     merge_patch,
     owners_of,
-    without_nulls,
 )
 from certshift.pki.certificates import certificate_manifest
 from certshift.pki.inheritance import CertificateRecord, as_written, successor
@@ -168,7 +166,7 @@ def _stated(certificate: Obj, host: Host) -> Obj:
     names = [name for name in spec["dnsNames"] if name in hosts]
     marks = {key: value for key, value in labels_of(certificate).items() if key in (*owned_labels(""), APP_LABEL)}
     plain = certificate_manifest(host.namespace, spec["secretName"], source, ref, names, marks)
-    rekeyed = record.inherited is not None and not contains(record.inherited.spec["privateKey"], key)
+    rekeyed = record.inherited is not None and record.inherited.key_type != (key["algorithm"], source.private_key.bits)
     given = bool(_key(spec)) or rekeyed
     unstated = successor(plain, source, record.inherited, key_given=given)
     written = as_written(certificate)
@@ -177,7 +175,7 @@ def _stated(certificate: Obj, host: Host) -> Obj:
         for part in ("labels", "annotations")
     }
     found["spec"] = merge_patch(unstated["spec"], written["spec"])
-    found["privateKey"] = without_nulls(key) if rekeyed else None
+    found["privateKey"] = {"algorithm": key["algorithm"]} if rekeyed and not _key(spec) else None
     return {part: _nulls_as_text(value) for part, value in found.items() if value}
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.objects import Obj, annotations_of, contains, differences, labels_of, without_nulls
 from certshift.kube.writes import Create, Patch, Write
-from certshift.pki.sources import CertManager
+from certshift.pki.sources import CertManager, PrivateKey
 from certshift.planning.records import Record, Stored
 
 # These say who owns the old object. On the new one they would have that tool prune it.
@@ -41,6 +41,11 @@ class Inherited(Stored):
     annotations: dict[str, str] = Field(default_factory=dict)
     names_origin: bool = False
     """It does not name the host, as behind a CDN, and its `dnsNames` are all."""
+
+    @property
+    def key_type(self) -> tuple[str, int | None]:
+        key = self.spec["privateKey"]
+        return key["algorithm"], PrivateKey.model_construct(algorithm=key["algorithm"], size=key.get("size")).bits
 
 
 class CertificateRecord(Record):
@@ -85,7 +90,7 @@ def successor(plain: Obj, source: CertManager, inherited: Inherited | None, *, k
     if inherited:
         spec = inherited.spec
         stated = {key: own[key] for key in ("duration", "renewBefore") if key in own} | stated
-        if key_given:
+        if key_given and inherited.key_type != (source.private_key.algorithm, source.private_key.bits):
             same = spec["privateKey"]["algorithm"] == source.private_key.algorithm
             key = {"algorithm": source.private_key.algorithm, "size": source.private_key.bits}
             spec = _overlaid(spec, {"privateKey": key} | ({} if same else {"signatureAlgorithm": None}))

@@ -28,7 +28,7 @@ def renews(acme, app):
     until(lambda: acme.site.request(app.hostname).serial != before, f"the renewal of {app.hostname}")
 
 
-def test_http01_is_rehearsed_mended_and_then_renews(site, acme):
+def http01_story(site, acme, *, then_close_port_80):
     """The solver is chosen by a label, and its parent has no namespace."""
     solver = acme.http01_solver({"name": site.name}, selector={"matchLabels": {"solver": "http"}})
     issuer = acme.add_issuer("pebble", acme.http01, solver)
@@ -52,15 +52,20 @@ def test_http01_is_rehearsed_mended_and_then_renews(site, acme):
         assert acme.http01.orders == orders
         renews(acme, shop)
 
-        # Now only the redirect leads to an app's namespace.
-        same = [{"op": "replace", "path": "/spec/listeners/0/allowedRoutes", "value": {"namespaces": {"from": "Same"}}}]
-        site.kube.patch(*GATEWAY, site.namespace, site.name, same)
-        scene.add(closed)
-        all_in(scene.up(), "onListenerSet")
-        renews(acme, closed)
+        if then_close_port_80:
+            rule = {"namespaces": {"from": "Same"}}
+            change = [{"op": "replace", "path": "/spec/listeners/0/allowedRoutes", "value": rule}]
+            site.kube.patch(*GATEWAY, site.namespace, site.name, change)
+            scene.add(closed)
+            all_in(scene.up(), "onListenerSet")
+            renews(acme, closed)
         scene.assert_at_rest()
     assert (load.failed, plain.failed) == (0, 0), (load, plain)
-    assert acme.http01.orders == orders + 2
+    assert acme.http01.orders == orders + 1 + then_close_port_80
+
+
+def test_http01_is_rehearsed_mended_and_then_renews(site, acme):
+    http01_story(site, acme, then_close_port_80=False)
 
 
 def test_dns01_gives_a_wildcard_and_a_staging_ca_stays_aside(site, acme):

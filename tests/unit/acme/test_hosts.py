@@ -109,6 +109,19 @@ def test_adopt_finds_one_app_before_the_move_and_all_that_was_said_after_it(layo
     assert list(adopt(stack).sections["apps"].values()) == [entry]
 
 
+@pytest.mark.parametrize("stated", [None, {"algorithm": "RSA"}, {"algorithm": "ECDSA"}])
+def test_what_adopt_prints_for_a_moved_app_changes_nothing(layout, stated):
+    del layout.find("Certificate", "shop-cert")["spec"]["privateKey"]
+    layout.config["apps"]["shop"]["certificate"]["certManager"]["privateKey"] = stated
+    stack = stack_of(layout)
+    all_in(stack.up(), "onListenerSet")
+    printed = adopt(stack).sections["apps"]["shop"]["certificate"]["certManager"]
+    assert printed == {"issuer": "lab-ca", "privateKey": stated or {"algorithm": "RSA"}}
+    stack.apps["shop"]["certificate"]["certManager"] = printed | {"issuer": "lab"}
+    stack.up()
+    assert stack.writes == []
+
+
 def joined_journey(seed):
     """The apps of a random layout become the hosts of one. Returns how many moved."""
     random = Random(seed)
