@@ -118,6 +118,7 @@ def test_an_existing_cluster_gets_only_its_tls_fields_and_takes_its_certificates
     assert (report["reason"], report["probed"]) == ("Issued", False)
     assert "does not exist" in report["message"]
     assert database(cluster)["spec"] == {"size": 3} | TLS
+    assert up(cluster, resource=resource)["reason"] == "Issued"
     assert not runs.preview(cluster.lab.kubeconfig, config(cluster, resource=resource)).pending
 
     only_ca = {"issuers": config(cluster)["issuers"]}

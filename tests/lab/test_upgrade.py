@@ -152,6 +152,7 @@ def test_every_section_that_the_release_deployed_is_left_as_it_is(lab, site, pro
             project.up()
             # As the changelog asks: a key that is left set would be noted as spent, and draw a warning.
             del config["multigres"]["orders"]["allowDisruption"], config["temporal"]["flow"]["allowDisruption"]
+            del config["valkey"]["cache"]["bridgeRoots"]
             project.configure(config)
             project.up()
         # tools/keep_release.py makes the quick tests' fixture from this file.

@@ -260,7 +260,7 @@ class MessyValkey(Messy, FakeValkey):
         self.judging, self.client = True, self.nodes[0].roots
 
     def stacks(self):
-        cache = {"namespace": "prod", "certificates": ISSUED, "bridgeRoots": True}
+        cache = {"namespace": "prod", "certificates": ISSUED, "bridgeRoots": "always"}
         return {
             "platform": {"issuers": {"ca": {"privateCA": self.ca, "vouchFor": self.vouch}}, "valkey": {"cache": cache}}
         }

@@ -1,4 +1,4 @@
-"""`allowDisruption` and `allowDataLoss`. A value counts for one change, so one that is left set covers no later one.
+"""Keys that accept harm, such as `allowDisruption`. A value counts for one change, and covers no later one.
 
 A value is bound to the entry as it reads when the change begins, and is spent once the entry is next at rest.
 """
@@ -15,7 +15,7 @@ from certshift.kube.writes import Patch
 from certshift.pki.authority import Consumer, read_authority
 from certshift.pki.model import IssuerIntent
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Act, Decision, Done, Entry, Hold, Intent, Need, Step, World
+from certshift.planning import Act, Commit, Decision, Done, Entry, Hold, Intent, Need, Reason, Step, World
 from certshift.planning.notes import Notes
 from certshift.planning.records import Record
 from certshift.values import short_hash
@@ -23,7 +23,7 @@ from certshift.values import short_hash
 ALWAYS = "always"
 _WORDS = rf"^({ALWAYS}|for-[A-Za-z0-9._-]{{1,60}})$"
 _SPENT = ""
-_NO_CHANGE = {"probe", "clients", "allow_disruption", "allow_data_loss", "ignore_other_writers"}
+_NO_CHANGE = {"probe", "clients", "allow_disruption", "allow_data_loss", "bridge_roots", "ignore_other_writers"}
 """Keys whose edit leaves a change under way the same change."""
 
 
@@ -129,6 +129,8 @@ def _used_after(consent: Consent, step: Step, at_rest: bool) -> dict[str, str]:
 
 def _begins(step: Step) -> bool:
     """Making new objects and keeping records only prepare a change, and the entry may still be corrected meanwhile."""
+    if isinstance(step, Commit) or step.reason == Reason.OWNED_BY_CONTROLLER:
+        return True  # The change may be made at any time from now on, with no run to see it.
     patches = [write for write in step.writes if isinstance(write, Patch)] if isinstance(step, Act) else []
     return any(part for patch in patches for key, part in patch.changes.items() if key != "metadata")
 

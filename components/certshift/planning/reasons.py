@@ -94,6 +94,7 @@ class Reason(StrEnum):
     # Writing to an operator's object.
     CLUSTER_NOT_FOUND = "ClusterNotFound"
     DISRUPTION_NOT_ALLOWED = "DisruptionNotAllowed"
+    OWNED_BY_CONTROLLER = "OwnedByController"
     SWITCHING = "Switching"
     UPDATE_CLUSTER = "UpdateCluster"
     WRITING_TLS_FIELDS = "WritingTlsFields"

@@ -62,7 +62,7 @@ class ValkeySpec(Model):
     """Whether servers reload certificates without a restart. By default 9.1 and later do, from their next restart."""
     reload_interval: Duration = timedelta(seconds=5)
     """How often they look for new files."""
-    bridge_roots: bool = False
+    bridge_roots: Allowance = False
     """Move to a certificate under another root in three rolls that keep the data. Clients must already trust it."""
     allow_data_loss: Allowance = False
     """Accept one change that may empty the cluster, such as a restart that no replica or volume outlasts."""

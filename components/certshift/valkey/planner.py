@@ -18,7 +18,7 @@ from certshift.valkey.model import ValkeyIntent
 from certshift.valkey.mounting import Mounts, bridged, fill_in_place, on_a_bridge, plan_mounts, restore_copy
 from certshift.valkey.reloading import Reloading, configured, plan_reloading, reloads_now
 from certshift.valkey.removal import delete_unused
-from certshift.valkey.safety import client_hold, restart_hold, roll_hold, switch_hold
+from certshift.valkey.safety import client_hold, restart_hold, roll_hold, splits, switch_hold
 from certshift.valkey.standalone import provide_passwords
 from certshift.valkey.view import ValkeyView, observe
 from certshift.valkey.writing import not_kept, offered, record_home, spec_is_due, write_tls
@@ -30,7 +30,7 @@ _SILENT_SECONDS = 120
 def converge(world: World) -> Iterator[Decision]:
     for intent in world.wanted(ValkeyIntent):
         decision, seen = decide(intent, world), observe(intent, world)
-        yield decision if isinstance(seen, Hold) else tend(decision, seen.data_loss, seen.disruption)
+        yield decision if isinstance(seen, Hold) else tend(decision, seen.data_loss, seen.disruption, seen.bridging)
 
 
 def decide(intent: ValkeyIntent, world: World) -> Decision:
@@ -114,7 +114,7 @@ def _with_tls(seen: ValkeyView) -> Pending | Decision:
         if step := fill_in_place(seen, mounted, goal["server"]):
             return step
         goal = {"server": replace(goal["server"], secret=seen.server_secret or {})}
-    elif seen.intent.spec.bridge_roots:
+    elif seen.bridging.given:
         if on_a_bridge(seen) and (step := _rollout(seen)):
             return step
         goal = dict(bridged(seen, goal))
@@ -151,7 +151,7 @@ def _mount(seen: ValkeyView, goal: Slots, feeds: Mapping[str, Feed]) -> Pending 
             return step
         loaded = loadout_of(goal) if restarts or seen.record is None else seen.record.loaded
         writes = write_tls(seen, mounts.names, reloading, None if reloading.on else loaded)
-        return Act(*reports.change(seen, mounts.names, reloading), [*mounts.copies, *writes])
+        return Act(*reports.change(seen, mounts.names, reloading, splits(seen, goal)), [*mounts.copies, *writes])
     if mounts.copies:
         return Act("RestoringSecret", f"Writing the Secret of {seen} again", mounts.copies)
     return _rollout(seen) or _prove(seen, goal, feeds, reloading)

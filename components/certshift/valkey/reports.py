@@ -36,12 +36,14 @@ def _split(seen: ValkeyView) -> str:
     return "empties it" if seen.lost_on_disk else "fails commands until every pod has restarted"
 
 
-def change(seen: ValkeyView, names: Mapping[str, str], reloading: Reloading) -> tuple[str, str]:
+def change(seen: ValkeyView, names: Mapping[str, str], reloading: Reloading, splits: bool) -> tuple[str, str]:
     secret = f"Secret {names['server']}" + (", with certificate reloading" if reloading.on else "")
     if seen.live is None:
         return "Creating", f"Creating {seen} with {secret}"
     if not seen.names:
         return "TurningTlsOn", f"Turning TLS on for {seen} with {secret}, which {_split(seen)}"
+    if splits:
+        return "ChangingSecret", f"Rolling {seen} onto another root with {secret}, which {_split(seen)}"
     if names != seen.names:
         return "ChangingSecret", f"Changing {seen} to {secret}; {_roll(seen)}"
     if reloading.value != configured(seen.spec):
@@ -58,7 +60,7 @@ def preview(seen: ValkeyView, step: Act | Wait) -> str:
             steps.append(f"create {seen} with TLS at {seen.layout}")
         elif not seen.names:
             steps.append(f"turn TLS on at {seen.layout} of {seen}, which {_split(seen)}")
-        elif _leaves_root(seen) and not seen.intent.spec.bridge_roots:
+        elif _leaves_root(seen) and not seen.bridging.given:
             if not accepts_split(seen):
                 return "; then ".join(steps) + "; then hold, since the issuer has another root: see bridgeRoots."
             steps.append(f"roll {seen} onto another root, which {_split(seen)}")

@@ -103,10 +103,17 @@ def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
     if "expired" in fault:
         fix = "renew the Secret that the pods mount and run `CONFIG SET tls-cert-file /tls/tls.crt` on each node"
         return split_hold(seen, "ServedCertificateExpired", cause, fix)
-    fix = "keep the present root; or, once clients trust the new one, give it in a new Secret with `bridgeRoots: true`"
+    fix = f"give it in a new Secret with `{seen.bridging.setting}`"
     if "server" in seen.intent.issuers:
-        fix = "keep the present root; or, once clients trust the new one, set `bridgeRoots: true`"
+        fix = f"set `{seen.bridging.setting}`"
+    fix = f"keep the present root; or, once clients trust the new one, {fix}"
     return split_hold(seen, "RootChange", cause, fix)
+
+
+def splits(seen: ValkeyView, slots: Slots) -> bool:
+    """Whether the certificates show that old and new pods could not talk, in a roll that is accepted anyway."""
+    running = _running(seen) if seen.names and accepts_split(seen) else None
+    return any(distrust(each, loadout_of(slots), seen.world.now) for each in running or ())
 
 
 def _running(seen: ValkeyView) -> list[Loadout] | None:

@@ -24,7 +24,7 @@ def needs(intent: ValkeyIntent, world: World) -> Iterable[Need]:
     yield from intent.target.needs
     yield Need(SECRET, WRITE, namespace)
     theirs = world.cluster.can_list(intent.kind, namespace) and intent.target.other_writer(world)
-    if intent.spec.allow_data_loss or intent.spec.allow_disruption or theirs:
+    if intent.spec.allow_data_loss or intent.spec.allow_disruption or intent.spec.bridge_roots or theirs:
         yield Need(CONFIG_MAP, WRITE, namespace)
     yield from (Need(kind, READ, namespace) for kind in (POD, STATEFUL_SET, DEPLOYMENT))
     yield from (Need(SECRET, READ, source.namespace) for source in intent.sources.values() if source.namespace)

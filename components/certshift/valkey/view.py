@@ -107,6 +107,11 @@ class ValkeyView(TargetView[ValkeyIntent]):
         return Consent(self.intent, self.notes, "allowDataLoss", self.intent.spec.allow_data_loss)
 
     @cached_property
+    def bridging(self) -> Consent:
+        """It says that clients trust one new root, and so nothing about the next."""
+        return Consent(self.intent, self.notes, "bridgeRoots", self.intent.spec.bridge_roots)
+
+    @cached_property
     def restarting_edits(self) -> list[str]:
         """The edits of the entry's own `spec` that would restart the pods."""
         reads_config = self.intent.is_cluster or "serverConfigMapName" in self.spec

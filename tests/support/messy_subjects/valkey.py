@@ -77,7 +77,7 @@ class ValkeyHistory(History):
     def edit(self):
         pick = self.chance.choice
         edits = [
-            {"issuer": pick(["first", "second"]), "bridgeRoots": pick([True, True, False])},
+            {"issuer": pick(["first", "second"]), "bridgeRoots": pick([True, "always", False])},
             {"certificates": pick([ISSUED, OWN]), "tls": True},
             {"dnsNames": pick([[PUBLIC], [PUBLIC, "more.example.com"], []])},
             {"reload": pick([True, False, None])},

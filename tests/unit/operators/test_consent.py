@@ -11,7 +11,7 @@ from certshift.stack.load import build_stack
 from certshift.temporal.model import TemporalSpec
 from tests.support.fake_valkey import FakeValkey
 from tests.support.snapshot import Snapshot
-from tests.support.subjects import plaintext_multigres, plaintext_temporal
+from tests.support.subjects import MARKS, merge, plaintext_multigres, plaintext_temporal, valkey_on_its_own_secret
 
 
 def advised(step):
@@ -79,6 +79,24 @@ def test_allow_data_loss_from_turning_tls_on_does_not_cover_a_jump_of_root():
     step = fake.up(issuer="second", allowDataLoss=True).step
     assert (step.reason, fake.starts) == ("RootChange", 0)
     assert (fake.up(issuer="second", allowDataLoss=advised(step)).step.reason, fake.has_data()) == ("Serving", False)
+
+
+def test_a_value_is_bound_to_the_commit_that_it_was_offered_for():
+    fake = valkey_on_its_own_secret(MARKS["Flux"], secret=None)
+    merge(fake, fake.up(allowDataLoss=True).step)
+    fake.operate(times=3)
+    step = fake.up(issuer="second", allowDataLoss=True).step
+    assert step.reason == "RootChange"
+    assert "which empties it" in fake.up(issuer="second", allowDataLoss="for-the-root").step.message
+
+
+def test_bridge_roots_vouches_for_one_root():
+    fake = FakeValkey()
+    assert "bridgeRoots is still set" in fake.up(issuer="second", bridgeRoots=True).warnings[0]
+    step = fake.up(bridgeRoots=True).step
+    assert step.reason == "RootChange"
+    value = re.search(r"bridgeRoots: (for-\w+)", step.fix)[1]
+    assert (fake.up(bridgeRoots=value).step.reason, fake.has_data()) == ("Serving", True)
 
 
 @pytest.mark.parametrize(("text", "value"), [("false", False), ("no", False), ("true", True), ("for-x", "for-x")])

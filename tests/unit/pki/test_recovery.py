@@ -202,7 +202,7 @@ def test_no_new_leaf_is_asked_of_a_signer_that_nobody_trusts():
 @pytest.mark.parametrize("image", [RELOADING, OLDER])
 def test_valkey_is_left_alone_and_then_rotates_away_with_its_data(image):
     fake = FakeValkey(image=image)
-    fake.up(issuer={"generation": 1}, bridgeRoots=True)
+    fake.up(issuer={"generation": 1}, bridgeRoots="always")
     fake.fill()
     lose(fake, lambda place: place[0] == "Secret" and place[2].startswith("ca-"))
     fake.up(issuer={"generation": 1})

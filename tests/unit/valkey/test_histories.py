@@ -59,7 +59,7 @@ def test_every_history_of_sources_renewals_and_upgrades_can_be_finished(generati
             fake.install(3)
             fake.up(**wish)
             fake.run_operator(3)
-    wish = wish | {"bridgeRoots": True}
+    wish = wish | {"bridgeRoots": "for-the-last"}
     report = fake.up(**wish).report()
     assert_unharmed(fake)
     assert (report["state"], report["probed"]) == ("ready", reachable), report
