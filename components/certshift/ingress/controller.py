@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from certshift.ingress.kinds import DAEMON_SET, INGRESS, INGRESS_CLASS
-from certshift.kube.kinds import CONFIG_MAP, DEPLOYMENT
+from certshift.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, namespace_of
 from certshift.planning import Hold
 from certshift.planning.world import Objects
@@ -40,6 +40,8 @@ class Nginx:
     flags: Mapping[str, str] = field(default_factory=dict)
     workload: str = ""
     """Empty if no Deployment or DaemonSet runs it."""
+    services: Sequence[Obj] = ()
+    """The load balancers before it."""
 
     @property
     def config_map(self) -> tuple[str, str] | None:
@@ -143,4 +145,11 @@ def _running(cluster: Objects, controllers: Mapping[str, str]) -> Iterator[Nginx
             classes = {name for name, each in controllers.items() if each == flags.get("controller-class", _CONTROLLER)}
             classes |= {flags.get("ingress-class", "nginx")}
             classes |= {""} if truth(flags.get("watch-ingress-without-class", "")) else set()
-            yield Nginx(cluster, frozenset(classes), flags, describe(workload))
+            yield Nginx(cluster, frozenset(classes), flags, describe(workload), _balancers(cluster, workload))
+
+
+def _balancers(cluster: Objects, workload: Obj) -> list[Obj]:
+    pods = dig(workload, "spec", "template", "metadata", "labels") or {}
+    found = (each for each in cluster.list(SERVICE, namespace_of(workload)) if dig(each, "spec", "selector"))
+    selecting = (each for each in found if each["spec"]["selector"].items() <= pods.items())
+    return [each for each in selecting if each["spec"].get("type") == "LoadBalancer"]

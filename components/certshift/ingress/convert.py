@@ -1,6 +1,7 @@
 """A host's Ingresses as routes and Envoy Gateway's policies."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 from certshift.ingress import guards, kinds, rules
 from certshift.ingress.controller import key_of
-from certshift.ingress.listener import behind_proxy, client_policy
+from certshift.ingress.listener import balancer_losses, behind_proxy, client_policy
 from certshift.ingress.patterns import above
 from certshift.ingress.reading import Findings, Loss, Values
 from certshift.ingress.server import Location, Server
@@ -122,6 +123,8 @@ class _Converter:
         )
         certificates = self._add_client_policy(keep_slashes=alike)
         self._add_grants()
+        self._check_reserved_characters()
+        self._findings.losses |= dict.fromkeys(balancer_losses(self._server.nginx))
         found = self._findings
         made = list(self._objects.values())
         return Conversion(made, [*found.losses], [*found.warnings], [*self._missing], certificates, alike)
@@ -149,6 +152,17 @@ class _Converter:
         for location in self._server.locations:
             if why := self._server.unportable(location):
                 self._findings.losses[Loss(location.path, describe(location.ingress), why)] = None
+
+    def _check_reserved_characters(self) -> None:
+        """nginx reads `%40` as `@`. Envoy does not, and would hand the request to another path's route."""
+        groups = [group for group in self._rules if group.use is _Use.PROXY]
+        if all(each.source.guards == groups[0].source.guards for each in groups):
+            return
+        reserved = r"[@!&,=;']|(?<!\(\?):|\\[$+*()]" if self._server.regex else r"[@!&,=;':$+*()]"
+        for location in self._server.locations:
+            if re.search(reserved, location.path) and self._sources[key_of(location.ingress)].guards != guards.Guards():
+                why = "a client could get past its guard by percent-encoding a character of it"
+                self._findings.losses[Loss(location.path.removesuffix("/"), describe(location.ingress), why)] = None
 
     def _listed(self, key: str, location: Location) -> bool:
         return location.path.startswith(tuple(self._settings.items(key, _ACME)))
@@ -284,6 +298,11 @@ class _Converter:
             values.lose(f"{prefix}-url", "on port 80 a client could forge the headers that the auth service reads")
         elif group.logs_in:
             spec["extAuth"] = found.external
+        wide = self._target.inherited.get(kinds.SECURITY_POLICY.name, {})
+        for key in ("authorization", "basicAuth", "extAuth"):
+            if spec.get(key) and wide.get(key) not in (None, {"defaultAction": "Allow"}):
+                why = f"the guard of {describe(source.ingress)} would take its place"
+                self._findings.losses[Loss(key, "the Gateway's own SecurityPolicy", why)] = None
         return {key: value for key, value in spec.items() if value}
 
     def _add_client_policy(self, *, keep_slashes: bool) -> bool:

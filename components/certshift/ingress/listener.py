@@ -2,23 +2,44 @@
 
 from collections.abc import Sequence
 
+from certshift.ingress.controller import Nginx
 from certshift.ingress.guards import ORIGINAL_REQUEST, ClientCertificates
-from certshift.ingress.reading import Values
+from certshift.ingress.reading import Loss, Values
 from certshift.ingress.rules import modifier
-from certshift.kube.objects import Obj, dig
+from certshift.kube.objects import Obj, annotations_of, describe, dig
 
-_PROXY_KEYS = ("use-forwarded-headers", "use-proxy-protocol", "enable-real-ip")
+_PROXY_KEYS = {
+    "use-forwarded-headers": ("clientIPDetection",),
+    "enable-real-ip": ("clientIPDetection",),
+    "use-proxy-protocol": ("proxyProtocol", "enableProxyProtocol"),
+}
+_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _CREDENTIALS = ("authorization", "cookie")
 _VERSIONS = {"TLSv1": "1.0", "TLSv1.1": "1.1", "TLSv1.2": "1.2", "TLSv1.3": "1.3"}
 
 
 def behind_proxy(settings: Values, inherited: Obj) -> bool:
     """Otherwise an allow list would judge the proxy's address, which is often a private one that it allows."""
-    told = any(inherited.get(key) for key in ("clientIPDetection", "proxyProtocol", "enableProxyProtocol"))
-    for key in _PROXY_KEYS:
-        if settings.flag(key) and not told:
-            settings.lose(key, "the Gateway has no ClientTrafficPolicy with clientIPDetection or proxyProtocol")
+    for key, fields in _PROXY_KEYS.items():
+        if settings.flag(key) and not any(inherited.get(each) not in (None, False) for each in fields):
+            settings.lose(key, f"the Gateway has no ClientTrafficPolicy with {fields[0]}")
     return "clientIPDetection" in inherited
+
+
+def balancer_losses(nginx: Nginx) -> list[Loss]:
+    """A load balancer's own limits show on no Ingress, nor in any answer to a client that they let in."""
+    found = [_limit_of(each) for each in nginx.services]
+    why = "the Gateway has another load balancer, so first limit that one in the same way"
+    return [Loss(name, describe(each), why) for name, each in zip(found, nginx.services, strict=True) if all(found)]
+
+
+def _limit_of(service: Obj) -> str:
+    notes = annotations_of(service)
+    ranges = service["spec"].get("loadBalancerSourceRanges") or notes.get(_RANGES, "").replace(",", " ").split()
+    if ranges and "0.0.0.0/0" not in ranges:
+        return "loadBalancerSourceRanges"
+    said = ((key, value.lower()) for key, value in notes.items())
+    return next((key for key, value in said if value == "internal" or ("internal" in key and value != "false")), "")
 
 
 def client_policy(

@@ -166,7 +166,7 @@ CONFIG_MAP_KEYS = (
     Row(
         Fate.CONVERTED,
         "use-forwarded-headers use-proxy-protocol enable-real-ip",
-        "Each holds until the Gateway's own ClientTrafficPolicy has `clientIPDetection` or `proxyProtocol`",
+        "Each holds until the Gateway's own ClientTrafficPolicy has `clientIPDetection`, or `proxyProtocol` for that",
     ),
     Row(
         Fate.IRRELEVANT,

@@ -214,6 +214,39 @@ def test_the_controller_is_found_by_its_flags():
     assert find_nginx(cluster, "f5").reason == "IngressControllerUnknown"
 
 
+@pytest.mark.parametrize(
+    ("spec", "notes", "lost"),
+    [
+        ({"loadBalancerSourceRanges": ["10.0.0.0/8"]}, {}, ["loadBalancerSourceRanges"]),
+        ({}, {"cloud.test/load-balancer-scheme": "Internal"}, ["cloud.test/load-balancer-scheme"]),
+        ({"loadBalancerSourceRanges": ["0.0.0.0/0"]}, {"cloud.test/load-balancer-internal": "false"}, []),
+    ],
+)
+def test_a_limit_on_the_controllers_load_balancer_is_a_guard(spec, notes, lost):
+    selector = {"app": "ingress-nginx-controller"}
+    balancer = service("edge", "ingress-nginx", type="LoadBalancer", selector=selector, **spec)
+    balancer["metadata"]["annotations"] = notes
+    assert [loss.name for loss in converted(ingress(), balancer).losses] == lost
+
+
+def test_an_ingresss_guard_does_not_replace_the_gateways():
+    inherited = {"SecurityPolicy": {"authorization": {"defaultAction": "Deny"}}}
+    (loss,) = convert({"denylist-source-range": "10.0.0.1"}, inherited=inherited).losses
+    assert (loss.name, convert(BASIC, inherited=inherited).losses) == ("authorization", [])
+
+
+def test_a_guarded_path_that_could_be_asked_for_in_an_encoded_form_is_a_loss():
+    guarded = ingress({"/@admin": "admin"}, ALLOW, "admin")
+    assert [loss.name for loss in converted(ingress(), guarded).losses] == ["/@admin"]
+    assert not converted(guarded).losses
+
+
+def test_the_proxy_protocol_does_not_stand_in_for_forwarded_headers():
+    both = dict.fromkeys(("use-forwarded-headers", "use-proxy-protocol"), "true")
+    (loss,) = convert(settings=both, inherited={"ClientTrafficPolicy": {"proxyProtocol": {}}}).losses
+    assert loss.name == "use-forwarded-headers"
+
+
 def names(table):
     return [name.replace("*", "name") for row in table if row.fate is Fate.CONVERTED for name in row.names.split()]
 

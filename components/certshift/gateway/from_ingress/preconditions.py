@@ -120,6 +120,8 @@ def would_be_lost(move: Move) -> Hold | None:
     if not (lost := losses(move, accepted=False)):
         return None
     more = f"; and {len(lost) - _MOST_LISTED} more" if len(lost) > _MOST_LISTED else ""
+    if any(move.ingresses.records):
+        more += ". The Gateway already serves the host without them, to anyone who reaches its address"
     names = ", ".join(dict.fromkeys(loss.name for loss in lost))
     return Hold(
         "NotConvertible",
