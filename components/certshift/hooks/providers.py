@@ -47,7 +47,8 @@ class LedgerProvider(dynamic.ResourceProvider):
 
     def diff(self, id_: str, olds: Props, news: Props) -> dynamic.DiffResult:
         # `dropped` shrinking is no change: the run that finished those entries must be followed by a clean preview.
-        return _diff(_differ(olds, news, "stackName", "manifests", "components"))
+        # Nor is a release that derives other manifests from the same entries.
+        return _diff(_differ(olds, news, "stackName", "components"))
 
     def create(self, props: Props) -> dynamic.CreateResult:
         return dynamic.CreateResult("ledger", props)
