@@ -2,7 +2,7 @@
 
 from certshift.gateway.checks import at_rest
 from certshift.gateway.controllers.envoy.controller import EnvoyGateway
-from certshift.gateway.cutover import forward
+from certshift.gateway.cutover import verify
 from certshift.gateway.guards import holds
 from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.steps import policies, retirement, routes
@@ -15,7 +15,7 @@ def _nothing(*_, **__):
 
 GUARDS = {
     "rewriting the routes": (EnvoyGateway, "rewrites", lambda *_: NO_REWRITES),
-    "draining a shared listener": (forward, "drain_source", _nothing),
+    "draining a shared listener": (verify, "drain_source", _nothing),
     "copying the policies": (policies, "carry_over", _nothing),
     "holding a policy that cannot be copied": (holds, "_not_portable", _nothing),
     "holding the loss of HTTP/2": (EnvoyGateway, "would_degrade", _nothing),

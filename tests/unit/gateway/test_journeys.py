@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from certshift.gateway.controllers.envoy.controller import EnvoyGateway
-from certshift.gateway.cutover import forward
+from certshift.gateway.cutover import verify
 from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.observe.topology import Topology
 from certshift.gateway.steps import policies
@@ -103,7 +103,7 @@ def test_the_orders_that_are_safe_on_envoy_pass(version, order):
     ("module", "step", "broken"),
     [
         (EnvoyGateway, "rewrites", lambda *_: NO_REWRITES),
-        (forward, "drain_source", lambda *_: None),
+        (verify, "drain_source", lambda *_: None),
         (policies, "carry_over", lambda *_: None),
     ],
     ids=["rewrites", "drain", "policy copies"],

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from certshift.acme.solvers import pick_solver
 from certshift.gateway.checks import gates
-from certshift.gateway.cutover import back, forward, settled
+from certshift.gateway.cutover import back, forward, settled, verify
 from certshift.gateway.cutover.stage import Cutover, Stage, Stages, stage
 from certshift.gateway.steps.drain import start_drain
 from certshift.gateway.steps.edits import GatewayEdit
@@ -31,11 +31,11 @@ def admit_at_switch(cutover: Cutover) -> Step | None:
     return replace(edit, admit=move.namespace)
 
 
-@stage(forward.confirm.name, forward.confirm.says)
+@stage(verify.confirm.name, verify.confirm.says)
 def confirm_after_drain(cutover: Cutover) -> Step | None:
     """The record of the move then shows that the drain is over, which no later run could tell."""
-    step = forward.confirm.step(cutover)
-    return (forward.drain.step(cutover) if isinstance(step, Act) and cutover.move.shared else None) or step
+    step = verify.confirm.step(cutover)
+    return (verify.drain.step(cutover) if isinstance(step, Act) and cutover.move.shared else None) or step
 
 
 def reordered(cutover: Cutover, given: Stages) -> Stages:
@@ -45,9 +45,9 @@ def reordered(cutover: Cutover, given: Stages) -> Stages:
     if forward.admit in stages and move.waits_for_admission:
         stages = [forward.make_refused_set if each is forward.make_set else each for each in stages]
         stages = [*(each for each in stages if each is not forward.admit), admit_at_switch]
-    if forward.confirm in stages:
+    if verify.confirm in stages:
         # The routes are restored only once the move is on record, so that no rollback can cross that commit.
-        later = (forward.drain, forward.restore_routes, forward.confirm)
+        later = (verify.drain, verify.restore_routes, verify.confirm)
         stages = [*(each for each in stages if each not in later), confirm_after_drain]
     if settled.keep_routes in stages:
         _put(stages, settled.keep_routes, before=settled.report)

@@ -7,7 +7,7 @@ first stage that has a step to take gives the next step. Stages are asked again 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from certshift.gateway.cutover import back, by_commit, forward, ingress, plaintext, settled
+from certshift.gateway.cutover import back, by_commit, forward, ingress, plaintext, settled, verify
 from certshift.gateway.cutover.stage import Cutover, CutoverOrder, Goal, Stages
 from certshift.gateway.observe.move import Phase
 from certshift.planning import Step
@@ -38,12 +38,12 @@ PREPARE: Mapping[CutoverOrder, Stages] = {
 }
 
 _SWITCHED = (
-    *(forward.update_policies, forward.admit, forward.keep_attached, forward.place_witness),
-    *(forward.await_set, forward.compare, forward.await_proxy),
+    *(forward.update_policies, forward.admit, verify.keep_attached, verify.place_witness),
+    *(verify.await_set, verify.compare, verify.await_proxy),
 )
-_FINISH = (forward.restore_routes, forward.confirm)
+_FINISH = (verify.restore_routes, verify.confirm)
 VERIFY: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_SWITCHED, *_FINISH)) | {
-    CutoverOrder.MATCH_HOST_AND_DRAIN: (*_SWITCHED, forward.drain, *_FINISH)
+    CutoverOrder.MATCH_HOST_AND_DRAIN: (*_SWITCHED, verify.drain, *_FINISH)
 }
 
 RECONCILE = (
