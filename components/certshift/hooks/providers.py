@@ -112,6 +112,8 @@ class ShiftProvider(dynamic.ResourceProvider):
     def diff(self, id_: str, olds: Props, news: Props) -> dynamic.DiffResult:
         with _plain_errors(olds, news):
             drifted = _known(news) and _session(news).preview(olds, news)
+        if drifted and not _ledgers:
+            return dynamic.DiffResult(True)  # A refresh checks nothing, so `run` is as it was.
         return _diff(drifted or _differ(olds, news, "components"))
 
     def create(self, props: Props) -> dynamic.CreateResult:
