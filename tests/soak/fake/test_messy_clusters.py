@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.messy.on_fake import play_by_commit, play_on_fake
 from tests.support.messy.sabotage import GUARDS, first_complaint
-from tests.support.messy.scenario import play_all, summary
+from tests.support.messy.scenario import HELD_ON_THE_SET, play_all, summary
 
 CHOSEN = [int(each) for each in os.environ.get("CERTSHIFT_SEEDS", "").split()]
 
@@ -17,6 +17,7 @@ def test_no_answer_changes_and_no_report_is_untrue(play, count, moves):
     print(f"\n{play.__name__}: {summary(tally)}", *faults.values(), sep="\n")
     assert not list(faults)
     assert CHOSEN or tally["moved"] >= max(moves, 0.9 * tally["movable"])
+    assert CHOSEN or tally[HELD_ON_THE_SET] < 0.01 * tally["scenarios"]
 
 
 @pytest.mark.parametrize("guard", () if CHOSEN else GUARDS)

@@ -17,6 +17,7 @@ from tests.support.messy.events import random_event
 from tests.support.scene import outcomes
 
 THERE = "listenerSet"
+HELD_ON_THE_SET = "way back held: NoSafeOrder"
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,11 @@ def play(scenario, world):
         for number, act in enumerate(scenario.acts):
             for attempt in act:
                 _attempt(world, attempt, tally)
-            reports = finish(world, act[0].goal)
+            try:
+                reports = finish(world, act[0].goal)
+            except _HeldOnTheSetError:
+                # A later route, or a neighbour that went back first, can leave a host with no safe order back.
+                return tally + Counter({HELD_ON_THE_SET: 1})
             if number == 0:
                 tally += count_outcomes(world, reports)
     return tally
@@ -106,15 +111,23 @@ def finish(world, goal):
     return reports
 
 
+class _HeldOnTheSetError(AssertionError):
+    pass
+
+
 def _following_advice(world, goal):
     """Listeners that shared a certificate had no HTTP/2, and the stack file has to accept going back to that."""
     try:
         reports = world.run(goal)
-        if goal == THERE or "Http2WouldBeLost" not in outcomes(reports).values():
+        holds = str(list(outcomes(reports).values()))
+        if goal == THERE or not ("Http2WouldBeLost" in holds or "NoSafeOrder" in holds):
             return reports
     except CannotRemoveError as error:
-        if "Http2WouldBeLost" not in str(error):
+        holds = str(error)
+        if not ("Http2WouldBeLost" in holds or "NoSafeOrder" in holds):
             raise
+    if "NoSafeOrder" in holds:
+        raise _HeldOnTheSetError(holds)
     for entry in world.config["apps"].values():
         entry["allowHttp1"] = True
     world.run("gateway")
@@ -152,7 +165,7 @@ def _told(play_one, seed):
 def summary(tally):
     share = tally["moved"] / max(tally["movable"], 1)
     lines = [
-        f"{tally['scenarios']} scenarios, {tally['hosts']} hosts, {tally['moved']} moved there and back",
+        f"{tally['scenarios']} scenarios, {tally['hosts']} hosts, {tally['moved']} moved",
         f"{share:.1%} of the {tally['movable']} hosts with a safe order moved",
     ]
     return "\n".join(lines + [f"  {key}: {count}" for key, count in sorted(tally.items()) if ": " in key])

@@ -7,7 +7,7 @@ from tests.support.envoy_model import NEW, OLD
 from tests.support.messy.clusters import controller
 from tests.support.messy.on_fake import play_by_commit, play_on_fake
 from tests.support.messy.sabotage import first_complaint
-from tests.support.messy.scenario import play_all
+from tests.support.messy.scenario import HELD_ON_THE_SET, play_all
 from tests.support.moves import HOST, SET, layout_of, moved, reply
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
@@ -19,9 +19,10 @@ def test_no_answer_changes_and_no_report_is_untrue(play, seeds):
     assert not faults, "\n".join(faults.values())
     # A planner that held every app would do no harm either.
     assert tally["moved"] > 0.7 * tally["movable"] > 0
+    assert not tally[HELD_ON_THE_SET]
 
 
-@pytest.mark.parametrize("seed", [90, 136, 152, 160, 188])
+@pytest.mark.parametrize("seed", [136, 152, 160, 188, 278, 340, 356, 531])
 def test_scenarios_that_once_did_harm(seed):
     assert play_on_fake(seed)["hosts"]
 

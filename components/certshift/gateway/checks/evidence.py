@@ -67,10 +67,16 @@ def _others_part(move: Move, hostname: str) -> str:
     if hostname != move.probe_hostname and move.source_listener:
         routes = move.topology.virtual_hosts(move.source_listener).get(hostname, [])
         policies += [policy for route in routes for _, policy in move.view.survey.policies_on_route(route.obj)]
-    judged = [
-        any(condition(policy, "Accepted", each) for each in dig(policy, "status", "ancestors") or [])
+    in_force = [
+        policy
         for policy in policies
         if not any((ref.get("kind"), ref.get("name")) == of_set for ref in targets_of(policy))
+    ]
+    if move.record.moved_at:
+        in_force += [copy for _, copy in move.view.survey.made_for(move.app.id)]
+    judged = [
+        any(condition(policy, "Accepted", each) for each in dig(policy, "status", "ancestors") or [])
+        for policy in in_force
     ]
     facts = [each.get("spec") for each in policies], judged, [plain_rules(each) for each in routes]
     return short_hash(json.dumps(facts, sort_keys=True))

@@ -6,6 +6,7 @@ Going back at the stack file's word is checked like any change. A rollback is no
 from certshift.gateway.checks import evidence, external_dns, gates, preconditions
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller
+from certshift.gateway.cutover.forward import remove_again
 from certshift.gateway.cutover.stage import Cutover, Goal, stage
 from certshift.gateway.guards import holds as guards
 from certshift.gateway.observe import parents
@@ -86,7 +87,12 @@ def revive_certificate(cutover: Cutover) -> Step | None:
 @stage("attach the routes to both listeners")
 def attach_routes(cutover: Cutover) -> Step | None:
     move = cutover.move
-    return routes.attach_to_both(move, _rewrites(cutover), cutover.claimed) or gates.routes_unseen(move)
+    step = routes.attach_to_both(move, _rewrites(cutover), cutover.claimed)
+    if isinstance(step, Wait) and not move.by_commit:
+        # While it waits for its turn, a route that another writer has put back gets no requests.
+        undone = [route for route in move.routes if not route.record and parents.is_undone(move, route)]
+        return routes.restore(move, parents.on_set, "the ListenerSet", undone) or step
+    return step or gates.routes_unseen(move)
 
 
 @stage("restore the old listener", lambda _: "One Gateway write restores that listener.")
@@ -104,7 +110,9 @@ def mend_routes(cutover: Cutover) -> Step | None:
     if all(any(parents.names_source(move, route, ref) for ref in route.live_parents) for route in move.routes):
         return None
     rewrites = _rewrites(cutover)
-    return routes.attach_to_both(move, NO_REWRITES if rewrites.unsafe else rewrites, cutover.claimed)
+    step = routes.attach_to_both(move, NO_REWRITES if rewrites.unsafe else rewrites, cutover.claimed)
+    # The set can serve until this app's turn comes.
+    return (remove_again.step(cutover) if isinstance(step, Wait) else None) or step
 
 
 @stage("make the old certificate fit to serve")

@@ -233,7 +233,7 @@ def switch(cutover: Cutover) -> Step | None:
 
 @stage("remove a listener that was put back")
 def remove_again(cutover: Cutover) -> Step | None:
-    """It has taken a moved host and cannot serve it, for want of routes or of its Secret. The set can, at once."""
+    """It has taken a moved host, and may lack the routes or the Secret to serve it. The set can, at once."""
     move = cutover.move
     if not (move.old and move.record.moved_at and move.admitted) or move.by_commit:
         return None
@@ -241,6 +241,7 @@ def remove_again(cutover: Cutover) -> Step | None:
         [any(names(move, route, ref) for ref in route.live_parents) for route in move.routes]
         for names in (parents.names_set, parents.names_source)
     ]
-    if not all(named[0]) or (any(named[1]) and not gates.source_lacks_secret(move)):
+    as_settled = not (move.has_rewrites or gates.routes_unseen(move))
+    if not all(named[0]) or not (as_settled or not any(named[1]) or gates.source_lacks_secret(move)):
         return None
     return copy_policies.step(cutover) or replace(remove_listener(move.old), urgent=True)
