@@ -29,7 +29,7 @@ def origin_of(source: str | None) -> Origin:
         raise InputError(f"--from {source!r} is not a wheel, a folder, a URL or a requirement")
     if source.startswith("certshift") and not source.endswith(".whl") and not Path(source).exists():
         return Origin(source)
-    return Origin(f"certshift @ {source}") if "://" in source else _local(Path(source))
+    return _at(source) if "://" in source else _local(Path(source))
 
 
 def recorded_origin(direct_url: str | None, version: str) -> Origin:
@@ -39,10 +39,15 @@ def recorded_origin(direct_url: str | None, version: str) -> Origin:
     record = json.loads(direct_url)
     url, folder = record["url"], f"#subdirectory={record['subdirectory']}" if record.get("subdirectory") else ""
     if vcs := record.get("vcs_info"):
-        return Origin(f"certshift @ {vcs['vcs']}+{url}@{vcs['commit_id']}{folder}")
+        return _at(f"{vcs['vcs']}+{url}@{vcs['commit_id']}{folder}")
     if not url.startswith("file:"):
-        return Origin(f"certshift @ {url}{folder}")
+        return _at(url + folder)
     return _local(Path(url2pathname(urlsplit(url).path)))
+
+
+def _at(url: str) -> Origin:
+    # The pip that comes with Python 3.11 refuses a repository's URL that has no host.
+    return Origin(f"certshift @ {url.replace('+file:///', '+file://localhost/')}")
 
 
 def _local(path: Path) -> Origin:
