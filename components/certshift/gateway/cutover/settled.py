@@ -32,7 +32,13 @@ def keep_admitted(cutover: Cutover) -> Step | None:
 @stage("keep the routes on the ListenerSet")
 def keep_routes(cutover: Cutover) -> Step | None:
     move = cutover.move
-    return None if parents.are_settled(move) else routes.restore(move, parents.on_set, "the ListenerSet")
+    if parents.are_settled(move):
+        return None
+    # A route that is on the set loses nothing by waiting, and must not overtake the removal of the old listener.
+    served = not any(parents.is_undone(move, route) for route in move.routes)
+    return (gates.gateway_unseen(move.view) if served else None) or routes.restore(
+        move, parents.on_set, "the ListenerSet"
+    )
 
 
 @stage("keep the policy copies")
