@@ -70,15 +70,18 @@ def _on_cluster(ca: Ca) -> CaIdentity | Loss | None:
 
 def _later_than(ca: Ca, bundle: CaIdentity) -> str:
     """What shows that the only copy of the record came from a backup that was made before a rotation."""
-    if ca.spec.start_anew and bundle.revision:
-        return ""
+    root = bundle.root(bundle.record.new.root)
+    if ca.spec.start_anew and bundle.revision and not (root and fingerprint(root) == ca.spec.start_anew):
+        return ""  # It is the bundle of the CA that was started anew.
     highest = max(each.root for each in bundle.record.generations)
     signer, reported = _issuers_signer(ca), last_report(ca)
     if signer and signer.root > highest:
         return f"{ca.intent.ref}, which signs with {signer}"
     if reported.get("phase") in ("narrow", "stable") and reported["generation"] > highest:
         return f"Pulumi's state, which has generation {reported['generation']}"
-    return ""
+    # A run that was killed in mid-rotation has left no report.
+    later = (generation for generation, _ in _leaves(ca) if generation.root > highest)
+    return next((f"a certificate in use, which {generation} signed" for generation in later), "")
 
 
 def _from_traces(ca: Ca) -> CaIdentity | Loss | None:

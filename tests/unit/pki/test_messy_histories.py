@@ -7,7 +7,7 @@ from certshift.pki.authority import Loaded
 from tests.support.messy_ca import play
 
 
-@pytest.mark.parametrize("seed", [*range(5), 11, 14, 27, 189])
+@pytest.mark.parametrize("seed", [*range(5), 11, 14, 27, 189, 256, 271])
 def test_no_client_is_cut_off_and_the_advice_leads_to_ready(seed):
     assert play(seed)["Ready"]
 
