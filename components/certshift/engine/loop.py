@@ -15,7 +15,8 @@ from certshift.planning import Act, Decision, Entry, Hold, Memory, Planner, Prob
 
 _GRACE_SECONDS = 45
 """How long an entry may take, past the deadline, to reach a state that is fit to be left."""
-_PREVIEW_PROBE_ROUNDS = 4
+_PREVIEW_PROBE_ROUNDS = 6
+"""`patch` reaches the commit of a drain only after five rounds of probes."""
 _TRIES = 3
 """For a write that fails while the API server is well, since a webhook may only be restarting."""
 

@@ -56,7 +56,7 @@ def answer(stack, host="shop.lab.test"):
     return stack.cluster.model().request(443, host, host).status
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [*range(5), 135])
 def test_random_layouts_move_and_return_with_partial_syncs_kills_and_reverts(seed):
     commit_journey(seed)
 
