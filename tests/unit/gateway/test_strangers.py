@@ -2,9 +2,10 @@
 
 import pytest
 
+from certshift.gateway.spec.records import RouteRecord
 from certshift.kube.client import FailingError, RefusedError
 from certshift_lab import manifests
-from tests.support.moves import GATEWAY, SET, layout_of, moved
+from tests.support.moves import GATEWAY, SET, SHARED_HOST, layout_of, moved, on_wildcard
 from tests.support.scene import all_in, outcomes
 
 
@@ -65,3 +66,11 @@ def test_a_damaged_record_on_the_gateway_holds_its_apps_with_no_write():
     stack = moved(layout_of("shop"))
     stack.cluster.patch(GATEWAY, {"metadata": {"annotations": {"certshift.io/gateway": "["}}})
     assert (outcomes(stack.up()), stack.writes) == ({"shop": "Unreadable"}, [])
+
+
+def test_the_same_host_in_mid_move_on_another_gateway_does_not_prolong_a_drain():
+    layout, parents = on_wildcard(), [manifests.parent_ref("other", "theirs")]
+    forms = {"hostnames": [SHARED_HOST], "parents": parents, "masked_hostnames": [], "masked_parents": parents}
+    record = RouteRecord(stack="theirs", app="shop", hostname=SHARED_HOST, mask="fenced", **forms)
+    layout.route(layout.namespace("other"), "other", [], parents)["metadata"]["annotations"] = record.annotations()
+    assert moved(layout).cluster.objects[GATEWAY]["spec"]["listeners"] == layout.listeners

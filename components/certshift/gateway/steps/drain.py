@@ -11,6 +11,7 @@ from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.ownership import listener_path
+from certshift.gateway.observe.topology import Parent
 from certshift.gateway.spec.api import SecretRef
 from certshift.gateway.spec.records import Drain
 from certshift.gateway.steps.edits import GatewayEdit
@@ -89,7 +90,13 @@ def _is_on_copies(view: GatewayView, name: str) -> bool:
 def finished_drains(view: GatewayView, moves: Sequence[Move]) -> list[GatewayEdit]:
     """Point each listener back, once no route is rewritten for its hosts, or only a commit is left to restore it."""
     over = {move.hostname for move in moves if move.by_commit and (move.settled or move.app.set is None)}
-    moving = {route.record.hostname for route in view.topology.rewritten if route.record} - over
+    # The same host may be moving on another Gateway.
+    here = (
+        route
+        for route in view.topology.rewritten
+        if any(Parent.named_by(ref, route.namespace) == view.parent for ref in route.parents)
+    )
+    moving = {route.record.hostname for route in here if route.record} - over
     asks = []
     for name, drain in view.record.drains.items():
         if moving & set(drain.hostnames):
