@@ -4,7 +4,7 @@ The build runs on a copy that lacks whatever needs the network, Helm, a plugin o
 same in every place, and runs nothing that a repository names.
 """
 
-# ruff: noqa: PTH110, PTH112, PTH113
+# ruff: noqa: PTH110, PTH113
 import json
 import os
 import re
@@ -28,8 +28,12 @@ _BUILD_SECONDS = 120
 _ORIGIN = "config.kubernetes.io/origin"
 _RESOURCE_KEYS = ("resources", "bases", "components")
 _RUN_PROGRAMS = ("helmCharts", "helmGlobals", "helmChartInflationGenerator", "generators", "validators")
-_REMOTE = re.compile(r"([\w.-]+=)?(git::|[a-z]+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+[/:]\S*(//|\?)|github\.com[/:])")
-_PLUGIN_OR_URL = re.compile(rb"""^apiVersion: *+['"]?+(?!builtin)|(?:[pP]ath:|-) *['"]?https?://""", re.MULTILINE)
+_BASE_KEYS = (*_RESOURCE_KEYS, "transformers")
+_SPELLINGS = {key.lower(): key for key in (*_BASE_KEYS, *_RUN_PROGRAMS, "openapi")}
+"""Kustomize reads a key in any case."""
+_URL = re.compile(r"(?i)https?://")
+_REMOTE = re.compile(r"(?i)git::|[a-z]+://|[\w.-]+@[\w.-]+[:/]|[\w-]+(\.[\w-]+)+[/:]\S*(//|\?)|github\.com[/:]")
+_ENVIRONMENT = {"KUBECONFIG": os.devnull, "GIT_ALLOW_PROTOCOL": "none"}
 _ENCRYPTED = re.compile(rb"^kind: ['\"]?ENC\[", re.MULTILINE)
 
 
@@ -107,10 +111,11 @@ class Kustomizations:
 
     def _fill(self, found: Kustomization, spec: dict[str, Any]) -> None:
         folder = found.file.parent
+        spec = {_SPELLINGS.get(str(key).lower(), key): value for key, value in spec.items()}
         # A schema at a URL only changes how lists of unknown kinds are merged.
         unusable = (*_RUN_PROGRAMS, *(["openapi"] if "://" in str(spec.get("openapi")) else []))
         found.left_out += [key for key in unusable if spec.get(key)]
-        found.spec = {key: _local(value, key, found) for key, value in spec.items() if key not in unusable}
+        found.spec = {key: self._local(value, key, found) for key, value in spec.items() if key not in unusable}
         for key, value in found.spec.items():
             for path in _paths(value, folder):
                 if os.path.isfile(path):
@@ -120,8 +125,35 @@ class Kustomizations:
                     elif key == "transformers":
                         named = _paths([each.data for each in _documents(path)], folder)
                         found.files += filter(os.path.isfile, named)
-                elif key in (*_RESOURCE_KEYS, "transformers") and (base := kustomization_in(path)):
+                elif key in _BASE_KEYS and (base := kustomization_in(path)):
                     found.bases.append(self.read(base))
+
+    def _local(self, value: Any, key: str, owner: Kustomization) -> Any:
+        """Without the list items that cannot be had here."""
+        if isinstance(value, dict):
+            return {name: self._local(item, str(name).lower(), owner) for name, item in value.items()}
+        if not isinstance(value, list) or key == "literals":
+            return value
+        kept, folder = [], owner.file.parent
+        for item in value:
+            fields = {str(name).lower(): each for name, each in item.items()} if isinstance(item, dict) else {key: item}
+            names = [(fields[each], each) for each in (key, "path", "env") if isinstance(fields.get(each), str)]
+            gone = [name for name, under in names if _is_out_of_reach(name, under, folder)]
+            if not gone and key == "transformers" and isinstance(item, str):
+                gone = [item for each in self._configurations(item, folder) if _is_plugin(each) or _fetches(each)]
+            owner.left_out += gone[:1]
+            kept += [] if gone else [self._local(item, key, owner)]
+        return kept
+
+    def _configurations(self, transformer: str, folder: Path) -> list[Any]:
+        """They are in a file, are built by a kustomization, or are the text itself."""
+        if base := kustomization_in(folder / transformer):
+            return [each.obj for each in build(self.read(base))]
+        if os.path.isfile(folder / transformer):
+            found = _documents(folder / transformer)
+        else:
+            found = read_documents(transformer.encode(errors="replace"), f"a transformer in {shown(folder)}", str)
+        return [each.data for each in found]
 
 
 def overlays(kustomizations: Iterable[Kustomization]) -> list[Kustomization]:
@@ -140,9 +172,7 @@ def build(kustomization: Kustomization) -> list[Built]:
         _stage(kustomization, copy, top)
         command = ["kubectl", "kustomize", "--load-restrictor=LoadRestrictionsNone", str(top)]
         try:
-            done = subprocess.run(
-                command, capture_output=True, timeout=_BUILD_SECONDS, env=os.environ | {"KUBECONFIG": os.devnull}
-            )
+            done = subprocess.run(command, capture_output=True, timeout=_BUILD_SECONDS, env=os.environ | _ENVIRONMENT)
         except OSError as error:
             raise InputError(f"{name}: building it takes kubectl on PATH ({error.strerror}); install it") from None
         except subprocess.TimeoutExpired:
@@ -172,7 +202,7 @@ def _stage(kustomization: Kustomization, copy: Path, top: Path) -> None:
     for each in kustomization.tree:
         for file in each.files:
             place(file).write_bytes(read_bytes(file, shown(file), MAX_FILE_BYTES))
-        spec = each.spec | {key: _resolved(each, key) for key in _RESOURCE_KEYS if isinstance(each.spec.get(key), list)}
+        spec = each.spec | {key: _resolved(each, key) for key in _BASE_KEYS if isinstance(each.spec.get(key), list)}
         # Kustomize refuses one that is empty, as it may be after all that was left out.
         place(each.file).write_text(json.dumps({"buildMetadata": ["originAnnotations"]} | spec, ensure_ascii=False))
     inner = os.path.relpath(place(kustomization.file).parent, top)
@@ -192,33 +222,26 @@ def _resolved(kustomization: Kustomization, key: str) -> list[Any]:
     ]
 
 
-def _local(value: Any, key: str, owner: Kustomization) -> Any:
-    """Without the list items that cannot be had here."""
-    if isinstance(value, dict):
-        return {name: _local(item, name, owner) for name, item in value.items()}
-    if not isinstance(value, list):
-        return value
-    kept = []
-    for item in value:
-        name = item.get("path") if isinstance(item, dict) else item
-        if isinstance(name, str) and key != "literals" and _is_out_of_reach(name, key, owner.file.parent):
-            owner.left_out.append(name)
-        else:
-            kept.append(_local(item, key, owner))
-    return kept
-
-
 def _is_out_of_reach(name: str, key: str, folder: Path) -> bool:
-    path = folder / (name.rpartition("=")[2] if key == "files" else name)
-    if key == "transformers" and not os.path.isdir(path):
-        # Its configuration is in a file, or is the text itself.
-        written = read_bytes(path, name, MAX_FILE_BYTES) if os.path.isfile(path) else name.encode(errors="replace")
-        if _PLUGIN_OR_URL.search(written):
-            return True
-    if not os.path.exists(path):
+    name = name.partition("=")[2] if key == "files" and "=" in name else name
+    path = folder / name
+    if _URL.match(name) or not os.path.exists(path):
         # What a generator reads is often a secret, which Git ignores.
-        return bool(_REMOTE.match(name)) or key in ("files", "envs")
+        return bool(_REMOTE.match(name)) or key in ("files", "envs", "env")
     return key in _RESOURCE_KEYS and path.is_file() and bool(_ENCRYPTED.search(read_bytes(path, name, MAX_FILE_BYTES)))
+
+
+def _is_plugin(configuration: Any) -> bool:
+    return isinstance(configuration, dict) and configuration.get("apiVersion", "builtin") != "builtin"
+
+
+def _fetches(value: Any, key: str = "") -> bool:
+    """Whether a transformer's configuration names a file by its URL."""
+    if isinstance(value, dict):
+        return any(_fetches(item, str(name).lower()) for name, item in value.items())
+    if isinstance(value, list):
+        return any(_fetches(item, key) for item in value)
+    return key.endswith(("path", "paths")) and bool(_URL.match(str(value)))
 
 
 def _paths(value: Any, folder: Path) -> Iterator[Path]:
