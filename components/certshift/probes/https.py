@@ -1,5 +1,6 @@
 """One HTTPS request on a new connection, with a chosen SNI."""
 
+import errno
 import hashlib
 import http.client
 import socket
@@ -12,6 +13,7 @@ from pathlib import Path
 _TIMEOUT_SECONDS = 10
 _USER_AGENT = "certshift-probe"
 _MOST_READS = 64
+_NO_NETWORK = (errno.ENETUNREACH, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Answer:
     """The fingerprint, if the server presented a certificate and then gave no reply, as to a client that has none."""
     unrouted: bool = False
     """It is the proxy's own 404, for a request that no route takes."""
+    out_of_reach: bool = False
+    """This machine has no network for the address, as is common with IPv6. That says nothing of the server."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class HttpsProbe:
                 # The request carries no credentials, and what is served is evidence even when it is not trusted.
                 return self._request(_context("", self.key, verify=False), error.verify_message)
         except (OSError, http.client.HTTPException, ValueError) as error:
-            return Answer(error=self._failure(error))
+            return Answer(error=self._failure(error), out_of_reach=getattr(error, "errno", None) in _NO_NETWORK)
 
     def _failure(self, error: Exception) -> str:
         return f"{self.address}:{self.port}: {error or type(error).__name__}"

@@ -168,6 +168,23 @@ def test_a_difference_holds_in_preview_too_until_its_path_is_accepted():
     assert up(stack)["state"] == "onBoth"
 
 
+@pytest.mark.parametrize(
+    ("answer", "reason", "words"),
+    [
+        (Answer(error="connection refused"), "AnswersDiffer", "(connection refused), at its address 2001:db8::1"),
+        (Answer(error="no network", out_of_reach=True), "AwaitingDns", "same answers, but not at 2001:db8::1"),
+    ],
+)
+def test_every_address_of_the_gateway_is_compared(answer, reason, words):
+    stack = IngressLayout().stack()
+    cluster, usual = stack.cluster, stack.cluster.answer
+    both = {"addresses": [{"value": ADDRESS}, {"value": "2001:db8::1"}]}
+    cluster.amend_status = lambda key, status: status | both if key[0] == "Gateway" else status
+    cluster.answer = lambda probe: answer if getattr(probe, "address", "") == "2001:db8::1" else usual(probe)
+    report = up(stack)
+    assert (report["reason"], words in report["message"]) == (reason, True), report
+
+
 def with_snippet(layout):
     layout.annotate(server_snippet="deny all;")
 

@@ -1,6 +1,6 @@
 """What a move must know of the Gateway's controller. The Gateway API leaves all of this open."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
@@ -84,6 +84,11 @@ class Controller(Protocol):
 
     def return_would_degrade(self, moves: Sequence[Move]) -> dict[Move, Hold]:
         """What clients would lose once all these hosts are on their old listeners again."""
+
+    def cannot_take_ingress(self, move: Move) -> Hold | None:
+        """Why it could not serve the host as its Ingresses do, or not without harm to another."""
+
+    def ingress_warnings(self, move: Move) -> Iterable[str]: ...
 
     def rewrites(self, move: Move) -> Rewrites:
         """How the routes must read to keep serving while two listeners claim the host."""

@@ -18,7 +18,7 @@ def check(cutover: Cutover) -> Step | None:
         preconditions.namespace_missing(move)
         or controller.unsupported()
         or own.partly_gone(move)
-        or own.precondition(move)
+        or own.precondition(move, controller)
         or (forward.precondition(move, controller, cutover.schedule.known) if move.ingresses.secure else None)
         or certificate.cannot_be_issued_yet(move)
         or comparison.would_open_again(move)

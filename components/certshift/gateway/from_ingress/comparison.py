@@ -1,7 +1,8 @@
 """The same requests to the Ingress and to the Gateway."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from certshift.certs.material import material_in
 from certshift.gateway.checks.evidence import probes_for, probes_wanted
@@ -33,6 +34,14 @@ class Opened(Hold):
     record: RefusalRecord
 
 
+class _Pair(NamedTuple):
+    """One request, to the Ingress and to one address of the Gateway."""
+
+    request: Request
+    old: HttpsProbe
+    new: HttpsProbe
+
+
 def _digest(move: Move) -> str:
     source = move.ingresses
     return short_hash(repr((source.conversion and source.conversion.digest, source.secure and move.target.secrets)))
@@ -44,9 +53,10 @@ def would_open_again(move: Move) -> Wait | Hold | None:
     record = next(filter(None, map(RefusalRecord.read, closed)), None)
     if record is None or record.digest != _digest(move) or record.path in (move.intent.spec.accept_differences or ()):
         return None
-    sides = _sides(move, "refused before")
-    if probes_wanted(move) and not isinstance(sides, Hold) and record.scheme in sides:
-        probe = replace(sides[record.scheme][0], path=record.path)
+    pairs = _pairs(move, "refused before") if probes_wanted(move) else []
+    asked = () if isinstance(pairs, Hold) else (each.old for each in pairs if each.request.scheme == record.scheme)
+    if first := next(iter(asked), None):
+        probe = replace(first, path=record.path)
         if not (answers := move.world.results(probe)):
             return Wait(Reason.PROBING, f"asking the Ingress whether it still refuses {record.path}", [probe])
         if not lets_through(answers[-1], Answer(200)):
@@ -64,7 +74,7 @@ def compare(move: Move) -> Act | Wait | Hold | None:
     # A proxy that has yet to get its routes answers 404, which is right for a near miss. So all is asked twice.
     if probed and (step := _pass(move, f"first {digest}") or _pass(move, f"second {digest}")):
         return step
-    result = {"compared": digest, "probed": probed}
+    result = {"compared": digest, "probed": probed, "unasked": _out_of_reach(move, f"second {digest}") or None}
     writes = [
         annotate(kinds.ROUTE, route, (record or IngressRecord()).model_copy(update=result).annotations(route))
         for route, record in zip(source.made_routes, source.records, strict=True)
@@ -78,40 +88,58 @@ def in_words(move: Move) -> str:
     return asked if probes_wanted(move) else "It is checked by status alone."
 
 
-def _sides(move: Move, occasion: str) -> dict[str, tuple[HttpsProbe, HttpsProbe]] | Hold:
-    """By scheme, the old side and the new. An address that was given with a port says nothing of port 80."""
+def _pairs(move: Move, occasion: str) -> list[_Pair] | Hold:
     source, given = move.ingresses, move.view.intent.spec.probe.ingress_address
-    assert source.server is not None and source.http_listener is not None
-    new = next(iter(probes_for(move, move.probe_hostname, "/", occasion)), None)
-    published = addresses_of(source.server.mains)
-    if new is None or not (given or published):
-        what = describe(source.server.mains[0]) if new else move.view.parent
+    assert source.server is not None and source.conversion is not None
+    news, published = probes_for(move, move.probe_hostname, "/", occasion), addresses_of(source.server.mains)
+    if not news or not (given or published):
+        what = describe(source.server.mains[0]) if news else move.view.parent
         return Hold("NoBaseline", f"{what} has no address in its status, so nothing can be compared", _ADDRESS_FIX)
-    address, port = split_address(given) if given else (published[0], None)
-    old = replace(new, address=address, port=port or 443)
-    if old == new:
+    # Of the Ingress's addresses one will do, and more machines can reach IPv4.
+    address, port = split_address(given) if given else (min(published, key=lambda each: ":" in each), None)
+    old = replace(news[0], address=address, port=port or (443 if source.secure else 80))
+    if old in news:
         return Hold("NoBaseline", f"The Ingress and the Gateway have the same address, {address}", _ADDRESS_FIX)
-    sides = {"https": (old, new)} if source.secure else {}
-    plain = move.view.intent.spec.probe.http_address
+    sides = list(dict.fromkeys(side for new in news for side in _sides(move, old, new)))
+    schemes = tuple(dict.fromkeys(scheme for scheme, *_ in sides))
+    return [
+        _Pair(request, *(replace(side, path=request.path, headers=request.headers) for side in both))
+        for request in requests_for(source.server, source.conversion, schemes, move.intent.spec.probe.path)
+        for scheme, *both in sides
+        if scheme == request.scheme
+    ]
+
+
+def _sides(move: Move, old: HttpsProbe, new: HttpsProbe) -> Iterator[tuple[str, HttpsProbe, HttpsProbe]]:
+    """An address that was given with a port says nothing of port 80."""
+    source, plain = move.ingresses, move.view.intent.spec.probe.http_address
+    assert source.http_listener is not None
+    if source.secure:
+        yield "https", old, new
     if not source.secure or (old.port == 443 and (plain or new.port == move.port)):
-        host, given_port = split_address(plain) if plain else (new.address, None)
-        sides["http"] = (
-            replace(old, port=80 if source.secure else port or 80, plain=True),
-            replace(new, address=host, port=given_port or source.http_listener.port, plain=True),
-        )
-    return sides
+        host, port = split_address(plain) if plain else (new.address, None)
+        old = replace(old, port=80 if source.secure else old.port, plain=True)
+        yield "http", old, replace(new, address=host, port=port or source.http_listener.port, plain=True)
+
+
+def _out_of_reach(move: Move, occasion: str) -> tuple[str, ...]:
+    """Addresses of the Gateway that this machine cannot ask, provided that it can ask another."""
+    pairs, secure = _pairs(move, occasion) if probes_wanted(move) else [], move.ingresses.secure
+    news = [] if isinstance(pairs, Hold) else [each.new for each in pairs if each.new.plain != secure]
+    reached = {new.address for new in news if any(not each.out_of_reach for each in move.world.results(new))}
+    return tuple(sorted({new.address for new in news if move.world.results(new)} - reached)) if reached else ()
 
 
 def _pass(move: Move, occasion: str) -> Wait | Hold | None:
-    source, sides = move.ingresses, _sides(move, occasion)
-    if isinstance(sides, Hold):
-        return sides
-    assert source.server is not None and source.conversion is not None
+    pairs = _pairs(move, occasion)
+    if isinstance(pairs, Hold):
+        return pairs
     accepted, again = move.intent.spec.accept_differences or (), list[HttpsProbe]()
     holds: list[Hold] = []
     at_rest = move.last_step is None or move.follows(Reason.COMPARING_AGAIN)
-    for request in requests_for(source.server, source.conversion, tuple(sides), move.intent.spec.probe.path):
-        probes = [replace(side, path=request.path, headers=request.headers) for side in sides[request.scheme]]
+    addresses = {each.new.address for each in pairs}
+    skipped = _out_of_reach(move, occasion) if len(addresses) > 1 else ()
+    for request, *probes in (each for each in pairs if each.new.address not in skipped):
         old, new = map(move.world.results, probes)
         if not (old and new):
             again += probes
@@ -122,7 +150,8 @@ def _pass(move: Move, occasion: str) -> Wait | Hold | None:
         if all(faults) and len(new) < (_FEW_TRIES if opened or at_rest else _TRIES):
             again += probes
         elif all(faults):
-            holds.append(_hold(move, request, old, faults[-1], opened=opened))
+            where = f", at its address {probes[1].address}" if len(addresses) > 1 else ""
+            holds.append(_hold(move, request, old, faults[-1] + where, opened=opened))
     worst = min(holds, key=lambda hold: hold.reason != Reason.WOULD_BE_OPEN, default=None)
     # A hold leaves the routes as they are, so each request that may be open is first followed to its end.
     if not again or isinstance(worst, Opened):

@@ -1,31 +1,29 @@
 """Reasons to hold a host on its Ingress that are known before any write."""
 
-from certshift.certs.material import covers, material_in
+from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.topology import Listener, most_specific
+from certshift.gateway.observe.topology import most_specific
 from certshift.ingress import kinds
 from certshift.ingress.controller import key_of
 from certshift.ingress.reading import Loss
-from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import describe, dig, labels_of, name_of, namespace_of
+from certshift.kube.objects import describe, name_of, namespace_of
 from certshift.planning import Hold, Reason
 
 _MOST_LISTED = 6
 
 
-def precondition(move: Move) -> Hold | None:
+def precondition(move: Move, controller: Controller) -> Hold | None:
     found = move.ingresses.found
     return (
         (found if isinstance(found, Hold) else None)
         or ingress_missing(move)
         or host_on_gateway(move)
         or no_http_listener(move)
-        or policies_cannot_target_sets(move)
+        or controller.cannot_take_ingress(move)
         or tls_would_be_lost(move)
         or would_be_lost(move)
         or service_missing(move)
         or names_taken(move)
-        or neighbour_would_lose_http2(move)
     )
 
 
@@ -90,14 +88,6 @@ def no_http_listener(move: Move) -> Hold | None:
     return None
 
 
-def policies_cannot_target_sets(move: Move) -> Hold | None:
-    kind = kinds.CLIENT_POLICY
-    if move.cluster.serves(kind) and (not move.ingresses.secure or move.view.survey.can_target_sets(kind)):
-        return None
-    cause = f"nginx's defaults and guards need a {kind.name} for the ListenerSet, which this cluster cannot have"
-    return Hold("ControllerTooOld", cause, "upgrade to Envoy Gateway 1.9 or later")
-
-
 def tls_would_be_lost(move: Move) -> Hold | None:
     server = move.ingresses.server
     if move.ingresses.secure or server is None or not (server.has_tls or server.secret):
@@ -136,30 +126,6 @@ def service_missing(move: Move) -> Hold | None:
         return None
     cause = f"An Ingress of {move.hostname} leads to {conversion.missing[0]}, which does not exist"
     return Hold("ServiceNotFound", cause, "create it, or correct the Ingress")
-
-
-def sharing_certificate(move: Move) -> list[Listener]:
-    """The other listeners whose hosts the app's certificate covers."""
-    material = material_in(move.cluster.get(TLS_SECRET, *move.intent.secret)) if move.ingresses.secure else None
-    if material is None or set(material.names) == {move.hostname}:
-        return []
-    others = (each for each in move.topology.admitted[move.view.parent] if each.parent != move.app.set_parent)
-    return [each for each in others if each.port == move.port and covers(material.names, each.hostname)]
-
-
-def neighbour_would_lose_http2(move: Move) -> Hold | None:
-    """Hosts from Ingresses keep it where they need it, so only others count."""
-    for other in () if move.app.set or move.intent.spec.allow_http1 else sharing_certificate(move):
-        policy = move.view.governing(kinds.CLIENT_POLICY, other)
-        converted = policy is not None and kinds.MADE_LABEL in labels_of(policy)
-        if not (converted or dig(policy, "spec", "tls", "alpnProtocols") or move.intent.secret in other.secrets):
-            return Hold(
-                "Http2WouldBeLost",
-                f"The certificate of {move.hostname} also covers {other.hostname}, so Envoy Gateway would stop "
-                f"offering HTTP/2 on {other}, which breaks gRPC",
-                "give the app a certificate of its own with certManager, or set allowHttp1 on it",
-            )
-    return None
 
 
 def names_taken(move: Move) -> Hold | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from certshift.gateway.controllers.base import Controller
 from certshift.gateway.from_ingress import certificate, dns, preconditions
 from certshift.gateway.from_ingress.dns import Leads
 from certshift.gateway.observe.app import AppView
@@ -21,6 +22,8 @@ def on_both(move: Move) -> Done | Wait:
         return where
     names = server.in_words
     how = "Real requests got the same answers" if move.ingresses.probed else "This was checked by status alone"
+    if unasked := move.ingresses.unasked:
+        how += f", but not at {' or '.join(unasked)}, to which this machine has no route"
     start = f"{names} and {move.view.parent} both serve {move.hostname}. {how}."
     if where is not Leads.TO_GATEWAY:
         now = {Leads.TO_BOTH: "DNS leads to both. ", Leads.UNKNOWN: "Where DNS leads is not known. "}.get(where, "")
@@ -60,7 +63,7 @@ def _is_on_gateway(move: Move, hostname: str) -> bool:
     return any(Ingresses(AppView(app, move.view)).was_compared for app in apps if app.spec.hostname == hostname)
 
 
-def warnings(move: Move) -> Iterator[str]:
+def warnings(move: Move, controller: Controller) -> Iterator[str]:
     source = move.ingresses
     if source.server and not source.server.nginx.workload:
         place = "/".join(source.server.nginx.config_map or ())
@@ -69,7 +72,6 @@ def warnings(move: Move) -> Iterator[str]:
         yield from source.conversion.warnings
         for loss in preconditions.losses(move, accepted=True):
             yield f"As acceptLoss says, the Gateway lacks {loss}."
-    if preconditions.sharing_certificate(move):
-        yield "Its certificate covers other hosts of the Gateway, so by default only gRPC hosts keep HTTP/2."
+    yield from controller.ingress_warnings(move)
     moved = source.server is None or dns.leads(move, move.hostname) is Leads.TO_GATEWAY
     yield from certificate.solver_warnings(move, moved=moved)

@@ -134,6 +134,10 @@ class Ingresses:
         return any(record and record.compared for record in self.records)
 
     @property
+    def unasked(self) -> tuple[str, ...]:
+        return next((record.unasked for record in self.records if record and record.unasked), ())
+
+    @property
     def probed(self) -> bool:
         return self.is_open and all(record and record.probed for record in self.records)
 

@@ -93,7 +93,7 @@ def _plan_conversion(cutover: Cutover) -> Plan:
     step = move.stop or _advance(cutover)
     details = {"listenerSet": f"{move.namespace}/{move.intent.name}" if move.on_set else None}
     probed = isinstance(step, Done) and source.probed
-    decision = Decision(move.entry, step, probed, details, list(report.warnings(move)))
+    decision = Decision(move.entry, step, probed, details, list(report.warnings(move, cutover.controller)))
     if not isinstance(step, Hold):
         return Plan(move, replace(decision, preview=_words(cutover)), approaching=source.secure and not move.admitted)
     # Anyone can reach the Gateway by its address, so routes that may be open do not stay. Those with clients do.

@@ -149,6 +149,8 @@ class IngressRecord(Record):
     compared: str | None = None
     """A digest of the conversion that was last found to answer as they do."""
     probed: bool = False
+    unasked: tuple[str, ...] | None = None
+    """The Gateway's addresses that were out of reach for that."""
 
 
 class RefusalRecord(Record):

@@ -1,9 +1,10 @@
 """Envoy Gateway, as a move sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from certshift.gateway.controllers.base import Way
+from certshift.gateway.controllers.envoy import ingresses
 from certshift.gateway.controllers.envoy.install import Install
 from certshift.gateway.controllers.envoy.keys import key_would_be_refused
 from certshift.gateway.controllers.envoy.kinds import (
@@ -108,6 +109,12 @@ class EnvoyGateway:
 
     def return_would_degrade(self, moves: Sequence[Move]) -> dict[Move, Hold]:
         return self._overlaps.http2_lost_going_back(moves)
+
+    def cannot_take_ingress(self, move: Move) -> Hold | None:
+        return ingresses.policies_cannot_target_sets(move) or ingresses.neighbour_would_lose_http2(move)
+
+    def ingress_warnings(self, move: Move) -> Iterable[str]:
+        return ingresses.http2_warnings(move)
 
     def rewrites(self, move: Move) -> Rewrites:
         rewrites, version = choose_rewrites(move), self._install.version
