@@ -106,7 +106,7 @@ def _unmark(intent: Intent, found: Sequence[Marked], world: World) -> Decision:
     kept = subject_of(intent.section).keeps_marks
     writes: list[Write] = []
     for each in found:
-        if each.is_record:
+        if each.is_scratch:
             writes.append(Delete(each.kind, each.obj))
         elif (each.kind not in kept or is_ours(each.obj, world.stack)) and (
             patch := unmark(each.kind, each.obj, world.stack)

@@ -81,6 +81,9 @@ def _pause(found: Found) -> Iterator[Activity]:
 
 def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
     for intent in (each for each in intents if isinstance(each, EtcdIntent)):
+        for kind in (CERTIFICATE, SECRET) if intent.issuer else ():
+            if (trial := world.cluster.get(kind, intent.spec.namespace, intent.trial)) and is_ours(trial, world.stack):
+                yield Marked(intent.entry, kind, trial, is_scratch=True)
         found = find(intent, world)
         if not isinstance(found, Hold):
             yield from [Marked(intent.entry, found.plane.kind, found.plane.obj)] if found.plane else []

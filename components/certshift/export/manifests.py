@@ -38,7 +38,7 @@ def export(world: World) -> Export:
             continue
         documents = []
         for each in found[intent.entry]:
-            if each.is_record or each.kind.name == "Secret" or not is_ours(each.obj, world.stack):
+            if each.is_scratch or each.kind.name == "Secret" or not is_ours(each.obj, world.stack):
                 continue
             if _may_hold_secrets(intent, each):
                 result.left_out.append(f"{describe(each.obj)}, as the spec of {intent.entry} has a secret")

@@ -3,19 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.guards.guard import is_trial
 from certshift.gateway.observe import parents
+from certshift.gateway.observe.certificates import is_in_use
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.planner import moves_of
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, HTTP_ROUTE, LISTENER_SET, OWN_CONFIG_MAP
-from certshift.gateway.steps import setbacks
+from certshift.gateway.steps import challenge, setbacks, witness
 from certshift.gateway.steps.drain import spent_copies
 from certshift.gateway.steps.edits import record_change
 from certshift.gateway.steps.policies import copied_config_maps
 from certshift.ingress.kinds import MADE
-from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import describe, labels_of, owners_of
+from certshift.kube.kinds import TLS_SECRET, Kind
+from certshift.kube.objects import Obj, describe, labels_of, name_of, owners_of
 from certshift.kube.writes import Patch
 from certshift.planning import Act, Decision, Hold, Intent, Pending, Reason, Wait, World
 from certshift.planning.marks import Marked
@@ -52,9 +54,20 @@ def _of_app(move: Move) -> Iterator[Marked]:
     ]
     for kind, name in [*places, *((TLS_SECRET, name) for name in names)]:
         found += [(kind, obj)] if cluster.can_list(kind, move.namespace) and (obj := app.made(kind, name)) else []
-    yield from (Marked(move.entry, *each) for each in found)
+    spent = witness.remove(move)
+    for write in (*challenge.leftovers(move), *(spent.writes if spent else ())):
+        yield Marked(move.entry, write.kind, write.obj, is_scratch=True)
+    yield from (Marked(move.entry, kind, obj, is_scratch=_is_on_trial(move, kind, obj)) for kind, obj in found)
     if move.kept_in and app.owns(move.kept_in):
-        yield Marked(move.entry, OWN_CONFIG_MAP, move.kept_in, is_record=True)
+        yield Marked(move.entry, OWN_CONFIG_MAP, move.kept_in, is_scratch=True)
+
+
+def _is_on_trial(move: Move, kind: Kind, obj: Obj) -> bool:
+    """A certificate that waits beside the one that is served, or a policy's edit that waits beside its copy."""
+    if kind not in (CERTIFICATE, TLS_SECRET):
+        return is_trial(obj)
+    has_set = move.cluster.get(LISTENER_SET, move.namespace, move.intent.name) is not None
+    return has_set and not is_in_use(move.app, name_of(obj))
 
 
 def let_go(intents: Sequence[Intent], world: World) -> Iterator[Decision]:

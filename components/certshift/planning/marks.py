@@ -19,8 +19,8 @@ class Marked(NamedTuple):
     entry: Entry
     kind: Kind
     obj: Obj
-    is_record: bool = False
-    """It holds nothing but certshift's own notes."""
+    is_scratch: bool = False
+    """A note or a trial of certshift's own, which nothing else uses. It is never exported, and a release deletes it."""
 
 
 def is_mark(key: str, value: str) -> bool:

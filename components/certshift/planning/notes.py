@@ -54,7 +54,7 @@ class Notes:
 
     def marked(self, entry: Entry) -> list[Marked]:
         obj = self.obj
-        return [Marked(entry, CONFIG_MAP, obj, is_record=True)] if obj and is_ours(obj, self.world.stack) else []
+        return [Marked(entry, CONFIG_MAP, obj, is_scratch=True)] if obj and is_ours(obj, self.world.stack) else []
 
     def delete(self) -> Act | None:
         """For an entry that has left the stack."""

@@ -9,12 +9,13 @@ from certshift.pki.certificates import reissue_need
 from certshift.planning import READ, WRITE, Intent, Need, Subject, World
 from certshift.planning.inventory import Item, Kept
 from certshift.planning.marks import Marked
-from certshift.planning.records import is_ours
+from certshift.planning.records import is_ours, made_for
 from certshift.probes.served import ServedAt
 from certshift.temporal.hierarchy import TEMPORAL_CLIENT, TEMPORAL_CLUSTER, TEMPORAL_DEPLOYMENT, TEMPORAL_POD
 from certshift.temporal.model import TemporalIntent
 from certshift.temporal.planner import converge, remove
 from certshift.temporal.rollout import server_endpoints
+from certshift.temporal.seeding import STAGING_LABEL
 from certshift.temporal.view import View
 
 
@@ -54,6 +55,9 @@ def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
         view = View(intent, world)
         secrets = filter(None, (view.secret(member.secret) for member in view.present.members))
         yield from (Marked(intent.entry, SECRET, each) for each in secrets if is_ours(each, world.stack))
+        for kind in (CERTIFICATE, ISSUER, SECRET.labelled(STAGING_LABEL)):
+            staged = made_for(STAGING_LABEL, intent.name, kind, view.namespace, world)
+            yield from (Marked(intent.entry, kind, each, is_scratch=True) for each in staged)
 
 
 SUBJECT = Subject(

@@ -10,11 +10,13 @@ from certshift.errors import InputError
 from certshift.export.manifests import export
 from certshift.planning import World
 from tests.support.envoy_model import key_of
+from tests.support.fake_acme import STAGING, acme_issuer, stack_of
 from tests.support.fake_git import FakeGit, offered
 from tests.support.layouts import Layout
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
+from tests.unit.gateway.test_guards import refusing
 
 
 def moved(*names):
@@ -104,6 +106,37 @@ def test_a_set_that_does_not_serve_yet_is_not_exported():
     stack.up()
     assert ("ListenerSet", "shop", "shop.lab.test") in stack.cluster.objects
     assert exported(stack) == {}
+
+
+def untrusted_certificate():
+    layout = Layout()
+    layout.app("shop")
+    layout.add(acme_issuer({"dns01": {}}, name="staging", server=STAGING))
+    stack = stack_of(layout)
+    stack.up()
+    return stack, lambda: stack.config["issuers"]["lab"]["existing"].update(name="staging")
+
+
+def refused_policy():
+    stack = moved("shop")
+    refusing(stack, "broken")
+    (original,) = (key for key in stack.cluster.objects if key[:2] == ("SecurityPolicy", "gateway"))
+    return stack, lambda: stack.cluster.patch(original, {"spec": {"cors": {"allowOrigins": ["broken"]}}})
+
+
+@pytest.mark.parametrize("scene", [untrusted_certificate, refused_policy])
+def test_what_is_on_trial_is_not_exported_and_goes_with_a_release(scene):
+    stack, edit = scene()
+    manifests, objects = exported(stack), set(stack.cluster.objects)
+    edit()
+    assert stack.up()["shop"]["state"] == "held"
+    on_trial = marked(stack) - objects
+    assert on_trial and exported(stack) == manifests
+    stack.config |= {"release": ["apps.shop"], "apps": {}}
+    stack.up()
+    stack.cluster.settle()
+    assert not marked(stack) and on_trial.isdisjoint(stack.cluster.objects)
+    assert [key[0] for key in objects - stack.cluster.objects.keys()] == ["ConfigMap"]
 
 
 def test_a_gateway_is_not_released_from_under_its_apps():

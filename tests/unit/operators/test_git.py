@@ -88,6 +88,18 @@ def test_all_that_was_made_is_exported_and_released_as_it_is(subject):
     assert {key for key, obj in objects.items() if "certshift.io/stack" in json.dumps(obj)} <= issued
 
 
+def test_temporal_s_staging_objects_go_with_a_release():
+    def staged():
+        return [key for key in fake.kube.objects if key[2].startswith("certshift.")]
+
+    fake = plaintext_temporal()
+    fake.up(rounds=3)
+    assert {key[0] for key in staged()} >= {"Certificate", "Issuer", "Secret"}
+    assert not export(World(Snapshot(fake.kube.objects.values()), fake.kube.now, intents=fake.intents)).files
+    assert isinstance(released(fake, fake.kube.objects, fake.kube.now, fake.intents)[0], Done)
+    assert not staged()
+
+
 def test_a_private_ca_is_not_released_from_under_its_users():
     fake, objects, now = parts_of(FakePki)
     issuer, cluster = fake.intents

@@ -31,6 +31,11 @@ def _is_copy(policy: Obj) -> bool:
     return COPY_OF in annotations_of(policy) and APP_LABEL in labels_of(policy)
 
 
+def is_trial(policy: Obj) -> bool:
+    """An edit that is aimed at the whole set, where the controller judges it and the copy outranks it."""
+    return _is_copy(policy) and not any("sectionName" in ref for ref in targets_of(policy))
+
+
 def guards_of(move: Move, controller: Controller) -> list["Guard"]:
     """One for each kind that reaches the host below the whole Gateway, or did when it was last seen."""
     survey = move.view.survey
@@ -83,8 +88,7 @@ class Guard:
 
     @cached_property
     def trial(self) -> Obj | None:
-        """An edit that is aimed at the whole set, where the controller judges it and the copy outranks it."""
-        return next((each for each in self.made if not any("sectionName" in ref for ref in targets_of(each))), None)
+        return next(filter(is_trial, self.made), None)
 
     @property
     def on_set(self) -> Obj | None:
