@@ -4,7 +4,7 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 
-from certshift.cli.stack_file import connected, open_stack
+from certshift.cli.stack_file import AS_IN_FILE, StackOptions, connected, open_stack
 from certshift.export import manifests
 from certshift.files.text import write_new
 from certshift.planning import World
@@ -15,10 +15,7 @@ def export(
     /,
     *,
     out: Path,
-    stack: str | None = None,
-    kubeconfig: str | None = None,
-    context: str | None = None,
-    project: Path | None = None,
+    options: StackOptions = AS_IN_FILE,
 ) -> None:
     """Write the objects that certshift made for a stack as plain manifests, with no Secret and none of its marks.
 
@@ -32,16 +29,8 @@ def export(
         The stack file.
     out
         The folder to write to. No file in it is overwritten.
-    stack
-        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
-    kubeconfig
-        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
-    context
-        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
-    project
-        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
     """
-    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
+    read, target = open_stack(file, options)
     with connected(read, target) as (label, cache):
         found = manifests.export(World(cache.view(), datetime.now(UTC), label, read.model.settings(), read.intents))
     write_new(out, found.files, found.files, "move them away, or give --out an empty folder")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from certshift.cli.stack_file import connected, open_stack
+from certshift.cli.stack_file import AS_IN_FILE, StackOptions, connected, open_stack
 from certshift.engine.live import Live
 from certshift.engine.run import Run
 from certshift.errors import InputError
@@ -15,10 +15,7 @@ def patch(
     /,
     *,
     repo: Path,
-    stack: str | None = None,
-    kubeconfig: str | None = None,
-    context: str | None = None,
-    project: Path | None = None,
+    options: StackOptions = AS_IN_FILE,
 ) -> None:
     """Edit a repository's manifests with the changes that are safe to merge now, and describe the pull request.
 
@@ -33,18 +30,10 @@ def patch(
         The stack file.
     repo
         The folder with the manifests. Nothing outside it is written.
-    stack
-        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
-    kubeconfig
-        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
-    context
-        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
-    project
-        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
     """
     if not repo.is_dir():
         raise InputError(f"--repo {repo} is not a folder; give the checkout that holds the cluster's manifests")
-    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
+    read, target = open_stack(file, options)
     with connected(read, target) as (label, cache):
         decisions = Run(Live(cache), label, read.model.settings(), read.intents).preview().wanted
     print(description(decisions, patch_repository(repo, decisions), repo))

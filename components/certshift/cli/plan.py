@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from certshift.cli.stack_file import connected, open_stack
+from certshift.cli.stack_file import AS_IN_FILE, StackOptions, connected, open_stack
 from certshift.engine.live import Live
 from certshift.engine.preflight import require_kinds
 from certshift.engine.run import Run
@@ -37,10 +37,7 @@ def plan(
     output: Annotated[Output, Parameter(alias="-o")] = "text",
     destroy: bool = False,
     base: Path | None = None,
-    stack: str | None = None,
-    kubeconfig: str | None = None,
-    context: str | None = None,
-    project: Path | None = None,
+    options: StackOptions = AS_IN_FILE,
 ) -> None:
     """Show what `pulumi up` would do for a stack file. Nothing is written, and no Pulumi state is needed.
 
@@ -59,18 +56,10 @@ def plan(
         Show going back: what `pulumi destroy` would do.
     base
         The stack file as it was last deployed, in a checkout of its own. Entries that only it has are shown leaving.
-    stack
-        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
-    kubeconfig
-        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
-    context
-        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
-    project
-        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
     """
     if destroy and base:
         raise InputError("--destroy takes every entry of the file off the cluster, so it cannot be used with --base")
-    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
+    read, target = open_stack(file, options)
     wanted, dropped = ([], read.intents) if destroy else (read.intents, _only_in(base, read) if base else [])
     with connected(read, target) as (label, cache):
         require_kinds(World(cache.view(), datetime.now(UTC), label, read.model.settings(), wanted))

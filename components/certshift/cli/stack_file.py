@@ -4,8 +4,10 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from cyclopts import Parameter
 
 from certshift.errors import InputError
 from certshift.kube.cache import Cache
@@ -15,11 +17,35 @@ from certshift.stack.file import Stack, read_stack
 from certshift.stack.label import label_on_cluster
 
 
-def open_stack(
-    file: Path, *, stack: str | None, project: Path | None, kubeconfig: str | None, context: str | None
-) -> tuple[Stack, Target]:
-    """The stack and its cluster. The keywords are the command's options, which outrank the file."""
-    read = read_stack(file, project)
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class StackOptions:
+    """The flags that outrank the file.
+
+    Parameters
+    ----------
+    stack
+        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
+    kubeconfig
+        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
+    context
+        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
+    project
+        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
+    """
+
+    stack: str | None = None
+    kubeconfig: str | None = None
+    context: str | None = None
+    project: Path | None = None
+
+
+AS_IN_FILE = StackOptions()
+
+
+def open_stack(file: Path, options: StackOptions) -> tuple[Stack, Target]:
+    """The stack and its cluster."""
+    read, kubeconfig, context = read_stack(file, options.project), options.kubeconfig, options.context
     if not read.configured:
         raise InputError(f"{file}: has no `certshift:` key under `config`; give a stack file, such as Pulumi.prod.yaml")
     for key, option, given in (
@@ -32,7 +58,7 @@ def open_stack(
     for warning in read.merged.warnings:
         print(f"certshift: warning: {warning}", file=sys.stderr)
     # Only the last part of ORGANIZATION/PROJECT/STACK names the stack to its program.
-    read = replace(read, name=stack.rpartition("/")[2]) if stack else read
+    read = replace(read, name=options.stack.rpartition("/")[2]) if options.stack else read
     return read, Target(kubeconfig or read.kubeconfig, context or read.context, "" if context else read.cluster)
 
 

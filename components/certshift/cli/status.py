@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.console import Console
 
-from certshift.cli.stack_file import connected, open_stack
+from certshift.cli.stack_file import AS_IN_FILE, StackOptions, connected, open_stack
 from certshift.errors import InputError
 from certshift.status.gather import gather
 from certshift.status.page import as_page
@@ -31,12 +31,9 @@ def status(
     /,
     *,
     output: Annotated[Output, Parameter(alias="-o")] = "table",
-    stack: str | None = None,
     warn_below: str | None = None,
     critical_below: str | None = None,
-    kubeconfig: str | None = None,
-    context: str | None = None,
-    project: Path | None = None,
+    options: StackOptions = AS_IN_FILE,
 ) -> None:
     """Compare a stack file with the certificates that the cluster stores and serves. Nothing is written.
 
@@ -51,21 +48,13 @@ def status(
         The stack file.
     output
         The format.
-    stack
-        The stack's name, which marks the objects that it owns. By default NAME in `Pulumi.NAME.yaml`.
     warn_below
         Warn when a certificate of a chain has less than this share of its lifetime left. By default 25%.
     critical_below
         Below this share the finding is critical. By default 10%.
-    kubeconfig
-        By default the file's `kubernetes:kubeconfig`, and then `KUBECONFIG`.
-    context
-        By default the file's `kubernetes:context`, and then the kubeconfig's current one.
-    project
-        The folder that includes and `caFile` are relative to. By default, that of the nearest Pulumi.yaml.
     """
     thresholds = thresholds_of(warn_below, critical_below)
-    read, target = open_stack(file, stack=stack, project=project, kubeconfig=kubeconfig, context=context)
+    read, target = open_stack(file, options)
     with connected(read, target) as (label, cache):
         report = gather(cache, read.name, label, read.model.settings(), read.intents, thresholds)
     _show(report, output)

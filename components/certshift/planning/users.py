@@ -13,13 +13,14 @@ WORKLOADS = (
     *(Kind("batch/v1", "Job", "jobs"), Kind("batch/v1", "CronJob", "cronjobs")),
     Kind("networking.k8s.io/v1", "Ingress", "ingresses"),
 )
-_COPIERS = ("reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/", "kubed.appscode.com/")
+COPIERS = ("reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/", "kubed.appscode.com/")
+"""How the annotations begin by which tools copy a Secret to other namespaces."""
 
 
 def users_of(secret: Obj, world: World, kinds: Sequence[Kind], others: Sequence[Obj]) -> Iterator[str]:
     """What names it, among the workloads and these `kinds` in its namespace, and among `others`."""
     namespace, name, cluster = namespace_of(secret), name_of(secret), world.cluster
-    yield from (f"the tool that reads {key}" for key in annotations_of(secret) if key.startswith(_COPIERS))
+    yield from (f"the tool that reads {key}" for key in annotations_of(secret) if key.startswith(COPIERS))
     found = list(others)
     for kind in filter(cluster.serves, (*WORKLOADS, *kinds)):
         if cluster.can_list(kind, namespace):

@@ -3,9 +3,8 @@
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import certificates_in, dns_names
 from certshift.kube.kinds import SECRET
+from certshift.planning.users import COPIERS
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, grouped, hostname, text, texts
-
-_COPIERS = ("reflector.v1.k8s.emberstack.com/", "replicator.v1.mittwald.de/", "kubed.appscode.com/")
 
 
 def certificates_for(bundle: Bundle, namespace: str | None, secret: str | None) -> list[Manifest]:
@@ -26,7 +25,7 @@ def is_copied(source: Manifest) -> bool:
     annotations = (
         get(source.obj, "spec", "secretTemplate", "annotations") or get(source.obj, "metadata", "annotations") or {}
     )
-    marked = isinstance(annotations, dict) and any(key.startswith(_COPIERS) for key in annotations)
+    marked = isinstance(annotations, dict) and any(key.startswith(COPIERS) for key in annotations)
     return marked or annotations is UNKNOWN or not source.namespace
 
 
