@@ -16,7 +16,7 @@ from tests.support import hold_reasons, policies
 from tests.support.envoy_model import NEW, key_of
 from tests.support.envoy_status import conditions
 from tests.support.fake_acme import acme_issuer
-from tests.support.fake_cluster import issued, policy_crd, tls_secret
+from tests.support.fake_cluster import ROOT, issued, policy_crd, tls_secret
 from tests.support.fake_ingress import IngressLayout, gateway_status
 from tests.support.layouts import Layout
 from tests.support.moves import GATEWAY, HOST, ROUTE, SET, layout_of, reply
@@ -315,6 +315,13 @@ def store_a_good_secret(case):
     case.store(tls_secret("shop", "mine", issued((HOST,))))
 
 
+@advice("restore the CA's Secrets from a backup", "private_ca_lost")
+def restore_the_ca(case):
+    """The fake cluster's CA is its own intermediate."""
+    case.store(*(tls_secret("cert-manager", f"lab-ca-{name}", ROOT) for name in ("root-1", "intermediate-1-1")))
+    case.edit(("ClusterIssuer", "", "lab-ca"), ca={"secretName": "lab-ca-intermediate-1-1"})
+
+
 @advice("wait", "secret_of_the_future")
 @advice("again", "no_order_left")
 def wait(case):
@@ -482,6 +489,5 @@ def test_every_hold_has_its_fix_followed():
     above = {"WaveStopped", "NotAnswering", "DeleteNotAllowed", "GatewayNotReady", "Unfinished", "StillUsed"}
     above |= {"NotConvertible", "IngressNotFound", "IngressControllerUnknown", "ServiceNotFound", "ConversionRefused"}
     above |= {"WouldBeOpen", "AnswersDiffer", "IngressPartlyGone"}  # In tests/unit/ingress/test_moves.py.
-    # These two fixes are a CA's: a backup, and clients' trust stores.
-    outside = {"SignerLost", "ClientsDoNotTrustRoot"}
-    assert hold_reasons.holds() - {EXAMPLES[name][1] for name in ADVICE} - above - outside == set()
+    above |= {"ClientsDoNotTrustRoot"}  # In tests/lab/test_ca_rotation.py, with real clients.
+    assert hold_reasons.holds() - {EXAMPLES[name][1] for name in ADVICE} - above == set()

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from certshift.certs.material import dns_names
 from certshift.pki.ca_model import CaIdentity, CaRecord
 from certshift.planning import Hold
 from tests.support.fake_pki import FILES, FakePki
@@ -192,11 +193,18 @@ def test_a_released_ca_at_rest_is_not_written_to():
     assert (fake.acts, fake.state) == ([], before)
 
 
-def test_no_new_leaf_is_asked_of_a_signer_that_nobody_trusts():
+@pytest.mark.parametrize("words", ["restore the CA's Secrets from a backup", "raise its generation"])
+def test_no_new_leaf_is_asked_of_a_lost_signer_and_either_fix_fails_no_call(words):
     fake = running()
+    saved = backup(fake)
     lose(fake, LOSSES["both keys"])
     fake.entry["server"] = {"dnsNames": ["db.example.com"]}
-    assert (fake.up()[1].step.reason, fake.acts) == ("SignerLost", [])
+    hold = fake.up()[1].step
+    assert (hold.reason, words in hold.fix, fake.acts) == ("SignerLost", True, [])
+    restoring = "backup" in words
+    fake.objects |= saved if restoring else {}
+    assert [decision.step.reason for decision in fake.up(generation=1 if restoring else 2)] == ["Ready", "Ready"]
+    assert ("db.example.com" in dns_names(fake.loaded["server", "leaf"][0]), fake.calls_work()) == (True, True)
 
 
 @pytest.mark.parametrize("image", [RELOADING, OLDER])
