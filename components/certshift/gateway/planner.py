@@ -9,6 +9,7 @@ from functools import partial
 from certshift.errors import UnreadableError
 from certshift.gateway import made_gateway
 from certshift.gateway.checks.gates import gateway_unseen
+from certshift.gateway.controllers.base import Controller
 from certshift.gateway.controllers.registry import POLICY_GROUPS, controller_of
 from certshift.gateway.cutover.outline import deletion
 from certshift.gateway.from_ingress import removal
@@ -75,13 +76,14 @@ def remove(world: World) -> Iterator[Decision]:
     for intent, apps, view in _dropped_views(world):
         # With its Gateway gone, an app has only objects of its own left.
         found = view or _vacant(world, intent)
-        plans = [_removal(move, gateway_exists=view is not None) for move in _moves(found, apps)]
+        controller = controller_of(view) if view else None
+        plans = [_removal(move, controller) for move in _moves(found, apps)]
         yield from (plan.decision for plan in plans)
-        if view:
+        if view and controller:
             deleting = made_gateway.delete(view) if intent not in world.intents else None
             if not isinstance(deleting, Hold) and any(plan.decision.pending for plan in plans):
                 deleting = None
-            step = Decision(intent.entry, deleting) if deleting else gateway_step(view, controller_of(view), plans)
+            step = Decision(intent.entry, deleting) if deleting else gateway_step(view, controller, plans)
             yield from filter(None, [step])
 
 
@@ -97,11 +99,13 @@ def _moves(view: GatewayView, apps: Sequence[AppIntent]) -> list[Move]:
     return [Move(AppView(app, view), app.host) for app in apps]
 
 
-def _removal(move: Move, *, gateway_exists: bool) -> Plan:
+def _removal(move: Move, controller: Controller | None) -> Plan:
+    """There is no controller once the Gateway is gone."""
     gone = Done("Removed", f"Nothing of {move.hostname} is left.")
-    if gateway_exists and move.source_listener and move.app.set:
+    if controller and move.source_listener and move.app.set:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
-    step = removal.remove(move) or cleanup.new_app(move) or give_back(move) or cleanup.everything(move) or gone
+    first = removal.remove(move) or cleanup.new_app(move, controller) or give_back(move)
+    step = first or cleanup.everything(move) or gone
     return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}.", outline=partial(deletion, move)))
 
 

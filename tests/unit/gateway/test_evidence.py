@@ -1,12 +1,14 @@
 """What a move may be said to have shown, and what it does when the answers change under it."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 
 from certshift.kube.client import RefusedError
 from certshift.probes.https import Answer
 from certshift_lab import manifests
+from tests.support import policies
 from tests.support.envoy_model import Reply
 from tests.support.journeys import specs
 from tests.support.layouts import Layout
@@ -54,6 +56,40 @@ def test_one_proxy_that_is_behind_is_noticed_among_two():
     stack.cluster.answer = lambda probe: (stale if probe.address == "192.0.2.2" else current)(probe)
     report = stack.up()["shop"]
     assert (report["reason"], "192.0.2.2" in report["message"]) == ("ProxyBehind", True)
+
+
+@pytest.mark.parametrize("way", ["listenerSet", "gateway"])
+def test_a_proxy_that_is_behind_is_never_called_confirmed_although_a_guard_hides_it(way):
+    layout = layout_of("shop")
+    layout.deny_listener("tls-shop")
+    stack = layout.stack() if way == "listenerSet" else moved(layout)
+    stack.cluster.answer = copy.copy(stack.cluster).answer
+    stack.attach(way)
+    for _ in range(2):
+        message = stack.up()["shop"]["message"]
+        assert (CONFIRMED in message, "none could tell" in message) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        (None, "onListenerSet"),
+        (policies.client_policy(None, **policies.KEEPALIVE), "onListenerSet"),
+        (policies.on_listener("tls-shop", "Allow", extAuth={"statusOnError": 503}), "ProbeWorse"),
+        (policies.on_listener(None, "Allow", extAuth={"statusOnError": 503}), "ProbeWorse"),
+    ],
+)
+def test_errors_that_end_at_the_switch_are_no_recovery_where_a_guard_may_have_sent_them(policy, expected):
+    layout = layout_of("shop")
+    layout.objects += [policy] if policy else []
+    stack = layout.stack()
+    cluster, answer = stack.cluster, stack.cluster.answer
+    cluster.answer = lambda probe: (
+        answer(probe) if cluster.envoy.chain(443, HOST).owner == SET else replace(answer(probe), status=503)
+    )
+    assert outcomes(stack.up()) == {"shop": expected}
+    cluster.settle()
+    assert (cluster.envoy.chain(443, HOST).owner == SET) == (expected == "onListenerSet")
 
 
 def test_an_address_out_of_reach_lets_the_app_move_and_confirms_nothing():

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from certshift.engine.run import CannotRemoveError
 from certshift.planning import World
 from certshift.status.gather import assess
 from certshift.status.report import Thresholds
@@ -15,7 +16,7 @@ from tests.support.envoy_status import conditions
 from tests.support.fake_cluster import issued, tls_secret
 from tests.support.journeys import specs
 from tests.support.layouts import WILDCARD, Layout
-from tests.support.moves import GATEWAY, HOST, ROUTE, SHARED_HOST
+from tests.support.moves import GATEWAY, HOST, ROUTE, SHARED_HOST, layout_of
 from tests.support.policies import (
     AUTH_POLICY,
     ENVOY,
@@ -483,3 +484,57 @@ def test_a_listener_does_not_return_ahead_of_a_set_with_other_socket_settings():
     stack.up()
     stack.apps["shop"]["attach"] = "gateway"
     assert (outcome(stack), stack.writes) == ("PortWouldChange", [])
+
+
+def new_apps(names):
+    """Each on a set, in this order, on a Gateway that has no listener of its own on their port."""
+    layout = layout_of("shop")
+    entry = layout.config["apps"].pop("shop")
+    layout.listeners[:] = [each for each in layout.listeners if each["port"] != 443]
+    stack = layout.stack()
+    stack.config["allowDelete"] = [f"apps.{name}" for name in names]
+    for name in names:
+        stack.apps[name] = entry | {"hostname": f"{name}.lab.test", "service": {"name": name}}
+        all_in(stack.up(), "onListenerSet")
+    return stack
+
+
+def keep_alive(stack, name):
+    spec = {"targetRefs": [target("certshift", "ListenerSet", f"{name}.lab.test")]} | KEEPALIVE
+    stack.cluster.store(manifests.manifest(ENVOY, "ClientTrafficPolicy", "shop", name, spec=spec))
+
+
+@pytest.mark.parametrize(
+    ("kept_alive", "deleted", "heir"),
+    [("a", "a", "b"), ("ab", "ab", "c"), ("ab", "a", ""), ("ab", "b", ""), ("a", "b", ""), ("a", "abc", "")],
+)
+def test_deleting_new_apps_never_changes_the_socket_under_another_host(kept_alive, deleted, heir):
+    stack, seen = new_apps("abc"), []
+    for name in kept_alive:
+        keep_alive(stack, name)
+    for name in deleted:
+        del stack.apps[name]
+
+    def note():
+        model = stack.cluster.model()
+        seen.extend([socket_of(model)] if any(each.port == 443 for each in model.listeners) else [])
+
+    stack.cluster.on_write = note
+    if heir:
+        with pytest.raises(CannotRemoveError, match=rf"PortWouldChange.*Fix: give listener certshift .*/{heir}\.lab"):
+            stack.up()
+        keep_alive(stack, heir)
+    stack.up()
+    sets = {key[2][0] for key in stack.cluster.objects if key[0] == "ListenerSet"}
+    assert (sets, {str(each) for each in seen}) == (set(stack.apps), {str(KEEPALIVE["tcpKeepalive"])})
+
+
+def test_deleting_a_new_app_does_not_hand_a_patch_to_another_host():
+    stack = new_apps("abc")
+    stack.cluster.store(patch("tcp-443", path="/filter_chains/1/filters/0"))
+    del stack.apps["c"]
+    stack.up()
+    del stack.apps["a"]
+    with pytest.raises(CannotRemoveError, match="by a filter chain's index on port 443"):
+        stack.up()
+    assert stack.writes == []

@@ -21,10 +21,7 @@ def look(move: Move, listener: Listener | None, *, told_apart: bool = True) -> V
     """`told_apart` is whether the proxy was seen to take this listener in place of the one before."""
     if not evidence.probes_wanted(move):
         return BY_STATUS
-    expected = evidence.fingerprints(move, listener)
-    by_path = [
-        evidence.probes_for(move, move.probe_hostname, path, f"at rest {expected}") for path in evidence.paths(move)
-    ]
+    expected, by_path = evidence.fingerprints(move, listener), _probes(move, listener)
     if not by_path[0]:
         return Verdict(False, f"{BY_STATUS.words}, as {move.view.parent} has no address")
     verdicts = [_at_one_address(move, probes, expected) for probes in zip(*by_path, strict=True)]
@@ -34,6 +31,12 @@ def look(move: Move, listener: Listener | None, *, told_apart: bool = True) -> V
         return Verdict(False, f"{BY_STATUS.words}, as {fault}")
     alike = "Real requests are answered, but none could tell this listener from the old one"
     return Verdict(True, "A real request confirmed it" if told_apart else alike)
+
+
+def _probes(move: Move, listener: Listener | None) -> list[list[HttpsProbe]]:
+    """By path, and then by address."""
+    occasion = f"at rest {evidence.fingerprints(move, listener)}"
+    return [evidence.probes_for(move, move.probe_hostname, path, occasion) for path in evidence.paths(move)]
 
 
 def _at_one_address(move: Move, probes: tuple[HttpsProbe, ...], expected: list[str]) -> HttpsProbe | str:
@@ -62,6 +65,23 @@ def _fault(answer: Answer, expected: list[str]) -> str:
 
 def on_set(move: Move) -> Verdict | Wait:
     return look(move, move.live_target, told_apart=move.record.probed and not move.record.alike)
+
+
+def on_gateway(move: Move) -> Verdict | Wait:
+    """The record of a return goes with the set, so this rests on what a return can show.
+
+    Behind a guard, or on a shared listener whose Secret the set used too, a proxy that kept the set answers alike.
+    """
+    listener = move.source_listener
+    verdict = look(move, listener)
+    if isinstance(verdict, Wait) or not verdict.probed or listener is None:
+        return verdict
+    answers = (
+        each for probes in _probes(move, listener) for probe in probes for each in move.world.results(probe)[-1:]
+    )
+    same_secret = move.shared and not set(listener.secrets).isdisjoint(move.target.secrets)
+    alike = same_secret or any(each.status in evidence.GUARDED for each in answers)
+    return Verdict(True, "Real requests are answered, but none could tell it from a ListenerSet") if alike else verdict
 
 
 def was_probed(move: Move) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from certshift.certs.material import Material, read_material
+from certshift.gateway.controllers.registry import controller_of
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import plain_rules, probe_paths
 from certshift.gateway.observe.survey import targets_of
@@ -23,6 +24,8 @@ TRIES = 3
 TRIES_AFTER_WRITE = 8
 TRIES_FOR_PROXY = 20
 """About half a minute, for the proxy to take a configuration that the controller has already reported."""
+GUARDED = (302, 303, 307, 401, 403, 429)
+"""A guard of the whole listener answers before any route does."""
 _MOST_NEIGHBOURS = 20
 
 
@@ -173,7 +176,7 @@ def got_worse(move: Move, baseline: Baseline, serving: Listener, occasion: str, 
             return Wait(Reason.GATEWAY_PENDING, f"{move.view.parent} has no address in its status")
         answers = move.world.results(probe)
         faults = [_worse(move, before, answer) for answer in answers]
-        if faults and (_opened(before, answers[-1]) or (len(faults) >= TRIES and all(faults[-TRIES:]))):
+        if faults and (_opened(move, before, answers[-1]) or (len(faults) >= TRIES and all(faults[-TRIES:]))):
             return _unless_edited(move, before, _worse_hold(before, faults[-1]))
         stale = bool(answers) and before.hostname == move.probe_hostname and answers[-1].fingerprint not in expected
         if stale and len(answers) >= TRIES_FOR_PROXY:
@@ -262,8 +265,17 @@ def _unfit(answer: Answer, expected: Sequence[str] | None) -> str:
     return ""
 
 
-def _opened(before: Reading, answer: Answer) -> bool:
-    return before.status in (401, 403) and answer.status is not None and answer.status < 300
+def _opened(move: Move, before: Reading, answer: Answer) -> bool:
+    was_shut = before.status in (401, 403) or _past_failed_guard(move, before, answer)
+    return was_shut and answer.status is not None and answer.status < 300
+
+
+def _past_failed_guard(move: Move, before: Reading, answer: Answer) -> bool:
+    """A guard that fails closed answers 5xx, so losing it looks the same as a backend's recovery."""
+    if before.status < 500 or answer.status is None or answer.status >= 400:
+        return False
+    rules = controller_of(move.view).policies
+    return any(rules.may_answer_with_errors(policy) for policy in policies_near(move))
 
 
 def _worse(move: Move, before: Reading, answer: Answer) -> str:
@@ -279,7 +291,7 @@ def _worse(move: Move, before: Reading, answer: Answer) -> str:
 
 def _status_changed(move: Move, before: Reading, answer: Answer) -> bool:
     """Other than for the better: from a failure, or from a request of the app's that reached no route."""
-    recovered = before.status >= 500 and answer.status != 404
+    recovered = before.status >= 500 and answer.status != 404 and not _past_failed_guard(move, before, answer)
     routed = before.unrouted and before.hostname == move.probe_hostname
     return answer.status != before.status and not (recovered or routed or _meets_old_guard(move, answer))
 

@@ -45,6 +45,9 @@ class PolicyRules(Protocol):
     def judges_outranked(self, kind: Kind) -> bool:
         """Whether it finds the faults of a policy that a nearer one keeps from applying."""
 
+    def may_answer_with_errors(self, policy: Obj) -> bool:
+        """Whether a 5xx may be this policy's way to keep a request out."""
+
     def needs_tls(self, kind: Kind, policy: Obj | None) -> str:
         """The field, if any, that checks clients in the handshake."""
 
@@ -75,6 +78,9 @@ class Controller(Protocol):
 
     def guard_would_lapse(self, move: Move, way: Way) -> Hold | None:
         """A policy whose effect changes with the host's listener, although it is not aimed at that."""
+
+    def deletion_would_spread(self, move: Move) -> Wait | Hold | None:
+        """What other hosts would lose when this one's listener goes, with no other in its place."""
 
     def return_must_wait(self, move: Move) -> Wait | None:
         """Whether another app's listener must be back on the Gateway before this one's."""

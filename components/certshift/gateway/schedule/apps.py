@@ -129,7 +129,8 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
     move = cutover.move
     if dropped and move.source_listener is None:
         # A host that the app has lost goes now, so that the same run takes its name out of the certificate.
-        gone = cleanup.new_app(move) if cleanup.is_lost_host(move) else None
+        gone = cleanup.new_app(move, cutover.controller) if cleanup.is_lost_host(move) else None
+        gone = None if isinstance(gone, Wait) else gone  # What it waits for is deleted only in the run's last phase.
         return Plan(
             move, Decision(move.entry, next_step(cutover, Goal.GATEWAY) or gone or Done("New", "Nothing was moved."))
         )
@@ -146,7 +147,7 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
     if isinstance(step, Hold):
         return Plan(move, _roll_back(move, decision, step, back.stay_on_set(move) if move.record.moved_at else None))
     if step is None:
-        verdict = None if dropped else at_rest.look(move, move.source_listener)
+        verdict = None if dropped else at_rest.on_gateway(move)
         return Plan(move, replace(decision, probed=isinstance(verdict, at_rest.Verdict) and verdict.probed))
     approaching = move.on_set and step.reason not in ASIDE
     return Plan(move, replace(decision, preview=_words(cutover)), approaching, cutover.together)
@@ -156,7 +157,7 @@ def _on_gateway(move: Move, dropped: bool) -> Step:
     if move.source_listener is None:
         cause = f"No listener of {move.view.parent} serves {move.hostname}"
         return Hold("NoWayBack", cause, "correct the hostname, or set `attach: listenerSet`")
-    verdict = at_rest.BY_STATUS if dropped else at_rest.look(move, move.source_listener)
+    verdict = at_rest.BY_STATUS if dropped else at_rest.on_gateway(move)
     if isinstance(verdict, Wait):
         return verdict
     how = verdict.words

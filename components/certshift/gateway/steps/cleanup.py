@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from certshift.certs.kinds import CERTIFICATE
+from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.certificates import is_in_use
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.intents import AppIntent
@@ -13,7 +14,7 @@ from certshift.gateway.steps.retirement import first_user
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import describe
 from certshift.kube.writes import Delete, Write
-from certshift.planning import Act, Hold
+from certshift.planning import Act, Hold, Wait
 
 
 def deleted(reason: str, writes: list[Write]) -> Act | None:
@@ -63,13 +64,15 @@ def is_lost_host(move: Move) -> bool:
     return move.hosts[0].intent.identity in wanted and move.intent.identity not in wanted
 
 
-def new_app(move: Move) -> Act | Hold | None:
-    """An app that never had a listener on the Gateway has nowhere to go back to."""
+def new_app(move: Move, controller: Controller | None) -> Act | Wait | Hold | None:
+    """An app that never had a listener on the Gateway has nowhere to go back to. With no Gateway, no controller."""
     route = move.app.made(HTTP_ROUTE, move.intent.host_name)
     serving = bool(route or (move.app.set and move.routes) or (move.app.added_listeners and not move.app.siblings))
     entry = move.entry if is_lost_host(move) else move.hosts[0].entry
     if serving and (hold := move.world.deletion_hold(entry, f"the only listener or route of {move.hostname}")):
         return hold
+    if controller and move.app.set and (blocked := controller.deletion_would_spread(move)):
+        return blocked
     writes: list[Write] = [Delete(HTTP_ROUTE, route)] if route else []
     if move.app.set and move.app.siblings:
         return deleted("AppDeleted", writes) or delete_set(move)

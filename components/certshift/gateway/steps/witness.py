@@ -15,9 +15,6 @@ from certshift.planning import Act, Hold, Reason, Wait
 from certshift.planning.records import is_ours, owned_labels
 from certshift.values import short_hash
 
-_GUARDED = (302, 303, 307, 401, 403, 429)
-"""A guard of the whole listener answers before any route does."""
-
 
 def _name(move: Move) -> str:
     return f"certshift-witness-{move.app.id}"
@@ -85,7 +82,7 @@ def told_apart(move: Move, listener: Listener) -> bool | Wait | Hold:
         answers = move.world.results(probe)
         if answers and f"//{token}.invalid" in answers[-1].location:
             continue
-        guarded = bool(answers) and answers[-1].status in _GUARDED
+        guarded = bool(answers) and answers[-1].status in evidence.GUARDED
         if guarded and len(answers) >= (evidence.TRIES if _has_guards(move, listener) else evidence.TRIES_FOR_PROXY):
             unsure = True
         elif len(answers) >= evidence.TRIES and not any(each.status for each in answers[-evidence.TRIES :]):

@@ -88,6 +88,11 @@ class EnvoyGateway:
                 hold = ports.removal_would_change(move)
         return hold or self._patches.would_miss(move)
 
+    def deletion_would_spread(self, move: Move) -> Wait | Hold | None:
+        going = [move.live_target] if move.app.siblings else move.topology.listeners[move.app.set_parent]
+        holds = (self._ports.deletion_would_change(each) or self._patches.would_shift(each) for each in going if each)
+        return next(filter(None, holds), None)
+
     def return_must_wait(self, move: Move) -> Wait | None:
         return self._ports.return_must_wait(move)
 

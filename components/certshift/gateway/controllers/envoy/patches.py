@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import dropwhile
 
 from certshift.gateway.controllers.envoy.kinds import ENVOY_PATCH_POLICY
 from certshift.gateway.observe.gateway import GatewayView
@@ -23,12 +24,15 @@ class Patches:
         """Whichever way the host goes."""
         for policy, patch in self._patches if move.source_listener else ():
             if how := next(self._faults(move, patch), None):
-                return Hold(
-                    "PolicyNotPortable",
-                    f"{describe(policy)} patches Envoy's configuration {how}",
-                    "first have a policy do what the patch does, or have the patch pick its filter chain by "
-                    "server_names in a jsonPath; or leave the app where it is",
-                )
+                return _hold(policy, how)
+        return None
+
+    def would_shift(self, listener: Listener) -> Hold | None:
+        """For a listener that is deleted, after which the filter chains behind it move up."""
+        behind = dropwhile(lambda each: not each.is_(listener), self._view.on_port(listener.port))
+        for policy, patch in self._patches if listener.protocol == "HTTPS" and list(behind)[1:] else ():
+            if how := next(self._by_index(listener, patch), None):
+                return _hold(policy, how)
         return None
 
     @cached_property
@@ -52,11 +56,14 @@ class Patches:
         if patch.get("type", "").endswith(".Secret"):
             for name in {"/".join(each) for each in {*source.secrets} ^ {*move.target.secrets}} & {patch.get("name")}:
                 yield f"by the name of Secret {name}, which only one of the two listeners uses"
+        yield from self._by_index(source, patch)
+
+    def _by_index(self, source: Listener, patch: Obj) -> Iterator[str]:
         operation = patch.get("operation") or {}
         paths = "".join(operation.get(key) or "" for key in ("jsonPath", "path")), operation.get("from") or ""
-        for index in _CHAIN_INDEX.findall(" ".join(paths)) if not self._on_another_port(patch, move.port) else ():
+        for index in _CHAIN_INDEX.findall(" ".join(paths)) if not self._on_another_port(patch, source.port) else ():
             if not index.isdigit() or int(index) >= self._chains_before(source):
-                yield f"by a filter chain's index on port {move.port}, which would then be another host's"
+                yield f"by a filter chain's index on port {source.port}, which would then be another host's"
 
     def _xds_name(self, listener: Listener) -> str:
         own = () if listener.parent == self._view.parent else listener.parent[1:]
@@ -70,6 +77,7 @@ class Patches:
         """A listener that does not serve has no chain."""
         view, names = self._view, self._view.first_order
         earlier = names[: names.index(source.name)] if source.name in names else []
+        earlier = earlier if source.parent == view.parent else [each.name for each in view.listeners]
         said = dig(view.gateway, "status", "listeners") or []
         # While the status is behind the Gateway, the last word on each listener counts.
         serving = {
@@ -81,3 +89,12 @@ class Patches:
             each.name in serving and each.name in earlier and (each.port, each.protocol) == (source.port, "HTTPS")
             for each in view.listeners
         )
+
+
+def _hold(policy: Obj, how: str) -> Hold:
+    return Hold(
+        "PolicyNotPortable",
+        f"{describe(policy)} patches Envoy's configuration {how}",
+        "first have a policy do what the patch does, or have the patch pick its filter chain by "
+        "server_names in a jsonPath; or leave the app where it is",
+    )

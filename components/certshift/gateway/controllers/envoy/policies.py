@@ -7,7 +7,7 @@ from certshift.gateway.controllers.envoy.keys import refusal
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY, ENVOY_GROUP
 from certshift.gateway.observe.move import Move
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, dig
+from certshift.kube.objects import Obj, condition, dig
 
 _SECRET, _BACKEND, _LOCAL = Reference("Secret"), Reference("Service"), Reference("", local=True)
 
@@ -63,6 +63,13 @@ class EnvoyPolicies:
 
     def judges_outranked(self, kind: Kind) -> bool:
         return bool(self.references(kind)) and kind != CLIENT_TRAFFIC_POLICY
+
+    def may_answer_with_errors(self, policy: Obj) -> bool:
+        # These two ask no other service but the rate limiter. Any policy that is refused answers 500.
+        plain = policy["kind"] in (CLIENT_TRAFFIC_POLICY.name, "BackendTrafficPolicy")
+        said = (condition(policy, "Accepted", each) for each in dig(policy, "status", "ancestors") or [])
+        shuts = dig(policy, "spec", "rateLimit", "global") or dig(policy, "spec", "faultInjection", "abort")
+        return not plain or bool(shuts) or any(each and each.false for each in said)
 
     def needs_tls(self, kind: Kind, policy: Obj | None) -> str:
         checked = kind == CLIENT_TRAFFIC_POLICY and dig(policy, "spec", "tls", "clientValidation") is not None

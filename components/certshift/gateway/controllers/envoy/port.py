@@ -59,10 +59,28 @@ class Ports:
         return order[0] if self._settings(order[0]) != self._settings(source) else None
 
     def removal_would_change(self, move: Move) -> Hold | None:
-        order = self._view.on_port(move.port)
-        if len(order) > 1 and order[0].is_(move.live_target) and self._first_unlike(move.port) is order[1]:
-            return self._hold(order[0], order[1])
-        return self.leaving_would_change(move)
+        return (move.live_target and self._going_would_change(move.live_target)) or self.leaving_would_change(move)
+
+    def deletion_would_change(self, listener: Listener) -> Wait | Hold | None:
+        hold, unlike = self._going_would_change(listener), self._first_unlike(listener.port)
+        if hold and unlike and self._is_dropped(unlike):
+            return Wait(Reason.NEXT_WAVE, f"deleted after {unlike}, which has other socket settings")
+        return hold
+
+    def _is_dropped(self, listener: Listener) -> bool:
+        dropped = {app.spec.hostname for app in self._view.world.dropped(AppIntent)}
+        return listener.parent != self._view.parent and listener.hostname in dropped
+
+    def _going_would_change(self, listener: Listener) -> Hold | None:
+        """For one that gets no successor. Those ahead of it may go in the same round."""
+        unlike = self._first_unlike(listener.port)
+        if unlike is None:
+            return None
+        order = self._view.on_port(listener.port)
+        *earlier, last = order[: order.index(unlike)]
+        plain = {app.spec.hostname for app in self._view.world.wanted(AppIntent) if app.spec.tls == "disabled"}
+        going = (each.hostname in plain or self._is_dropped(each) for each in earlier)
+        return self._hold(last, unlike) if last.is_(listener) and all(going) else None
 
     def _find_unlike(self, port: int) -> Listener | None:
         order = self._view.on_port(port) if self._any_settings() else []
@@ -83,10 +101,15 @@ class Ports:
         where = (
             f"a ClientTrafficPolicy for that listener{f' that is otherwise like {describe(policy)}' if policy else ''}"
         )
+        # The listeners of all sets have one name.
+        heir, giver = (
+            each.name if each.parent == self._view.parent else f"{each.name} of {each.parent}"
+            for each in (successor, first)
+        )
         return Hold(
             "PortWouldChange",
             f"The socket of port {first.port} has the {fields} of {first}, and would get that of {successor}. That "
             "changes it for every host on the port, and can fail their requests",
-            f"give listener {successor.name} the same {fields} as {first.name}, in {where}. It has no effect there "
+            f"give listener {heir} the same {fields} as {giver}, in {where}. It has no effect there "
             "until that listener is the port's first",
         )
