@@ -7,10 +7,13 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from certshift.certs.material import key_type
+from certshift.kube.objects import controller_of, owner_reference
 from certshift.probes.challenge import MARKER, ChallengeProbe, Reply
+from certshift_lab import manifests
 from certshift_lab.manifests import CLUSTER_ISSUER, ISSUER, manifest
 from tests.support.authorities import issue
 from tests.support.envoy_model import key_of, leaf_of, names_in
+from tests.support.envoy_status import conditions
 from tests.support.fake_cluster import ROOT, STRANGE_ROOT, FakeCluster, tls_secret
 from tests.support.fake_stack import FakeStack
 
@@ -100,5 +103,47 @@ class FakeAcmeCluster(FakeCluster):
         return Reply(here)
 
 
-def stack_of(layout, *version, **options):
-    return FakeStack(FakeAcmeCluster(layout.objects, layout.key, *version, **options), layout.config)
+class FakeShimCluster(FakeAcmeCluster):
+    """With cert-manager's Gateway shim, and an issuer that takes five seconds, or refuses the names in `refused`."""
+
+    def __init__(self, *arguments, **options):
+        self.refused, self._asked = set(), {}
+        super().__init__(*arguments, **options)
+
+    def _cert_manager(self):
+        gateway, wanted = self.objects[self.gateway], {}
+        for listener in gateway["spec"]["listeners"]:
+            for ref in listener.get("tls", {}).get("certificateRefs", []):
+                wanted.setdefault(("Certificate", self.gateway[1], ref["name"]), []).append(listener["hostname"])
+        for key, names in wanted.items():
+            if key not in self.objects:
+                labels = gateway["metadata"].get("labels", {})
+                made = manifests.certificate(key[1], key[2], key[2], *names, privateKey={"algorithm": "ECDSA"})
+                made["metadata"] |= {"ownerReferences": [owner_reference(gateway) | {"controller": True}]}
+                self.store(made | {"metadata": made["metadata"] | {"labels": labels}})
+        for key, obj in list(self.objects.items()):
+            if key[0] == "Certificate" and controller_of(obj):
+                self.patch(key, {"spec": {"dnsNames": wanted[key]}}) if key in wanted else self.delete(key)
+        super()._cert_manager()
+
+    def _is_due(self, certificate):
+        secret = self.objects.get(("Secret", certificate["metadata"]["namespace"], certificate["spec"]["secretName"]))
+        return secret is not None and set(names_in(secret["data"]["tls.crt"])) != set(certificate["spec"]["dnsNames"])
+
+    def _issue(self, certificate):
+        asked = self._asked.setdefault(
+            (certificate["metadata"]["uid"], certificate["metadata"]["generation"]), self.now
+        )
+        slow = self.now < asked + timedelta(seconds=5) or self.refused & set(certificate["spec"]["dnsNames"])
+        if not (slow and self._is_due(certificate)):
+            super()._issue(certificate)
+
+    def set_status(self, key, status):
+        if key[0] == "Certificate" and self._is_due(found := self.objects[key]):
+            failed = self.refused & set(found["spec"]["dnsNames"])
+            status = {"conditions": conditions(found, Ready=False, Issuing=not failed)}
+        super().set_status(key, status)
+
+
+def stack_of(layout, *version, cluster=FakeAcmeCluster, **options):
+    return FakeStack(cluster(layout.objects, layout.key, *version, **options), layout.config)

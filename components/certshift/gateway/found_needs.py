@@ -10,6 +10,7 @@ from certshift.gateway.guards.guard import originals
 from certshift.gateway.observe.policy_kinds import policy_kinds
 from certshift.gateway.planner import moves_of
 from certshift.gateway.spec.kinds import HTTP_ROUTE, REFERENCE_GRANT
+from certshift.gateway.steps.shim import is_shims
 from certshift.kube.kinds import CRD, SECRET
 from certshift.kube.objects import namespace_of
 from certshift.planning import READ, WRITE, Need, World
@@ -32,7 +33,8 @@ def found_needs(world: World) -> Iterator[Need]:
         for namespace, _ in move.source_listener.secrets:
             yield Need(SECRET, WRITE, move.view.parent.namespace if move.shared else namespace)
             if move.origin and move.origin.certificate:
-                yield Need(CERTIFICATE, (*READ, "create", "delete"), namespace)
+                shims = any(map(is_shims, move.origin.certificates))
+                yield Need(CERTIFICATE, WRITE if shims else (*READ, "create", "delete"), namespace)
         for kind, policy in originals(move):
             yield Need(CRD, READ)
             yield Need(kind, WRITE, move.namespace)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
-from certshift.kube.objects import Obj, annotations_of, contains, controller_of, dig, labels_of
+from certshift.kube.objects import Obj, annotations_of, contains, controller_of, dig, labels_of, owners_of
 
 
 class Tool(StrEnum):
@@ -45,7 +45,9 @@ def managers_of(obj: Obj, *path: str, part: str = "f:spec") -> list[str]:
 
 def tool_of(obj: Obj, *path: str) -> Tool | None:
     """What applies the object's spec from Git, or the field of it at this `managedFields` path."""
-    marks = labels_of(obj) | annotations_of(obj)
+    # cert-manager's Gateway shim copies the Gateway's labels to a Certificate, which is in no file.
+    copied = any(owner["kind"] == "Gateway" for owner in owners_of(obj))
+    marks = {} if copied else labels_of(obj) | annotations_of(obj)
     if not (found := {TOOL_MANAGERS[name] for name in managers_of(obj) if name in TOOL_MANAGERS}):
         found = {tool for mark, tool in _MARKS.items() if mark in marks}
         found |= {Tool.HELM} if marks.get("app.kubernetes.io/managed-by") == "Helm" else set()

@@ -8,6 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from certshift.kube.objects import condition
 from certshift_lab import manifests
 from certshift_lab.kube import is_true
 from certshift_lab.manifests import CERTIFICATE, CLUSTER_ISSUER, GATEWAY, SECRET
@@ -89,20 +90,25 @@ def test_going_back_works_after_the_old_certificate_is_retired_or_has_expired(si
         until(lambda: is_true(site.kube.get(*CERTIFICATE, site.namespace, app.certificate), "Ready"), "adoption")  # noqa: B023
 
 
-def test_going_back_works_when_the_shim_has_had_the_old_secret_collected(site, lab):
-    app = site.name_app("shimmed")
+def add_shimmed(site, name, secret=None):
+    app = site.name_app(name)
     site.add_backend(app.namespace, app.service)
+    notes = {
+        "cert-manager.io/cluster-issuer": manifests.ISSUER,
+        "cert-manager.io/ignore-tls-listeners": "tls-bystander",
+    }
+    site.kube.patch(*GATEWAY, site.namespace, site.name, {"metadata": {"annotations": notes}})
+    site.add_listener(manifests.https_listener(app.listener, app.hostname, secret or app.secret))
+    site.kube.apply(
+        manifests.http_route(app.namespace, app.route, app.hostname, app.service, site.parent_ref(app.listener))
+    )
+    site.wait_until_served(app)
+    return app
+
+
+def test_going_back_works_when_the_shim_has_had_the_old_secret_collected(site, lab):
     with lab.certificate_owner_refs():
-        notes = {
-            "cert-manager.io/cluster-issuer": manifests.ISSUER,
-            "cert-manager.io/ignore-tls-listeners": "tls-bystander",
-        }
-        site.kube.patch(*GATEWAY, site.namespace, site.name, {"metadata": {"annotations": notes}})
-        site.add_listener(site.listener_for(app))
-        site.kube.apply(
-            manifests.http_route(app.namespace, app.route, app.hostname, app.service, site.parent_ref(app.listener))
-        )
-        site.wait_until_served(app)
+        app = add_shimmed(site, "shimmed")
         scene = Scene(site)
         scene.add(app, certificate={"secretName": app.secret, "namespace": site.namespace})
         assert outcomes(scene.up()) == {"shimmed": "SecretWouldLapse"}
@@ -114,6 +120,27 @@ def test_going_back_works_when_the_shim_has_had_the_old_secret_collected(site, l
             until(lambda: is_true(site.kube.get(*CERTIFICATE, site.namespace, app.secret), "Ready"), "the shim")
     assert load.failed == 0, load
     assert len({sample.serial for sample in load.timeline if sample.host == app.hostname} - {None}) == 1
+
+
+def test_a_host_goes_back_to_a_certificate_that_the_shim_has_issued_again_without_it(site):
+    def shared():
+        return site.kube.get(*CERTIFICATE, site.namespace, "both-tls")
+
+    def is_issued_for(*apps):
+        found = shared()
+        ready = condition(found, "Ready")
+        return found["spec"]["dnsNames"] == [app.hostname for app in apps] and ready and ready.true
+
+    stays, leaves = (add_shimmed(site, name, "both-tls") for name in ("stays", "leaves"))
+    scene = Scene(site)
+    scene.add(leaves, allowHttp1=True)
+    with site.load(stays, leaves) as load:
+        all_in(scene.up(), "onListenerSet")
+        until(lambda: is_issued_for(stays), "the shim to take the host out")
+        scene.destroy()
+        until(lambda: is_issued_for(stays, leaves), "the shim to keep both hosts")
+    assert load.failed == 0, load
+    assert [each["controller"] for each in shared()["metadata"]["ownerReferences"]] == [True]
 
 
 @pytest.mark.both_gateways

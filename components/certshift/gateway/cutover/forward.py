@@ -12,7 +12,7 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.spec.records import SetRecord
-from certshift.gateway.steps import kept, policies, routes, secrets, setbacks
+from certshift.gateway.steps import kept, policies, routes, secrets, setbacks, shim
 from certshift.gateway.steps.drain import drain_seconds
 from certshift.gateway.steps.edits import GatewayEdit, remove_listener
 from certshift.gateway.steps.listener_set import write_route, write_set
@@ -214,7 +214,7 @@ def make_lost_set(cutover: Cutover) -> Step | None:
 def _switch_words(cutover: Cutover) -> str:
     move, words = cutover.move, "One Gateway write removes the old listener."
     old = move.origin.certificate if move.origin else None
-    if secrets.is_shims(old):
+    if shim.is_shims(old):
         return f"{words} cert-manager then takes the host out of the Certificate that it made from the Gateway."
     if move.source and old and not set(move.target.secrets) & set(move.source.secrets[:1]):
         window = format_duration(move.view.intent.spec.rollback_window)
@@ -228,7 +228,14 @@ def switch(cutover: Cutover) -> Step | None:
     assert move.old is not None
     refused = policies.copies_refused(move, cutover.controller, must_be_judged=False)
     edit = remove_listener(move.old, admit="" if move.admitted else move.namespace)
-    return refused or replace(edit, urgent=cutover.order is CutoverOrder.END_CONFLICT)
+    # A commit may be merged days later, and the shim cannot be kept from the Gateway's other hosts for so long.
+    pausing = None if move.git.has_listener(move.old) else shim.pause(move)
+    return refused or pausing or replace(edit, urgent=cutover.order is CutoverOrder.END_CONFLICT)
+
+
+@stage("hand the old Certificate back to the Gateway shim")
+def resume_shim(cutover: Cutover) -> Step | None:
+    return shim.resume(cutover.move)
 
 
 @stage("remove a listener that was put back")

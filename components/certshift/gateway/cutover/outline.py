@@ -10,7 +10,7 @@ from certshift.gateway.from_ingress import certificate, objects
 from certshift.gateway.guards import guard
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.spec.kinds import HTTP_ROUTE
-from certshift.gateway.steps import kept, policies, secrets
+from certshift.gateway.steps import kept, policies, secrets, shim
 from certshift.gateway.steps.drain import drain_seconds
 from certshift.ingress.kinds import MADE
 from certshift.kube.kinds import TLS_SECRET
@@ -63,6 +63,10 @@ def _forward(move: Move) -> Iterator[Change]:
         yield Change("create", f"ConfigMap {move.view.parent.namespace}/{move.kept_name}", "keeps the way back")
     if move.source_listener:
         yield from (Change("update", str(route), "its parent becomes the ListenerSet") for route in move.routes)
+    if move.old and not move.git.has_listener(move.old) and (pausing := shim.pause(move)):
+        yield from (
+            Change("update", describe(each.obj), "keeps the host until it has moved") for each in pausing.writes
+        )
     edits = [
         "" if move.admitted else f"admits namespace {move.namespace}",
         f"loses the listener {move.old.name}" if move.old else "",
@@ -81,6 +85,8 @@ def _conversion(move: Move) -> Iterator[Change]:
 def _back(move: Move) -> Iterator[Change]:
     yield from (Change("update", str(route), "its parent is the Gateway again") for route in move.routes)
     if move.on_set and move.source_listener and not move.shared:
+        for old in filter(shim.is_shims, move.origin.certificates if move.origin else ()):
+            yield Change("update", describe(old), f"gets {move.hostname} back")
         yield Change("update", str(move.view.parent), f"gets the listener {move.source_listener.name} back")
     yield from _left_over(move)
 

@@ -47,8 +47,8 @@ VERIFY: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_SWITCHED,
 }
 
 RECONCILE = (
-    *(settled.keep_policies, settled.keep_admitted, settled.keep_routes, settled.keep_certificate),
-    *(settled.check_policies, settled.clean_up, settled.report),
+    *(settled.keep_policies, settled.keep_admitted, settled.keep_routes, forward.resume_shim),
+    *(settled.keep_certificate, settled.check_policies, settled.clean_up, settled.report),
 )
 
 REMAKE_SET = (forward.get_certificate, forward.admit, forward.copy_policies, forward.make_lost_set)

@@ -8,7 +8,7 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.observe.certificates import chosen_for
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
-from certshift.gateway.spec.records import Origin
+from certshift.gateway.spec.records import KEPT_NAME, Origin
 from certshift.kube.objects import Obj, annotations_of
 from certshift.pki.inheritance import with_password
 
@@ -82,7 +82,8 @@ def _to_save(certificate: Obj) -> Obj:
     spec = certificate["spec"]
     if secret := with_password(certificate):
         spec = spec | {"keystores": {kind: each for kind, each in spec["keystores"].items() if kind not in secret}}
-    annotations = {key: value for key, value in annotations_of(certificate).items() if "last-applied" not in key}
+    notes = annotations_of(certificate).items()
+    annotations = {key: value for key, value in notes if "last-applied" not in key and not key.startswith(KEPT_NAME)}
     metadata = {key: certificate["metadata"].get(key) for key in ("name", "namespace", "labels", "ownerReferences")}
     metadata = {key: value for key, value in (metadata | {"annotations": annotations}).items() if value}
     return {

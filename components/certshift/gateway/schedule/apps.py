@@ -20,11 +20,11 @@ from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.schedule import held
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.turns import goal_of, make_schedule
-from certshift.gateway.steps import cleanup, setbacks
+from certshift.gateway.steps import cleanup, setbacks, shim
 from certshift.gateway.steps.committed import as_git_allows
 from certshift.gateway.steps.listener_set import undo_secret_change
 from certshift.gateway.steps.routes import Attach, Claims
-from certshift.planning import Decision, Done, Hold, Step, Wait
+from certshift.planning import Decision, Done, Hold, Reason, Step, Wait
 from certshift.planning.reasons import ASIDE, HARM
 
 
@@ -145,7 +145,10 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
     step = step or setbacks.forget(move) or (None if dropped else cleanup.everything(move))
     decision = Decision(move.entry, step or _on_gateway(move, dropped), finishing=restored)
     if isinstance(step, Hold):
-        return Plan(move, _roll_back(move, decision, step, back.stay_on_set(move) if move.record.moved_at else None))
+        undo = back.stay_on_set(move) if move.record.moved_at else None
+        # A commit that restores the listener may be open, and counts on the host's name in the certificate.
+        offered = move.git.has_gateway and step.reason != Reason.CERTIFICATE_FAILED
+        return Plan(move, _roll_back(move, decision, step, undo or (None if offered else shim.resume(move))))
     if step is None:
         verdict = None if dropped else at_rest.on_gateway(move)
         return Plan(move, replace(decision, probed=isinstance(verdict, at_rest.Verdict) and verdict.probed))

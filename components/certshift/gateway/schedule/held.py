@@ -10,7 +10,7 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.spec.records import Failure
 from certshift.gateway.steps.listener_set import delete_set, write_record
-from certshift.gateway.steps.secrets import is_shims
+from certshift.gateway.steps.shim import is_shims
 from certshift.planning import Act, Hold, Step, Wait
 
 _ANSWERS = 3

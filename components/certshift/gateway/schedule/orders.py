@@ -1,6 +1,6 @@
 """The ACME orders of a round: what the cluster shows to have been spent, and which apps there is room for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
 
@@ -10,7 +10,6 @@ from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.checks.renewal import acme_issuer_of
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.intents import AppIntent
-from certshift.gateway.steps.secrets import orders_of
 from certshift.planning import Hold, World
 
 
@@ -20,7 +19,7 @@ class Orders:
     def __init__(self, world: World) -> None:
         self._world, self._granted = world, dict[str, Order]()
 
-    def refuse(self, moves: Sequence[Move]) -> dict[Move, Hold]:
+    def refuse(self, moves: Sequence[Move], orders_of: Callable[[Move], Iterable[Order]]) -> dict[Move, Hold]:
         """Grants each app's orders in turn. Returns the holds of those that do not fit."""
         holds = {}
         for move in moves:

@@ -14,6 +14,8 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.ownership import ADMISSION, listener_path
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.timing import awaits_issuer
+from certshift.gateway.steps.old_certificate import orders_going_back
+from certshift.gateway.steps.secrets import orders_of
 from certshift.planning import Hold, Wait
 from certshift.planning.reasons import HARM, Reason
 
@@ -38,7 +40,8 @@ def make_schedule(
     unmoved = [move for move in outbound if not move.on_set]
     not_yet = {move: why for move in unmoved if (why := move.stop or forward.precondition(move, controller, known))}
     over_limit = orders.refuse(
-        [move for move in outbound + converting if move not in not_yet and not move.stop and not _was_held(move)]
+        [move for move in outbound + converting if move not in not_yet and not move.stop and not _was_held(move)],
+        orders_of,
     )
     over_limit |= {
         move: step
@@ -49,6 +52,7 @@ def make_schedule(
     returning = [move for move in moves if move.on_set and _is_returning(move, goals[move], dropped)]
     no_return = {move: hold for move in returning if (hold := back.precondition(move, controller))}
     no_return |= controller.return_would_degrade([each for each in returning if each.settled and each not in no_return])
+    no_return |= orders.refuse([each for each in returning if each not in no_return], orders_going_back)
 
     disabling = [move for move in moves if goals[move] is Goal.PLAINTEXT and move.old]
     enabling = [move for move in moves if goals[move] is not Goal.PLAINTEXT and move.plaintext]

@@ -12,6 +12,8 @@ from certshift.planning.records import Record, Stored
 
 Json = dict[str, Any]
 Rewrite = Literal["bare", "fenced", "widened"]
+KEPT_NAME = "certshift.io/kept-name"
+"""On a Certificate of cert-manager's Gateway shim, with a dot and an app's label appended."""
 
 
 class Reading(Stored):

@@ -8,7 +8,7 @@ from certshift.gateway.observe.certificates import is_in_use
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
-from certshift.gateway.steps import challenge, kept, policies
+from certshift.gateway.steps import challenge, kept, policies, shim
 from certshift.gateway.steps.listener_set import delete_set
 from certshift.gateway.steps.retirement import first_user
 from certshift.kube.kinds import TLS_SECRET
@@ -46,12 +46,13 @@ def attachments(move: Move) -> Act | None:
     """A held app keeps its Certificate, so that the next try costs no new one."""
     on_gateway = move.old or (move.shared and not (move.set_lost or move.kept.own))
     record = kept.forget(move) if on_gateway else []
-    return deleted("Tidied", policies.leftovers(move, keep=False) + challenge.leftovers(move) + record)
+    spent = policies.leftovers(move, keep=False) + challenge.leftovers(move) + record
+    return shim.resume(move) or deleted("Tidied", spent)
 
 
 def everything(move: Move) -> Act | None:
     certificates = [] if is_lost_host(move) else _own_certificates(move)
-    return deleted(
+    return shim.resume(move) or deleted(
         "Tidied", policies.leftovers(move, keep=False) + challenge.leftovers(move) + certificates + kept.forget(move)
     )
 

@@ -1,15 +1,21 @@
 """The certificate that the old listener used: made fit to serve again, for going back."""
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from certshift.acme.limits import Order
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material
+from certshift.gateway.checks.renewal import acme_issuer_of
 from certshift.gateway.checks.trust import is_trusted, servable
 from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.move import Move
-from certshift.gateway.steps.secrets import is_shims
+from certshift.gateway.steps import shim
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
 from certshift.kube.writes import Create, Write, ensure
 from certshift.pki.adoption import secret_copy
+from certshift.pki.certificates import certificate_not_ready
 from certshift.planning import Act, Hold, Reason, Wait
 
 _FOLLOW_UP_SECONDS = 30
@@ -17,39 +23,76 @@ _FOLLOW_UP_SECONDS = 30
 
 def revive(move: Move) -> Act | Wait | Hold | None:
     """The steps after which the old listener may refer to its Secret again."""
+    return next(filter(None, (_revive(move, old) for old in _old_secrets(move))), None)
+
+
+def orders_going_back(move: Move) -> Iterator[Order]:
+    """The ACME orders that it takes to put the host into a shim's Certificate again."""
+    for old in _old_secrets(move) if move.origin and any(map(shim.is_shims, move.origin.certificates)) else ():
+        certificate = old.certificate or old.saved
+        issuer = acme_issuer_of(certificate, move.world) if certificate and old.follows_listeners else None
+        if (
+            certificate
+            and issuer
+            and old.fault
+            and not old.copy
+            and move.hostname not in shim.names_of(old.certificate)
+        ):
+            yield Order.of(certificate | {"spec": {"dnsNames": [*shim.names_of(certificate), move.hostname]}}, issuer)
+
+
+class _Old(NamedTuple):
+    """One of the old listener's Secrets."""
+
+    place: tuple[str, str]
+    saved: Obj | None
+    certificate: Obj | None
+    fault: str
+    """Why it could not serve the host."""
+    copy: list[Write]
+    """Mends that with the set's certificate, where no other host counts on the Secret."""
+    follows_listeners: bool
+    """The Gateway shim has the host in its Certificate only while the listener is there."""
+
+
+def _old_secrets(move: Move) -> Iterator[_Old]:
     origin, source = move.origin, move.source_listener
     assert origin is not None and source is not None
     # The listener's other certificates are for other hosts.
     chosen = [each.place for each in chosen_for(move.hostname, source.secrets, move.cluster)]
     saved_for = {(namespace_of(each), each["spec"]["secretName"]): each for each in origin.certificates}
     for place in (each for each in source.secrets if each in chosen or each in saved_for):
-        saved = saved_for.get(place)
+        saved, certificate = saved_for.get(place), move.view.survey.certificate_of(*place)
         current = _stand_in(move, place, saved)
         serving = servable(move, current) if current else None
-        must_be_trusted = isinstance(serving, Material) and is_trusted(move, serving)
         secret = move.cluster.get(TLS_SECRET, *place)
-        fault = _fault(move, place, secret, must_be_trusted)
-        certificate = move.view.survey.certificate_of(*place)
-        # The Gateway shim makes its own Certificate again, once the listener is back.
-        made_by_shim = is_shims(saved)
-        writes: list[Write] = [Create(CERTIFICATE, saved)] if saved and not certificate and not made_by_shim else []
-        if fault:
-            others = [each for each in move.topology.secret_users.get(place, []) if each.parent != move.app.set_parent]
-            if current is None or not isinstance(serving, Material) or others or origin.shared:
-                if (
-                    saved
-                    and (writes or move.waited(Reason.CERTIFICATE_PENDING) < _FOLLOW_UP_SECONDS)
-                    and not made_by_shim
-                ):
-                    return _revived(writes) or Wait(
-                        Reason.CERTIFICATE_PENDING, f"Secret {'/'.join(place)} is not issued yet"
-                    )
-                return Hold("OldSecretUnusable", f"The old listener could not serve: {fault}", "renew that Secret")
-            owner = certificate or saved
-            writes[:0] = ensure(TLS_SECRET, secret, secret_copy(current, *place, {}, name_of(owner) if owner else ""))
-        if step := _revived(writes):
+        fault = _fault(move, place, secret, isinstance(serving, Material) and is_trusted(move, serving))
+        users = [each for each in move.topology.secret_users.get(place, []) if each.parent != move.app.set_parent]
+        others = users or origin.shared or set(shim.kept_names(certificate)) - {move.hostname}
+        owner, copy = certificate or saved, list[Write]()
+        if fault and current and isinstance(serving, Material) and not others:
+            copy = ensure(TLS_SECRET, secret, secret_copy(current, *place, {}, name_of(owner) if owner else ""))
+        follows = move.old is None and move.hostname in shim.names_of(saved) and shim.follows_listeners(move, owner)
+        yield _Old(place, saved, certificate, fault, copy, follows)
+
+
+def _revive(move: Move, old: _Old) -> Act | Wait | Hold | None:
+    pending = Wait(Reason.CERTIFICATE_PENDING, f"Secret {'/'.join(old.place)} is not issued yet")
+    if old.follows_listeners and old.certificate:
+        if step := shim.put_in(move, old.certificate) or _revived(old.copy):
             return step
-    return None
+        return certificate_not_ready(old.certificate, move.entry, move.world) or pending if old.fault else None
+    if old.follows_listeners and old.saved:
+        names = [move.hostname] if old.fault else Served.at(old.place, move.cluster).names
+        return shim.remake(move, old.saved, names, old.copy)
+    # The Gateway shim makes its own Certificate again, once the listener is back.
+    saved = None if shim.is_shims(old.saved) else old.saved
+    writes = [Create(CERTIFICATE, saved)] if saved and not old.certificate else []
+    if old.copy or not old.fault:
+        return _revived([*old.copy, *writes])
+    if saved and (writes or move.waited(Reason.CERTIFICATE_PENDING) < _FOLLOW_UP_SECONDS):
+        return _revived(writes) or pending
+    return Hold("OldSecretUnusable", f"The old listener could not serve: {old.fault}", "renew that Secret")
 
 
 def _stand_in(move: Move, place: tuple[str, str], saved: Obj | None) -> Obj | None:
@@ -62,7 +105,7 @@ def _stand_in(move: Move, place: tuple[str, str], saved: Obj | None) -> Obj | No
     return min(own, key=lambda each: (each.secret is None, each.algorithm != algorithm)).secret
 
 
-def _revived(writes: list[Write]) -> Act | None:
+def _revived(writes: Sequence[Write]) -> Act | None:
     names = " and ".join(describe(write.obj) for write in writes)
     return Act("OldCertificateRevived", f"made {names} fit for the old listener again", writes) if writes else None
 

@@ -14,6 +14,7 @@ from certshift.gateway.observe.topology import within
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import REFERENCE_GRANT
 from certshift.gateway.steps import challenge
+from certshift.gateway.steps.shim import is_shims
 from certshift.kube.kinds import SECRET, TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of, owners_of
 from certshift.kube.writes import Create, Delete, Patch, Write, ensure
@@ -229,11 +230,6 @@ def _field_not_portable(move: Move, slot: Slot) -> Hold | None:
         cause = f"The old Certificate's duration, {spec['duration']}, could outlive the intermediate of {ref}"
         return Hold("FieldNotPortable", cause, "give certManager a shorter duration")
     return None
-
-
-def is_shims(certificate: Obj | None) -> bool:
-    """cert-manager's Gateway shim makes it from the listeners, and so changes or deletes it when one goes."""
-    return any(owner["kind"] == "Gateway" for owner in dig(certificate, "metadata", "ownerReferences") or [])
 
 
 def _would_lapse(move: Move, slot: Slot) -> Hold | None:

@@ -1,0 +1,123 @@
+"""Hosts whose listeners share a Certificate that cert-manager's Gateway shim makes."""
+
+from contextlib import suppress
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from certshift.kube.objects import controller_of
+from certshift.probes.https import HttpsProbe
+from tests.support.commit_journeys import converge
+from tests.support.fake_acme import FakeShimCluster, acme_issuer, stack_of
+from tests.support.fake_git import FakeGit
+from tests.support.layouts import Layout
+from tests.support.runs import Killed
+from tests.support.scene import all_in, outcomes
+from tests.support.traffic import Traffic
+
+SHARED = ("Certificate", "gateway", "all-tls")
+NAMES = ("shop", "blog", "wiki")
+
+
+def sharing(*moving, seed=0, labels=None):
+    layout = Layout()
+    layout.keep_http2()
+    layout.add(acme_issuer({"dns01": {}}))
+    layout.gateway["metadata"]["labels"] = labels or {}
+    for name in NAMES:
+        layout.app(name)
+        layout.objects.remove(layout.find("Certificate", f"{name}-cert"))
+        layout.listeners[-1]["tls"]["certificateRefs"][0]["name"] = "all-tls"
+    layout.config["apps"] = {name: layout.config["apps"][name] for name in moving}
+    stack = stack_of(layout, cluster=FakeShimCluster, lag=seed % 3, random=Random(seed))
+    Traffic(layout, stack.cluster)
+    return stack
+
+
+def names_at_rest(stack):
+    """Those that the shim's Certificate ends with. The shim has it to itself again."""
+    for _ in range(12):
+        stack.cluster.tick(2)
+    found = stack.cluster.objects.get(SHARED)
+    assert found is None or (controller_of(found) and not found["metadata"].get("annotations"))
+    return {name.removesuffix(".lab.test") for name in found["spec"]["dnsNames"]} if found else set()
+
+
+def orders(stack):
+    return stack.cluster.issuances.count(SHARED[1:])
+
+
+@pytest.mark.parametrize(("moving", "spent"), [(NAMES[:1], 1), (NAMES[:2], 1), (NAMES, 0)])
+def test_hosts_leave_with_one_order_and_return_with_one_more(moving, spent):
+    stack = sharing(*moving)
+    all_in(stack.up(), "onListenerSet")
+    assert (names_at_rest(stack), orders(stack)) == (set(NAMES) - set(moving), spent)
+    stack.attach("gateway")
+    assert stack.preview()["public"].warnings == ["This run will place 1 ACME order (1 under lab.test)."] * spent
+    all_in(stack.up(), "onGateway")
+    assert (names_at_rest(stack), orders(stack)) == (set(NAMES), 2 * spent)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_hosts_that_left_one_by_one_return_wherever_runs_die(seed):
+    random = Random(seed)
+    stack = sharing(*NAMES[: 2 + seed % 2], seed=seed)
+    stack.gateway["waveSize"] = 1
+    for run in (stack.up, stack.destroy):
+        for _ in range(4):
+            with suppress(Killed):
+                run(die_after=random.randint(1, 9))
+            stack.cluster.tick(random.choice([0.1, 6]))
+        run()
+        left = names_at_rest(stack)
+    assert (left, stack.timed_out) == (set(NAMES), False)
+
+
+def test_a_rollback_waits_for_no_issuer():
+    stack = sharing("shop")
+    cluster, usual = stack.cluster, stack.cluster.answer
+
+    def answer(probe):
+        moved = isinstance(probe, HttpsProbe) and cluster.envoy.chain(443, "shop.lab.test").certificate != before
+        return replace(usual(probe), status=403) if moved else usual(probe)
+
+    before, cluster.answer = cluster.envoy.chain(443, "shop.lab.test").certificate, answer
+    assert outcomes(stack.up()) == {"shop": "ProbeWorse"}
+    assert (names_at_rest(stack), orders(stack)) == (set(NAMES), 0)
+    assert ("ListenerSet", "shop", "shop.lab.test") not in cluster.objects
+
+
+def test_a_name_that_the_issuer_refuses_does_not_stay_in_the_way_of_the_others_renewal():
+    stack = sharing("shop")
+    stack.up()
+    names_at_rest(stack)
+    stack.cluster.refused = {"shop.lab.test"}
+    stack.attach("gateway")
+    assert outcomes(stack.up()) == {"shop": "CertificateFailed"}
+    assert names_at_rest(stack) == {"blog", "wiki"}
+    stack.cluster.refused = set()
+    all_in(stack.up(), "onGateway")
+
+
+def test_by_commit_the_listener_is_offered_only_once_the_certificate_has_its_name():
+    """The shim copies the Gateway's labels, and with them the marks of its reconciler."""
+    stack = sharing("shop", labels={"kustomize.toolkit.fluxcd.io/name": "apps"})
+    git = FakeGit(stack.cluster)
+    all_in(converge(stack, git)[0], "onListenerSet")
+    assert names_at_rest(stack) == {"blog", "wiki"}
+    stack.attach("gateway")
+    reports, merges = converge(stack, git)
+    assert (outcomes(reports), merges, names_at_rest(stack)) == ({"shop": "onGateway"}, 3, set(NAMES))
+
+
+def test_tls_that_was_disabled_comes_back():
+    stack = sharing("shop")
+    stack.cluster.on_write = stack.cluster.on_configure = lambda: None
+    entry = stack.apps["shop"]
+    stack.apps["shop"] = {key: entry[key] for key in entry.keys() - {"certificate"}} | {"tls": "disabled"}
+    all_in(stack.up(), "disabled")
+    assert names_at_rest(stack) == {"blog", "wiki"}
+    stack.apps["shop"] = entry | {"attach": "gateway"}
+    all_in(stack.up(), "onGateway")
+    assert names_at_rest(stack) == set(NAMES)
