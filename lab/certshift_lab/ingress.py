@@ -62,6 +62,16 @@ def add_app(
     site.kube.patch(*CERTIFICATE, namespace, secret, {"metadata": {"ownerReferences": [owner | {"controller": True}]}})
 
 
+def renew(site: Site, name: str) -> None:
+    """Has cert-manager renew the Certificate of `add_app` now, and waits until the Gateway serves the new one."""
+    hostname = f"{name}.{DOMAIN}"
+    before = site.request(hostname).serial
+    issuing = {"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"}
+    patch = [{"op": "add", "path": "/status/conditions/-", "value": issuing}]
+    site.kube.patch(*CERTIFICATE, name, f"{name}-tls", patch, "status")
+    until(lambda: site.request(hostname).serial != before, f"the renewed certificate of {hostname}")
+
+
 def wait_for_addresses(lab: Lab) -> None:
     until(lambda: all(each["status"]["loadBalancer"] for each in lab.kube.list(*INGRESS)), "the Ingresses' addresses")
 

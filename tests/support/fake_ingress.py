@@ -107,6 +107,8 @@ def gateway_status(cluster, path, scheme="https", hostname=HOST):
     route, rule = ingresses.pick(SimpleNamespace(of=lambda _: [(None, each) for each in routes]), path, scheme)
     if rule is None:
         return 404
+    if rule.keys() == {"matches"}:
+        return 500
     if any(each["kind"] == "SecurityPolicy" and each["metadata"]["name"] == route["metadata"]["name"] for each in seen):
         return 403
-    return 200 if "backendRefs" in rule else 308 if "filters" in rule else 500
+    return 200 if "backendRefs" in rule else 308

@@ -58,6 +58,8 @@ def pick(conversion, path, scheme="https", headers=None):
         if _fits(match, path, headers or {})
     ]
     best = [each for each in fitting if each[0] == max(each[0] for each in fitting)]
+    # The oldest route wins a tie, and one that closes a path is older than the one that opens it again.
+    best = [each for each in best if "-closed-" in each[2]["metadata"]["name"]] or best
     assert len({each[2]["metadata"]["name"] for each in best}) <= 1, f"routes tie for {path}"
     return max(best, key=lambda each: each[1])[2:] if best else (None, None)
 

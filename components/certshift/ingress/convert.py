@@ -49,6 +49,8 @@ class Conversion:
     """Services, and ports of Services, that do not exist."""
     client_certificates: bool
     keeps_escaped_slashes: bool
+    origins: Mapping[str, str]
+    """By each route that has backends, its Ingress."""
 
     def of(self, *wanted: Kind) -> list[tuple[Kind, Obj]]:
         return [(kind, obj) for each in wanted for kind, obj in self.objects if kind == each]
@@ -106,6 +108,7 @@ class _Converter:
         self._rules: dict[_Group, list[list[Obj]]] = defaultdict(list)
         self._objects: dict[str, tuple[Kind, Obj]] = {}
         self._missing: dict[str, None] = {}
+        self._origins: dict[str, str] = {}
 
     def run(self) -> Conversion:
         if self._server.redirects_to:
@@ -125,9 +128,8 @@ class _Converter:
         self._add_grants()
         self._check_reserved_characters()
         self._findings.losses |= dict.fromkeys(balancer_losses(self._server.nginx))
-        found = self._findings
-        made = list(self._objects.values())
-        return Conversion(made, [*found.losses], [*found.warnings], [*self._missing], certificates, alike)
+        found, made, missing = self._findings, list(self._objects.values()), list(self._missing)
+        return Conversion(made, [*found.losses], [*found.warnings], missing, certificates, alike, self._origins)
 
     def _add(self, kind: Kind, namespace: str, parts: Sequence[str], **body: Any) -> str:
         name = fit_name("-".join(filter(None, [self._target.name, *parts])))
@@ -278,6 +280,7 @@ class _Converter:
             name = self._add_route(source.namespace, own, group.scheme, found)
             if group.use is _Use.REDIRECT:
                 continue
+            self._origins[describe(manifest(kinds.ROUTE, source.namespace, name))] = describe(source.ingress)
             targets = {"targetRefs": [{"group": kinds.GATEWAY_API, "kind": kinds.ROUTE.name, "name": name}]}
             for kind, spec in ((kinds.SECURITY_POLICY, self._security(group)), (kinds.BACKEND_POLICY, _traffic(group))):
                 # A route's policy would otherwise replace the one for the whole Gateway.

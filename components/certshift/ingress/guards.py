@@ -42,6 +42,11 @@ class Guards:
     """Where a 401 leads, in Envoy's format."""
 
 
+def guards_in(policy: Obj | None) -> Obj:
+    """The parts of a SecurityPolicy that keep clients out."""
+    return {key: value for key in ("authorization", "basicAuth", "extAuth") if (value := dig(policy, "spec", key))}
+
+
 def read_guards(values: Values, server: Server) -> Guards:
     external, signin = _external(values, server)
     guards = Guards(_authorization(values), _users(values), external, signin)

@@ -7,6 +7,9 @@ INGRESS_CLASS = Kind("networking.k8s.io/v1", "IngressClass", "ingressclasses", n
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets")
 
 MADE_LABEL = "certshift.io/from-ingress"
+DIGEST = "certshift.io/converted"
+CLOSED = "closed"
+"""In place of the digest, on a route that lacks some or all of its backends."""
 GATEWAY_API = "gateway.networking.k8s.io"
 ENVOY = "gateway.envoyproxy.io"
 ROUTE = Kind(f"{GATEWAY_API}/v1", "HTTPRoute", "httproutes")

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
+from certshift.kube.objects import Obj
+
 _parser = import_module("re._parser")
 _NOT_IN_RE2 = {
     "ASSERT": "a lookaround",
@@ -115,3 +117,10 @@ def above(number: int) -> str:
         if digit != "9"
     ]
     return f"0*(?:{'|'.join([f'[1-9][0-9]{{{len(digits)},}}', *same_length])})"
+
+
+def same_path(one: Obj, other: Obj) -> bool:
+    """Whether two matches stand for one path of an Ingress, although only one may have been made an expression."""
+    types = {one["type"], other["type"]}
+    texts = {re.sub(r"^\(\?i+\)(.*)\.\*$", r"\1", each["value"]).removesuffix("/") for each in (one, other)}
+    return len(texts) == 1 and types != {"Exact", "PathPrefix"}

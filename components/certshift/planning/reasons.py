@@ -88,6 +88,7 @@ class Reason(StrEnum):
     # A move from an Ingress.
     COMPARING_AGAIN = "ComparingAgain"
     CONVERSION_REFUSED = "ConversionRefused"
+    GUARDS_WRITTEN = "GuardsWritten"
     ROUTES_CLOSED = "RoutesClosed"
     ROUTES_DELETED = "RoutesDeleted"
     WOULD_BE_OPEN = "WouldBeOpen"

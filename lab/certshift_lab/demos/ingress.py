@@ -64,7 +64,13 @@ def run(lab: Lab, folder: Path) -> list[str]:
             for name in APPS:
                 site.kube.delete(*ingress.INGRESS, name, name)
             reasons.append(up("4. The Ingresses are deleted.", "Ingresses deleted"))
-        lost = [name for name in APPS if not site.kube.get(*CERTIFICATE, name, f"{name}-tls")]
+            lost = [name for name in APPS if not site.kube.get(*CERTIFICATE, name, f"{name}-tls")]
+            if not lost:
+                print("\n5. cert-manager renews a Certificate that an Ingress owned, and the Gateway serves it.")
+                events.append((load.now(), "renewal"))
+                ingress.renew(site, "shop")
+        print("\n6. `certshift export` writes the routes and policies, for Git:\n")
+        _certshift(project, "export", str(project.stack_file), "--out", str(folder / "exported"))
     through = sum(each.host in guarded and each.status == 200 for each in (*load.timeline, *early.timeline))
     print(f"\nRequests over time ({timeline.LEGEND})\n\n{timeline.draw(load.timeline, events)}")
     print(f"\ncertshift: {load.failed:,} of {load.sent:,} requests failed, and {through} got past a guard")
@@ -92,7 +98,12 @@ def _add_apps(site: Site, old: str, point: Callable[[str, str], None]) -> None:
 
 def _adopt(site: Site, project: Project) -> None:
     arguments = ["--ingress-class", ingress.CLASS, "--gateway", f"{site.namespace}/{site.name}"]
-    command = [str(Path(sys.executable).with_name("certshift")), "adopt", *arguments, f"--ca-file={site.lab.ca_file}"]
-    text = processes.run(command, "write the stack file", cwd=project.directory, env=project.env)
-    print(textwrap.indent(text, "   "))
+    text = _certshift(project, "adopt", *arguments, f"--ca-file={site.lab.ca_file}")
     project.stack_file.write_text(project.stack_file.read_text() + text)
+
+
+def _certshift(project: Project, *arguments: str) -> str:
+    command = [str(Path(sys.executable).with_name("certshift")), *arguments]
+    text = processes.run(command, f"run certshift {arguments[0]}", cwd=project.directory, env=project.env)
+    print(textwrap.indent(text, "   "))
+    return text

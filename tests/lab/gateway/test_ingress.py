@@ -8,6 +8,7 @@ import ssl
 from contextlib import ExitStack, closing, suppress
 
 import pytest
+import yaml
 
 from certshift_lab import ingress
 from certshift_lab.demos import ingress as demo
@@ -112,15 +113,18 @@ def old_side(site, home, other):
     return {host: f"{host}-{99 - number}" for number, (host, *_) in reversed(list(enumerate(listed)))}
 
 
-def ask(lab, address, host, path, headers=None, method="GET", body=None, identity=None):
-    """The status and the headers of the reply, and the request as a backend got it."""
+def connect(lab, address, host, identity=None):
     context = ssl.create_default_context(cafile=lab.ca_file)
     if identity:
         context.load_cert_chain(*identity)
-    with closing(http.client.HTTPConnection(f"{host}.lab.test")) as connection:
-        connection.sock = context.wrap_socket(
-            socket.create_connection((address, 443), 30), server_hostname=connection.host
-        )
+    connection = http.client.HTTPConnection(f"{host}.lab.test")
+    connection.sock = context.wrap_socket(socket.create_connection((address, 443), 30), server_hostname=connection.host)
+    return connection
+
+
+def ask(lab, address, host, path, headers=None, method="GET", body=None, identity=None):
+    """The status and the headers of the reply, and the request as a backend got it."""
+    with closing(connect(lab, address, host, identity)) as connection:
         with suppress(
             BrokenPipeError, ConnectionResetError, ssl.SSLEOFError
         ):  # A refusal may come before the body ends.
@@ -139,6 +143,32 @@ def gist(status, headers, seen):
     )
 
 
+def guards_come_later(lab, scene, home):
+    """For the host `rest`, which is on both sides and has had no guard."""
+    site, host = scene.site, "rest.lab.test"
+    scene.gateway["drainTime"] = "3s"
+    digest = ingress.ingress(home, "rest-digest", host, {"/sticky/in": "api"}, {"auth-type": "digest"})
+    site.kube.apply(digest)
+    assert outcomes(scene.up())["rest"] == "NotConvertible"
+    until(lambda: site.request(host, "/sticky/in").status == 500, "the guarded path to be closed")
+    assert site.request(host, "/sticky").status == 200
+    site.kube.delete(*ingress.INGRESS, home, "rest-digest")
+
+    with closing(connect(lab, site.address, "rest")) as early:
+        early.request("GET", "/sticky")
+        assert early.getresponse().read()
+        site.kube.apply(
+            ingress.ingress(home, "rest-late", host, {"/late": "api"}, {"denylist-source-range": "0.0.0.0/0"})
+        )
+        assert outcomes(scene.up())["rest"] == "onBoth"
+        until(lambda: site.request(host, "/late").status == 403, "the new path")
+        until(lambda: site.request(host, "/sticky/in").status == 200, "the closed path to be given back")
+        with suppress(OSError):
+            early.request("GET", "/late")
+            assert early.getresponse().status == 403
+
+
+@pytest.mark.drain("1s")
 def test_the_gateway_answers_as_a_real_nginx_does(lab, site, tmp_path):
     home, other = site.unique("home"), site.unique("other")
     with ExitStack() as stack:
@@ -230,7 +260,7 @@ def test_the_gateway_answers_as_a_real_nginx_does(lab, site, tmp_path):
         assert new("rest", "/tls")[2]["service"] == "tls"
 
         del scene.apps["hidden"]
-        scene.up()
+        guards_come_later(lab, scene, home)
         scene.assert_at_rest()
         scene.destroy()
         assert scene.snapshot() == before
@@ -238,6 +268,11 @@ def test_the_gateway_answers_as_a_real_nginx_does(lab, site, tmp_path):
 
 def test_the_demo_fails_no_request_and_lets_none_through(lab, tmp_path, capsys):
     assert demo.run(lab, tmp_path) == []
+    exported = list(yaml.safe_load_all((tmp_path / "exported/apps/office.yaml").read_text()))
+    routes = {each["metadata"]["name"] for each in exported if "backendRefs" in str(each["spec"].get("rules"))}
+    guards = [each["spec"] for each in exported if each["kind"] == "SecurityPolicy"]
+    assert {each["targetRefs"][0]["name"] for each in guards if "192.0.2.0/24" in str(each)} == routes != set()
+    assert {"ListenerSet", "ClientTrafficPolicy"} <= {each["kind"] for each in exported}
     assert (
         "# Will be held (NotConvertible): On the Gateway, legacy.lab.test would lose limit-conn"
         in capsys.readouterr().out

@@ -267,12 +267,6 @@ def test_held_before_any_write(arrange, reason, words):
     assert words in report["message"]
 
 
-def test_a_later_guard_that_does_not_convert_is_said_to_be_missing_on_the_gateway():
-    stack = on_both()
-    stack.cluster.patch(MAIN, {"metadata": {"annotations": {f"{PREFIX}server-snippet": "deny all;"}}})
-    assert "The Gateway already serves the host without them" in up(stack)["message"]
-
-
 def test_a_loss_is_accepted_by_name_only():
     layout = IngressLayout()
     layout.annotate(limit_rps="5", limit_connections="5")

@@ -6,6 +6,7 @@ from certshift.gateway.cutover.stage import Cutover, stage
 from certshift.gateway.from_ingress import certificate, comparison, dns, objects, report
 from certshift.gateway.from_ingress import preconditions as own
 from certshift.gateway.spec.records import SetRecord
+from certshift.gateway.steps.drain import drain_seconds
 from certshift.gateway.steps.listener_set import write_record, write_set
 from certshift.ingress import kinds
 from certshift.planning import Done, Step
@@ -59,7 +60,12 @@ def make_set(cutover: Cutover) -> Step | None:
 @stage("give the routes their backends")
 def open_routes(cutover: Cutover) -> Step | None:
     move = cutover.move
-    return objects.guards_not_in_force(move) or objects.open_routes(move) or objects.prune(move)
+    return (
+        objects.guards_not_in_force(move)
+        or objects.await_drain(move, drain_seconds(move.view, cutover.controller))
+        or objects.open_routes(move)
+        or objects.prune(move)
+    )
 
 
 @stage("compare both sides", lambda cutover: comparison.in_words(cutover.move))

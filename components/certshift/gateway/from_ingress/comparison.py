@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from certshift.certs.material import material_in
 from certshift.gateway.checks.evidence import probes_for, probes_wanted
@@ -49,8 +50,7 @@ def _digest(move: Move) -> str:
 
 def would_open_again(move: Move) -> Wait | Hold | None:
     """For as long as the conversion is the same, and the Ingress still refuses that request."""
-    closed = (route for route in move.ingresses.made_routes if not IngressRecord.read(route))
-    record = next(filter(None, map(RefusalRecord.read, closed)), None)
+    record = next(filter(None, map(RefusalRecord.read, move.ingresses.closed_routes)), None)
     if record is None or record.digest != _digest(move) or record.path in (move.intent.spec.accept_differences or ()):
         return None
     pairs = _pairs(move, "refused before") if probes_wanted(move) else []
@@ -81,6 +81,23 @@ def compare(move: Move) -> Act | Wait | Hold | None:
         if record is None or (record.compared, record.probed) != (digest, probed)
     ]
     return Act("Compared", f"both sides {'answer alike' if probed else 'are ready, by status alone'}", writes)
+
+
+def refusing(move: Move) -> set[str] | Wait:
+    """The Ingresses that answer 401 or 403 to a request which the Gateway serves."""
+    server, pairs = move.ingresses.server, _pairs(move, "held") if probes_wanted(move) else []
+    if server is None or isinstance(pairs, Hold):
+        return set()
+    results, accepted = move.world.results, move.intent.spec.accept_differences or ()
+    if missing := [probe for _, *probes in pairs for probe in probes if not results(probe)]:
+        return Wait(Reason.PROBING, f"asking what the Ingress refuses of {move.hostname}", missing)
+    places = (
+        server.location_for(unquote(request.path.partition("?")[0]))
+        for request, old, new in pairs
+        if results(old)[-1].status in (401, 403) and request.path not in accepted
+        if lets_through(results(old)[-1], results(new)[-1])
+    )
+    return {describe(each.ingress) for each in places if each}
 
 
 def in_words(move: Move) -> str:

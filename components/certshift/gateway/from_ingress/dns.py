@@ -46,18 +46,33 @@ def record_type(address: str) -> str:
         return "CNAME"
 
 
-def leads(move: Move, hostname: str) -> Leads | Wait:
-    if not probes_wanted(move):
-        return Leads.UNKNOWN
+def _resolved(move: Move, hostname: str) -> tuple[set[str], ...] | Wait:
+    """The addresses of the host, of the Gateway and of the Ingress."""
     server, own = move.ingresses.server, gateway_addresses(move)
     groups = [[hostname.replace("*", "certshift-probe")], own, addresses_of(server.mains if server else ())]
+    if not probes_wanted(move):
+        return set(), set(), set()
     if missing := [Lookup(name) for group in groups for name in group if not move.world.results(Lookup(name))]:
         return Wait(Reason.PROBING, f"asking DNS where {hostname} leads", missing)
-    now, new, old = ({each for name in group for each in move.world.results(Lookup(name))[-1]} for group in groups)
+    return tuple({each for name in group for each in move.world.results(Lookup(name))[-1]} for group in groups)
+
+
+def leads_to_ingress(move: Move) -> bool | Wait:
+    """And nowhere else. Behind a CDN that cannot be known."""
+    if isinstance(found := _resolved(move, move.hostname), Wait):
+        return found
+    now, _, old = found
+    return bool(now) and now <= old and not is_targeted(move)
+
+
+def leads(move: Move, hostname: str) -> Leads | Wait:
+    if isinstance(found := _resolved(move, hostname), Wait):
+        return found
+    now, new, old = found
     if not now & new:
         return Leads.ELSEWHERE if now else Leads.UNKNOWN
     # A load balancer with a name gives a few of its addresses at a time.
-    named = "CNAME" in map(record_type, own)
+    named = "CNAME" in map(record_type, gateway_addresses(move))
     return Leads.TO_GATEWAY if now <= new or (named and not now & old) else Leads.TO_BOTH
 
 

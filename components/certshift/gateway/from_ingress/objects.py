@@ -4,7 +4,7 @@ A policy has no status until its route is attached. So a route is first made *cl
 backends once the controller has accepted its policies.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from certshift.gateway.checks.gates import after_grace
 from certshift.gateway.from_ingress import dns
@@ -12,6 +12,9 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.records import IngressRecord, RefusalRecord
 from certshift.ingress import kinds
 from certshift.ingress.controller import key_of
+from certshift.ingress.guards import guards_in
+from certshift.ingress.kinds import CLOSED, DIGEST
+from certshift.ingress.patterns import same_path
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import (
     Condition,
@@ -25,13 +28,15 @@ from certshift.kube.objects import (
     name_of,
     namespace_of,
 )
-from certshift.kube.writes import Create, Delete, Patch, Write
+from certshift.kube.writes import Create, Delete, Patch, Write, annotate, manifest
 from certshift.planning import Act, Hold, Reason, Wait
-from certshift.values import short_hash
+from certshift.values import fit_name, short_hash
 
-_DIGEST = "certshift.io/converted"
+_NEW_GUARD = "certshift.io/new-guard"
 _NOWHERE = {"matches": [{"path": {"type": "Exact", "value": "/.certshift-closed"}}]}
+_HANDSHAKE = ("spec", "tls", "clientValidation")
 _HEAD_START_SECONDS = 2
+_DRAIN_MARGIN_SECONDS = 3
 _CLOSING_SECONDS = 15
 
 
@@ -40,7 +45,7 @@ def _wanted(move: Move, *wanted: Kind) -> Iterator[tuple[Kind, Obj, Obj | None]]
     source = move.ingresses
     for kind, obj in source.conversion.of(*wanted) if source.conversion else ():
         # The API server adds defaults, so only a digest shows that a key which was written is no longer wanted.
-        notes = {_DIGEST: short_hash(repr(obj["spec"]))} if "spec" in obj else {}
+        notes = {DIGEST: short_hash(repr(obj["spec"]))} if "spec" in obj else {}
         metadata = obj["metadata"] | {"labels": source.labels, "annotations": notes}
         yield kind, obj | {"metadata": metadata}, move.cluster.get(kind, namespace_of(obj), name_of(obj))
 
@@ -75,9 +80,45 @@ def changes(move: Move) -> list[Write]:
     return writes + [Delete(*each) for each in _unwanted(move)]
 
 
+def _policy_writes(move: Move, found: Iterable[tuple[Kind, Obj, Obj | None]]) -> list[Write]:
+    """A guard that is new to a listener which may have connections is marked, for `await_drain`."""
+    routes = [route for _, route, _ in _wanted(move, kinds.ROUTE)]
+    on_port_80 = {name_of(each) for each in routes if each["spec"]["parentRefs"][0]["kind"] == "Gateway"}
+    writes: list[Write] = []
+    for kind, wanted, live in found:
+        merges = kind == kinds.SECURITY_POLICY and live is None and "mergeType" in wanted["spec"]
+        new = merges or guards_in(wanted).keys() - guards_in(live).keys()
+        late = new and (move.app.set or name_of(wanted) in on_port_80)
+        writes += _write(kind, _noted(wanted, {_NEW_GUARD: "true"}) if late else wanted, live)
+    return writes
+
+
 def make_policies(move: Move) -> Act | None:
-    found = _wanted(move, *kinds.REFERENTS, *kinds.POLICIES)
-    return _act("PoliciesWritten", "wrote", [write for each in found for write in _write(*each)])
+    return _act("PoliciesWritten", "wrote", _policy_writes(move, _wanted(move, *kinds.REFERENTS, *kinds.POLICIES)))
+
+
+def write_guards(move: Move, but: Collection[str]) -> Act | None:
+    """Only the guards that differ, and not for the routes in `but`. The conversion may lack one, so none goes."""
+    found = list(_wanted(move, kinds.USERS_SECRET, kinds.GRANT))
+    for kind, policy, live in _wanted(move, kinds.CLIENT_POLICY):
+        if (demand := dig(policy, *_HANDSHAKE)) and not contains(dig(live, *_HANDSHAKE), demand):
+            found.append((kind, policy, live))
+    for kind, policy, live in _wanted(move, kinds.SECURITY_POLICY):
+        if not contains(guards_in(live), guards_in(policy)) and describe(policy | {"kind": "HTTPRoute"}) not in but:
+            both = policy | {"spec": guards_in(live) | policy["spec"]}
+            found.append((kind, _noted(both, {DIGEST: short_hash(repr(both["spec"]))}), live))
+    ours = (each for each in found if each[2] is None or move.ingresses.owns(each[2]))
+    return _act(Reason.GUARDS_WRITTEN, "wrote", _policy_writes(move, ours))
+
+
+def await_drain(move: Move, seconds: float) -> Act | Wait | None:
+    """A connection keeps the HTTP filters that it began with, so a new guard would let its next request through."""
+    new = [each for _, each in move.ingresses.made(kinds.SECURITY_POLICY) if _NEW_GUARD in annotations_of(each)]
+    if new and move.waited(Reason.DRAINING) <= seconds + _DRAIN_MARGIN_SECONDS:
+        words = f"{seconds:g}s for the proxy to end the connections that are older than {describe(new[0])}"
+        return Wait(Reason.DRAINING, words)
+    writes: list[Write] = [annotate(kinds.SECURITY_POLICY, each, {_NEW_GUARD: None}) for each in new]
+    return _act("GuardsInForce", "no connection is older than", writes)
 
 
 def make_closed_routes(move: Move) -> Act | None:
@@ -87,7 +128,7 @@ def make_closed_routes(move: Move) -> Act | None:
         if live is None or IngressRecord.read(live) is None:
             rules = [_NOWHERE] if move.ingresses.was_compared else _without_backends(route)
             closed = route | {"spec": route["spec"] | {"rules": rules}}
-            writes += _write(kind, _noted(closed, {_DIGEST: "closed", **dns.HIDDEN}), live)
+            writes += _write(kind, _noted(closed, {DIGEST: CLOSED, **dns.HIDDEN}), live)
     return _act("RoutesMade", "made, with no backend yet,", writes)
 
 
@@ -150,13 +191,39 @@ def _delete(move: Move, found: list[tuple[Kind, Obj]]) -> Act | Wait | None:
 
 
 def close_routes(move: Move, why: RefusalRecord | None = None) -> Act | None:
-    notes = {IngressRecord.annotation: None, _DIGEST: "closed", **(why.annotations() if why else {})}
+    notes = {IngressRecord.annotation: None, DIGEST: CLOSED, **(why.annotations() if why else {})}
     writes: list[Write] = [
         Patch(kinds.ROUTE, route, {"metadata": {"annotations": notes}, "spec": {"rules": _without_backends(route)}})
         for route, record in zip(move.ingresses.made_routes, move.ingresses.records, strict=True)
         if record
     ]
     return _act(Reason.ROUTES_CLOSED, "took the backends from", writes)
+
+
+def close_paths(
+    move: Move, routes: Collection[str], paths: Sequence[tuple[Obj, Obj]], why: RefusalRecord | None
+) -> Act | None:
+    """These routes, and these paths under their parents. A path that no route has gets one, which `prune` deletes."""
+    source, unrouted, writes = move.ingresses, list(paths), list[Write]()
+    notes = {DIGEST: CLOSED, **(why.annotations() if why else {})}
+    for route in source.made_routes:
+        rules = []
+        for rule in route["spec"]["rules"]:
+            own = [
+                (parent, path)
+                for parent, path in paths
+                if contains(route["spec"]["parentRefs"], [parent]) and same_path(rule["matches"][0]["path"], path)
+            ]
+            unrouted = [each for each in unrouted if each not in own]
+            rules.append({"matches": rule["matches"]} if own or describe(route) in routes else rule)
+        if rules != route["spec"]["rules"]:
+            writes.append(Patch(kinds.ROUTE, route, {"metadata": {"annotations": notes}, "spec": {"rules": rules}}))
+    for digest, (parent, path) in {short_hash(repr(each)): each for each in unrouted}.items():
+        spec = {"parentRefs": [parent], "hostnames": [move.hostname], "rules": [{"matches": [{"path": path}]}]}
+        made = manifest(kinds.ROUTE, move.namespace, fit_name(f"{move.intent.name}-closed-{digest}"), spec=spec)
+        made["metadata"] |= {"labels": source.labels, "annotations": notes | dns.HIDDEN}
+        writes.append(Create(kinds.ROUTE, made))
+    return _act(Reason.ROUTES_CLOSED, "closed paths that would lack a guard, in", writes)
 
 
 def remove(move: Move) -> Act | Wait | None:

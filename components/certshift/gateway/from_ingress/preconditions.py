@@ -31,6 +31,9 @@ def ingress_missing(move: Move) -> Hold | None:
     source = move.ingresses
     if source.server or source.is_open:
         return None
+    if source.was_compared:
+        cause = f"The Ingresses of {move.hostname} are gone, and {describe(source.closed_routes[0])} is still closed"
+        return Hold("IngressNotFound", cause, "apply them again, with guards that convert, and run `pulumi up`")
     names = " or ".join(move.intent.spec.ingress_names)
     return Hold(
         "IngressNotFound",
@@ -111,7 +114,7 @@ def would_be_lost(move: Move) -> Hold | None:
         return None
     more = f"; and {len(lost) - _MOST_LISTED} more" if len(lost) > _MOST_LISTED else ""
     if any(move.ingresses.records):
-        more += ". The Gateway already serves the host without them, to anyone who reaches its address"
+        more += ". The Gateway keeps the routes that it had"
     names = ", ".join(dict.fromkeys(loss.name for loss in lost))
     return Hold(
         "NotConvertible",

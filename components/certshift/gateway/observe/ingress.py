@@ -13,7 +13,7 @@ from certshift.ingress.controller import class_of
 from certshift.ingress.convert import Conversion, Target, convert
 from certshift.ingress.server import Server
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, labels_of, namespace_of
+from certshift.kube.objects import Obj, annotations_of, labels_of, namespace_of
 from certshift.planning import Hold
 from certshift.planning.records import owned_labels
 
@@ -126,7 +126,13 @@ class Ingresses:
 
     @property
     def is_open(self) -> bool:
-        return bool(self.records) and all(self.records)
+        return bool(self.made_routes) and not self.closed_routes
+
+    @cached_property
+    def closed_routes(self) -> list[Obj]:
+        """In whole or in part."""
+        pairs = zip(self.made_routes, self.records, strict=True)
+        return [each for each, record in pairs if not record or annotations_of(each).get(kinds.DIGEST) == kinds.CLOSED]
 
     @property
     def was_compared(self) -> bool:

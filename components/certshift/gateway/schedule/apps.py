@@ -13,7 +13,7 @@ from certshift.gateway.cutover.outline import outline
 from certshift.gateway.cutover.stage import Cutover, Goal
 from certshift.gateway.cutover.table import next_step
 from certshift.gateway.cutover.warnings import app_warnings
-from certshift.gateway.from_ingress import objects, report
+from certshift.gateway.from_ingress import exposure, objects, report
 from certshift.gateway.from_ingress.comparison import Opened
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move, Phase
@@ -96,11 +96,11 @@ def _plan_conversion(cutover: Cutover) -> Plan:
     decision = Decision(move.entry, step, probed, details, list(report.warnings(move, cutover.controller)))
     if not isinstance(step, Hold):
         return Plan(move, replace(decision, preview=_words(cutover)), approaching=source.secure and not move.admitted)
-    # Anyone can reach the Gateway by its address, so routes that may be open do not stay. Those with clients do.
+    # Anyone can reach the Gateway by its address, so routes that may be open do not stay.
     refusal = step.record if isinstance(step, Opened) else None
     unproven = source.server and not source.was_compared and (refusal or move.stop)
-    closing = objects.close_routes(move, refusal) if unproven else None
-    return Plan(move, replace(decision, step=closing, rollback=step) if closing else decision)
+    closing, hold = (objects.close_routes(move, refusal), step) if unproven else exposure.limit(move, step)
+    return Plan(move, replace(decision, step=closing, rollback=hold) if closing else replace(decision, step=hold))
 
 
 def _undo(cutover: Cutover, hold: Hold) -> Step | None:
