@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from certshift.engine.release import marked, unfinished
 from certshift.files.writing import dump
+from certshift.ingress.kinds import USERS_SECRET
 from certshift.kube.objects import Obj, describe
 from certshift.planning import Intent, World
 from certshift.planning.marks import Marked, removal
@@ -38,6 +39,8 @@ def export(world: World) -> Export:
             continue
         documents = []
         for each in found[intent.entry]:
+            if each.kind == USERS_SECRET:
+                result.left_out.append(f"{describe(each.obj)}, which has the users of a policy's basic auth")
             if each.is_scratch or each.kind.name == "Secret" or not is_ours(each.obj, world.stack):
                 continue
             if _may_hold_secrets(intent, each):

@@ -49,8 +49,12 @@ class Nginx:
         return (namespace, name) if name else None
 
     @cached_property
+    def live_config_map(self) -> Obj | None:
+        return self.cluster.get(CONFIG_MAP, *self.config_map) if self.config_map else None
+
+    @property
     def settings(self) -> Mapping[str, str]:
-        return dig(self.config_map and self.cluster.get(CONFIG_MAP, *self.config_map), "data") or {}
+        return dig(self.live_config_map, "data") or {}
 
     def annotations(self, ingress: Obj) -> dict[str, str]:
         """Those that it reads, without their prefix. No other changes what it does."""

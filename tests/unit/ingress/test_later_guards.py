@@ -2,6 +2,7 @@
 
 import pytest
 
+from certshift.kube.client import RefusedError
 from certshift.probes.https import Answer
 from certshift_lab.ingress import CONFIG_MAP, PREFIX
 from tests.support.envoy_status import ADDRESS
@@ -114,6 +115,38 @@ def test_a_closed_host_is_not_called_moved_when_its_ingresses_go():
     up(stack)
     delete_ingresses(stack)
     assert "is still closed" in held(stack, "IngressNotFound")
+
+
+@pytest.mark.parametrize("kind", ["ConfigMap", "Deployment"])
+def test_uninstalling_nginx_before_its_ingresses_takes_no_guard_from_the_gateway(kind):
+    layout = IngressLayout()
+    layout.find("ConfigMap", CONFIG_MAP[3])["data"] = dict(ALLOW)
+    layout.entry["probe"] = {"statusOnly": True}
+    stack = on_both(layout)
+    stack.cluster.delete((kind, *CONFIG_MAP[2:]))
+    assert (up(stack)["reason"], stack.writes) == ("IngressControllerUnknown", [])
+    delete_ingresses(stack)
+    assert (up(stack)["state"], statuses(stack, "/")) == ("onListenerSet", [403])
+
+
+def test_an_ingress_that_comes_back_under_another_name_is_still_followed():
+    stack = on_both()
+    delete_ingresses(stack)
+    add(stack, {"/": "web"}, DIGEST)
+    held(stack, "IngressPartlyGone")
+    assert statuses(stack, "/", "/admin") == [500, 403]
+
+
+def test_paths_are_closed_if_their_guard_may_not_be_written():
+    stack = on_both()
+    annotate(stack, MAIN, ALLOW)
+
+    def refuse(write):
+        if write.kind.name == "SecurityPolicy":
+            raise RefusedError(403, "denied by a webhook")
+
+    stack.admission = refuse
+    assert (up(stack)["reason"], statuses(stack, "/", "/admin")) == ("WriteRefused", [500, 403])
 
 
 def seconds_before_opening(stack):

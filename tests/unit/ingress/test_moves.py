@@ -20,7 +20,7 @@ from certshift_lab.ingress import PREFIX
 from tests.support.envoy_model import OLD
 from tests.support.envoy_status import ADDRESS, conditions
 from tests.support.fake_ingress import ALLOW, OLD_ADDRESS, IngressLayout, gateway_status
-from tests.support.ingresses import HOST, ingress
+from tests.support.ingresses import HOST, ingress, opaque, sha
 from tests.support.runs import Killed
 
 MAIN, ADMIN, CERTIFICATE = (
@@ -109,6 +109,17 @@ def test_the_whole_way_keeps_the_certificate_and_never_writes_an_ingress(source)
     stack.config["allowDelete"] = ["shop"]
     stack.destroy()
     assert not [key for key in stack.cluster.objects if key[0] in ("HTTPRoute", "ListenerSet") or "Policy" in key[0]]
+
+
+def test_export_names_the_secret_with_the_users_that_it_leaves_out():
+    layout = IngressLayout()
+    layout.add(opaque("users", {"auth": b"ann:" + sha("right")}))
+    layout.annotate(auth_type="basic", auth_secret="users", whitelist_source_range="10.0.0.0/8")
+    stack = on_both(layout)
+    delete_ingresses(stack)
+    up(stack)
+    (sentence,) = export(World(stack.view(), stack.cluster.now, intents=stack.deployed)).left_out
+    assert sentence.startswith(f"Secret shop/{HOST}-") and "basic auth" in sentence
 
 
 @pytest.mark.parametrize("seed", [1, 4])

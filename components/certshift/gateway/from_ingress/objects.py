@@ -11,7 +11,6 @@ from certshift.gateway.from_ingress import dns
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.records import IngressRecord, RefusalRecord
 from certshift.ingress import kinds
-from certshift.ingress.controller import key_of
 from certshift.ingress.guards import guards_in
 from certshift.ingress.kinds import CLOSED, DIGEST
 from certshift.ingress.patterns import same_path
@@ -157,12 +156,11 @@ def open_routes(move: Move) -> Act | Wait | Hold | None:
     """New routes come first, since a path that leaves one route must already be in the next."""
     source = move.ingresses
     found = list(_wanted(move, kinds.ROUTE))
-    names = tuple(sorted(map(key_of, source.server.mains))) if source.server else ()
     for was_open in (False, True):
         writes: list[Write] = []
         for kind, route, live in found:
             if bool(record := IngressRecord.read(live)) == was_open:
-                new = (record or IngressRecord()).model_copy(update={"sources": names})
+                new = (record or IngressRecord()).model_copy(update=source.read_from)
                 writes += _write(kind, _noted(route, new.annotations(live)), live)
         if writes:
             return _act("RoutesOpened", "gave their rules to", writes)

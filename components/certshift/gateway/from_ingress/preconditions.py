@@ -114,7 +114,7 @@ def would_be_lost(move: Move) -> Hold | None:
         return None
     more = f"; and {len(lost) - _MOST_LISTED} more" if len(lost) > _MOST_LISTED else ""
     if any(move.ingresses.records):
-        more += ". The Gateway keeps the routes that it had"
+        more += ". The Gateway has the host already, without them"
     names = ", ".join(dict.fromkeys(loss.name for loss in lost))
     return Hold(
         "NotConvertible",

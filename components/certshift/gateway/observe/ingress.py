@@ -9,11 +9,11 @@ from certshift.gateway.observe.topology import Listener, Route, most_specific, w
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.records import IngressRecord
 from certshift.ingress import kinds
-from certshift.ingress.controller import class_of
+from certshift.ingress.controller import class_of, key_of
 from certshift.ingress.convert import Conversion, Target, convert
 from certshift.ingress.server import Server
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, annotations_of, labels_of, namespace_of
+from certshift.kube.objects import Obj, annotations_of, describe, labels_of, namespace_of
 from certshift.planning import Hold
 from certshift.planning.records import owned_labels
 
@@ -46,14 +46,35 @@ class Ingresses:
     @cached_property
     def found(self) -> Server | Hold | None:
         """None once no Ingress of the class serves the host."""
-        keys = (*self._app.intent.spec.ingress_names, *self.sources)
-        for ingress in filter(None, map(self.get, keys)):
-            nginx = self._view.survey.nginx_of(class_of(ingress))
+        keys, records = (*self._app.intent.spec.ingress_names, *self.sources), list(filter(None, self.records))
+        classes = [class_of(each) for each in filter(None, map(self.get, keys))]
+        # An Ingress that was renamed is not gone.
+        former = [
+            each.ingress_class
+            for each in records
+            if each.ingress_class is not None and self._app.intent.spec.from_ingress
+        ]
+        for name in dict.fromkeys([*classes, *former]):
+            nginx = self._view.survey.nginx_of(name)
             if isinstance(nginx, Hold):
-                return nginx
-            if (server := Server(nginx, self.hostname)).mains:
-                return server
+                if name in classes:
+                    return nginx
+            elif (server := Server(nginx, self.hostname)).mains:
+                return _uninstalled(server, records) or server
         return None
+
+    @property
+    def read_from(self) -> dict[str, object]:
+        """The part of a route's record that says where it came from."""
+        if self.server is None:
+            return {}
+        nginx, mains = self.server.nginx, self.server.mains
+        return {
+            "sources": tuple(sorted(map(key_of, mains))),
+            "ingress_class": class_of(mains[0]),
+            "controller": nginx.workload or None,
+            "config_map": describe(nginx.live_config_map) if nginx.live_config_map else None,
+        }
 
     @property
     def server(self) -> Server | None:
@@ -146,6 +167,16 @@ class Ingresses:
     @property
     def probed(self) -> bool:
         return self.is_open and all(record and record.probed for record in self.records)
+
+
+def _uninstalled(server: Server, records: Sequence[IngressRecord]) -> Hold | None:
+    nginx = server.nginx
+    gone = [each.controller for each in records if not nginx.workload]
+    gone += [each.config_map for each in records if not nginx.live_config_map]
+    if not (what := next(filter(None, gone), None)):
+        return None
+    cause = f"{what} is gone, so to convert {server.in_words} again could take guards from {server.hostname}"
+    return Hold("IngressControllerUnknown", cause, "delete the host's Ingresses once DNS has moved, or restore it")
 
 
 def _placed(value: Any, namespace: str, key: str = "") -> Any:

@@ -148,6 +148,10 @@ class IngressRecord(Record):
     annotation = "certshift.io/ingress"
     sources: tuple[str, ...] = ()
     """The host's Ingresses, canaries apart."""
+    ingress_class: str | None = None
+    controller: str | None = None
+    config_map: str | None = None
+    """These two as they existed. Without them the Ingresses would seem to have lost guards."""
     compared: str | None = None
     """A digest of the conversion that was last found to answer as they do."""
     probed: bool = False
