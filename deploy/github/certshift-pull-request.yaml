@@ -3,6 +3,8 @@
 name: certshift pull request
 
 on:
+  push: # A new policy or route may make the open pull request unsafe.
+    branches: [main]
   schedule:
     - cron: "7,37 * * * *"
   workflow_dispatch:

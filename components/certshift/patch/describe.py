@@ -20,6 +20,8 @@ def description(decisions: Sequence[Decision], result: Result, root: Path) -> st
     objects = {describe(each[0].obj) for each in made} | {describe(each[0].obj) for each in result.by_hand}
     due = [each for each in decisions if isinstance(each.step, Commit) and _objects(each.step) & objects]
     parts = [f"# {_title(due)}"]
+    if overtaken := [f"- {_code(each.entry)}: {_plain(each.overtaken)}." for each in decisions if each.overtaken]:
+        parts += ["## Do not merge an earlier change to the Gateway", "\n".join(overtaken)]
     if due:
         parts.append(
             "These changes are safe to merge now, and to apply in any order. Once they are on the cluster, run "
@@ -35,6 +37,14 @@ def description(decisions: Sequence[Decision], result: Result, root: Path) -> st
     )
     behind = "A revert is on its way, or this checkout is behind. No step is offered until the two agree."
     parts += _files("On the cluster, and not in the files", behind, result.reverted, root)
+    if result.policies:
+        parts += [
+            "## Policies that are not yet on the cluster",
+            "They are aimed at a listener that a host is about to leave. No step is offered, and none that is open may "
+            "be merged, until they have arrived and `pulumi up` has copied them. If they are another cluster's, give "
+            "`--repo` this cluster's folder.",
+            "\n".join(f"- {_code(os.path.relpath(each.file, root.resolve()))}" for each in result.policies),
+        ]
     if result.by_hand:
         parts += ["## To change by hand", *(part for each in result.by_hand for part in _by_hand(*each))]
         parts += [f"This could not be read: {_code(each)}" for each in result.unread]

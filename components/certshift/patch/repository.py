@@ -3,17 +3,20 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from certshift.check.inputs import Input, files_in, in_chart, read_input
 from certshift.check.outcome import Outcome
 from certshift.check.overlays import as_flux_applies
-from certshift.files.kustomize import FILE_NAMES, Kustomization, Kustomizations, build, overlays
+from certshift.files.kustomize import FILE_NAMES, Kustomization, Kustomizations, build, kustomization_in, overlays
 from certshift.files.mistakes import KeyPath, UnreadableError
 from certshift.files.text import shown
+from certshift.gateway.observe.survey import targets_of
 from certshift.kube.objects import Obj, dig, name_of, namespace_of
 from certshift.kube.writes import Patch
 from certshift.patch.edits import CannotEditError, fits
+from certshift.planning.steps import Guarded
 from certshift.planning.targets import merged
 
 
@@ -37,9 +40,9 @@ class Source:
 
 
 class Repository:
-    """The objects of these kinds that the files under a folder stand for."""
+    """The objects of these kinds, and the policies if asked for, that the files under a folder stand for."""
 
-    def __init__(self, root: Path, kinds: Collection[str]) -> None:
+    def __init__(self, root: Path, kinds: Collection[str], *, policies: bool = False) -> None:
         self.root, self.unread = root.resolve(), list[str]()
         self._sources: dict[str, list[Source]] = defaultdict(list)
         reader, given, inputs = Kustomizations(), list[Kustomization](), list[Input]()
@@ -52,7 +55,11 @@ class Repository:
             except UnreadableError as error:
                 self.unread.append(str(error))
         tops = overlays([*given, *as_flux_applies(reader, given, inputs, Outcome())])
-        wanted = {each.path.resolve() for each in inputs if any(one.obj.get("kind") in kinds for one in each.manifests)}
+        wanted = {
+            each.path.resolve()
+            for each in inputs
+            if any(one.obj.get("kind") in kinds or (policies and targets_of(one.obj)) for one in each.manifests)
+        }
         for top in (each for each in tops if not each.is_component):
             files = {file for each in top.tree for file in each.resources}
             if files & wanted or not all(file.is_relative_to(self.root) for file in files):
@@ -83,6 +90,23 @@ class Repository:
             )
         return source
 
+    @cached_property
+    def _policies(self) -> list[Source]:
+        """Without a file that its folder's kustomization does not list, which is how one is switched off."""
+        found = (each for sources in self._sources.values() for each in sources if targets_of(each.obj))
+        return [each for each in found if each.overlay or not kustomization_in(each.file.parent)]
+
+    def policies_to_come(self, guarded: Guarded) -> list[Source]:
+        """Those aimed at the listener that the cluster does not have as they are written."""
+        return [
+            each
+            for each in self._policies
+            if _is_aimed_at(each.obj, guarded)
+            and not any(
+                is_manifest_of(each.obj, live) and fits(each.obj["spec"], live["spec"]) for live in guarded.policies
+            )
+        ]
+
     def require_editable(self, source: Source) -> None:
         if not source.file.is_relative_to(self.root):
             raise CannotEditError(f"it lies outside {shown(self.root)}")
@@ -109,6 +133,15 @@ def is_manifest_of(manifest: Obj, live: Obj) -> bool:
         (group, manifest.get("kind")) == (live["apiVersion"].partition("/")[0], live["kind"])
         and fits(name or "", name_of(live))
         and fits(dig(manifest, "metadata", "namespace") or None, namespace_of(live))
+    )
+
+
+def _is_aimed_at(policy: Obj, guarded: Guarded) -> bool:
+    home, gateway = dig(policy, "metadata", "namespace") or None, guarded.gateway
+    return any(
+        (ref.get("kind"), ref.get("sectionName")) == (gateway["kind"], guarded.listener)
+        and fits([ref["name"], ref.get("namespace", home)], [name_of(gateway), namespace_of(gateway)])
+        for ref in targets_of(policy)
     )
 
 

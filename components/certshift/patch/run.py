@@ -29,6 +29,8 @@ class Result:
     """In the files already, and not yet on the cluster."""
     reverted: list[Placed] = field(default_factory=list)
     """On the cluster, and not in the files."""
+    policies: list[Source] = field(default_factory=list)
+    """In the files and not on the cluster, and aimed at a listener that a host is about to leave."""
     by_hand: list[tuple[Patch, Source | None, str]] = field(default_factory=list)
     """With why no file could be edited."""
     unread: list[str] = field(default_factory=list)
@@ -37,14 +39,17 @@ class Result:
 def patch_repository(root: Path, decisions: Sequence[Decision]) -> Result:
     if not (changes := changes_of(decisions)):
         return Result()
-    premises = [premise for each in decisions if isinstance(each.step, Commit) for premise in each.step.premises]
-    repository = Repository(root, {change.kind.name for change in (*changes, *premises)})
+    commits = [each.step for each in decisions if isinstance(each.step, Commit)]
+    premises = [premise for each in commits for premise in each.premises]
+    guarded = [each.guarded for each in commits if each.guarded]
+    repository = Repository(root, {change.kind.name for change in (*changes, *premises)}, policies=bool(guarded))
     result, due = Result(unread=repository.unread), list[Placed]()
     for premise in premises:
         with suppress(CannotEditError):
             source = repository.source_of(premise)
             result.reverted += [(premise, source)] if edits_for(source.obj, premise)[0] else []
-    if result.reverted:
+    result.policies = list(dict.fromkeys(policy for each in guarded for policy in repository.policies_to_come(each)))
+    if result.reverted or result.policies:
         return result
     for change in changes:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from certshift.kube.objects import Obj
 from certshift.kube.writes import Patch, Write
 from certshift.planning.outline import Outline
 
@@ -53,6 +54,14 @@ class Wait:
     probes: Sequence[Probe[Any]] = ()
 
 
+class Guarded(NamedTuple):
+    """A listener that a commit takes a host from, and the policies that the cluster has on it."""
+
+    gateway: Obj
+    listener: str
+    policies: Sequence[Obj]
+
+
 @dataclass(frozen=True)
 class Commit:
     """The next step is Git's to take. It ends the entry's run like `Done`, and the cluster may stay so for any time.
@@ -68,6 +77,8 @@ class Commit:
     """When reverting the commit would do harm."""
     premises: Sequence[Patch] = ()
     """Earlier changes that the cluster has. Files that lack one hold a revert, which is on its way."""
+    guarded: Guarded | None = None
+    """Files that aim any other policy at that listener hold one that has no copy yet."""
     state: ClassVar[str] = "awaitingCommit"
 
 
@@ -147,6 +158,8 @@ class Decision:
     """The step ends a change that must not be left half made, so it may run a little past the deadline."""
     critical: bool = False
     """To stop here leaves something that must not be forgotten, so a hold fails `up` whatever `onHold` says."""
+    overtaken: str = ""
+    """Why a commit that was offered earlier, and may still be open, would do harm now."""
 
     @property
     def pending(self) -> bool:

@@ -92,6 +92,9 @@ def _findings(
     severity: Final = "critical" if decision.critical else "warning"
     paused = (each for each in activities if each.fix)
     found = [Finding(severity=severity, reason="Paused", cause=each.message, fix=each.fix) for each in paused]
+    if decision.overtaken:
+        fix = "merge no open change to the Gateway until `pulumi up` has run and `certshift patch` offers it again"
+        found.append(Finding(severity="critical", reason="DoNotMerge", cause=decision.overtaken, fix=fix))
     if step.reason in UNGUARDED and not isinstance(step, Done):
         fix = step.fix if isinstance(step, Hold) else "run `pulumi up`"
         cause = (

@@ -13,9 +13,11 @@ from tests.support.fake_git import FakeGit, offered
 from tests.support.fake_ingress import IngressLayout
 from tests.support.journeys import specs
 from tests.support.layouts import Layout
+from tests.support.policies import LOCAL_SECRET, on_listener
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
+from tests.unit.gateway.test_guards import findings
 
 GATEWAY = ("Gateway", "gateway", "shared")
 ROUTE = ("HTTPRoute", "shop", "shop")
@@ -228,6 +230,59 @@ def test_a_hold_leaves_the_set_that_an_open_pull_request_counts_on():
     git.commit(switch)
     git.sync()
     assert answer(stack) == 200
+
+
+def with_open_switch(shared=False, version=NEW):
+    stack, git = in_git(layout_of(shared=["shop"]) if shared else layout_of("shop"), version=version, watched=False)
+    merge(stack, git)
+    stack.up()
+    assert findings(stack) == [("warning", "AwaitingCommit")]
+    return stack, git, offered(stack), stack.apps["shop"]["hostname"]
+
+
+@pytest.mark.parametrize(("shared", "held"), [(False, False), (True, False), (False, True)])
+def test_a_new_policy_takes_the_open_switch_back_until_a_run_has_copied_it(shared, held):
+    stack, git, switch, host = with_open_switch(shared)
+    stack.cluster.store(on_listener("https" if shared else "tls-shop", "Deny"))
+    if held:
+        stack.apps["shop"]["owner"] = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "gone"}
+    assert (offered(stack), findings(stack)[0]) == ([], ("critical", "DoNotMerge"))
+    stack.up()
+    assert (bool(offered(stack)), findings(stack)[0][0]) == (not held, "warning")
+    git.commit(switch)
+    git.sync()
+    assert answer(stack, host) == 403
+    assert held or outcomes(converge(stack, git)[0]) == {"shop": "onListenerSet"}
+
+
+@pytest.mark.parametrize(
+    ("shared", "version", "end"),
+    [(False, NEW, "ProbeWorse"), (False, OLD, "PolicyDrifted"), (True, OLD, "PolicyNotPortable")],
+)
+def test_a_switch_that_is_merged_past_a_new_policy_is_critical_until_that_is_in_force(shared, version, end):
+    stack, git, switch, host = with_open_switch(shared, version)
+    stack.cluster.store(on_listener("https" if shared else "tls-shop", "Deny"))
+    git.commit(switch)
+    git.sync()
+    assert (offered(stack), findings(stack)) == ([], [("critical", "PolicyDrifted")])
+    stack.up()
+    assert answer(stack, host) == 403 or findings(stack) == [("critical", "PolicyDrifted")]
+    assert outcomes(converge(stack, git)[0])["shop"] == end
+    assert answer(stack, host) == 403
+
+
+@pytest.mark.parametrize("late", ["policy", "route"])
+def test_what_no_run_can_carry_over_keeps_the_open_switch_unsafe(late):
+    stack, git, *_ = with_open_switch()
+    if late == "policy":
+        stack.cluster.store(on_listener("tls-shop", "Deny", **LOCAL_SECRET))
+    else:
+        route = git.history[0][ROUTE] | {key: stack.cluster.objects[ROUTE][key] for key in ("apiVersion", "kind")}
+        metadata = {"namespace": "shop", "name": "late", "labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}
+        stack.cluster.store(route | {"metadata": metadata})
+    stack.up()
+    assert findings(stack)[0] == ("critical", "DoNotMerge")
+    assert "Gateway" not in {each.kind.name for each in offered(stack)}
 
 
 def test_a_revert_of_the_routes_beside_an_admitted_set_is_mended_without_a_commit():

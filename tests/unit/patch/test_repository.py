@@ -12,6 +12,7 @@ from certshift_lab import programs
 from tests.support.envoy_model import key_of
 from tests.support.fake_git import FakeGit
 from tests.support.layouts import Layout
+from tests.support.policies import on_listener
 from tests.support.scene import all_in
 from tests.support.traffic import Traffic
 
@@ -178,6 +179,28 @@ def test_no_switch_is_offered_while_a_revert_of_the_routes_is_on_its_way(tmp_pat
     repo.write({"shop/route.yaml": ROUTE})
     assert "A revert is on its way" in repo.patch()
     assert repo.files() == FILES
+
+
+def test_no_switch_is_offered_from_when_a_policy_is_in_the_files_until_it_has_its_copy(tmp_path):
+    repo, policy = Repo(tmp_path), on_listener("tls-shop", "Allow")
+    repo.step()
+    repo.stack.up()
+    repo.write({"gateway/off.yaml": yaml.safe_dump(on_listener("tls-shop", "Deny", "off"))})
+    repo.write({"guards/blog.yaml": yaml.safe_dump(on_listener("tls-blog", "Deny", "blog"))})
+    repo.write({"guards/shop.yaml": yaml.safe_dump(policy)})
+    before = repo.files()
+    assert repo.patch().endswith(
+        "this cluster's folder.\n\n- `guards/shop.yaml`\n\n## Not in this change\n\n- `apps.shop` waits."
+    )
+    repo.stack.cluster.on_write = repo.stack.cluster.on_configure = lambda: None
+    repo.stack.cluster.store(policy)
+    assert "## Do not merge" in repo.patch()
+    repo.stack.up()
+    assert repo.files() == before
+    repo.write({"guards/shop.yaml": yaml.safe_dump(on_listener("tls-shop", "Deny"))})
+    assert "## Policies that are not yet" in repo.patch()
+    repo.write(before)
+    assert "- `gateway/gateway.yaml`" in repo.patch()
 
 
 def ready(said):

@@ -9,6 +9,7 @@ from certshift.acme.solvers import pick_solver
 from certshift.gateway.checks import gates
 from certshift.gateway.cutover import back, forward, settled, verify
 from certshift.gateway.cutover.stage import Cutover, Stage, Stages, stage
+from certshift.gateway.guards.holds import drifted
 from certshift.gateway.steps.drain import start_drain
 from certshift.gateway.steps.edits import GatewayEdit
 from certshift.kube.objects import labels_of
@@ -38,6 +39,13 @@ def confirm_after_drain(cutover: Cutover) -> Step | None:
     return (verify.drain.step(cutover) if isinstance(step, Act) and cutover.move.shared else None) or step
 
 
+@stage("check that no policy was left behind")
+def check_guarded(cutover: Cutover) -> Step | None:
+    """One that cannot be copied may have come while the switch was open, and only going back puts it in force."""
+    hold = drifted(cutover.move, cutover.controller)
+    return hold if hold and hold.reason == Reason.POLICY_DRIFTED else None
+
+
 def reordered(cutover: Cutover, given: Stages) -> Stages:
     move, stages = cutover.move, list(given)
     if forward.attach_routes in stages and not _challenge_would_shadow(cutover):
@@ -49,6 +57,7 @@ def reordered(cutover: Cutover, given: Stages) -> Stages:
         # The routes are restored only once the move is on record, so that no rollback can cross that commit.
         later = (verify.drain, verify.restore_routes, verify.confirm)
         stages = [*(each for each in stages if each not in later), confirm_after_drain]
+        stages.insert(stages.index(forward.update_policies) + 1, check_guarded)
     if settled.keep_routes in stages:
         _put(stages, settled.keep_routes, before=settled.report)
     if back.save_baseline in stages:

@@ -29,7 +29,8 @@ def would_lapse_going_back(move: Move, controller: Controller) -> Hold | None:
     """A rollback returns to what served a moment ago, so only a policy that came since then bars it."""
     for guard in guards_of(move, controller):
         policy = guard.on_set
-        follows = policy is guard.copy and guard.original is not None
+        left_behind = guard.fault and not (move.settled or guard.own)
+        follows = guard.original is not None and (policy is guard.copy or left_behind)
         if not (guard.is_on_routes or follows) and guard.differ(policy, guard.at_source):
             return _unlike(guard, policy, "the ListenerSet", guard.at_source, move.source_listener)
     if not move.settled:

@@ -76,10 +76,13 @@ def _words(cutover: Cutover) -> str:
 def _plan_move(cutover: Cutover) -> Plan:
     move = cutover.move
     step = cutover.schedule.not_yet.get(move.app.id) or move.stop or _advance(cutover)
-    step = held.end_conflict(move) or held.with_failure(move, step) if move.by_commit else step
+    if move.by_commit:
+        step = held.end_conflict(move) or held.keep_guarded(move, cutover.controller) or held.with_failure(move, step)
     details = {"listenerSet": f"{move.namespace}/{move.intent.name}" if move.on_set else None}
     warnings = app_warnings(move, cutover.controller) if move.settled or not isinstance(step, Hold) else []
     decision = Decision(move.entry, step, isinstance(step, Done) and at_rest.was_probed(move), details, warnings)
+    if move.by_commit:
+        decision = replace(decision, overtaken=held.overtaken(move, cutover.controller))
     if isinstance(step, Hold):
         return Plan(move, _roll_back(move, decision, step, _undo(cutover, step)))
     decision = replace(decision, preview=_words(cutover), finishing=move.phase is Phase.SWITCHED)

@@ -18,6 +18,7 @@ from certshift.kube.writes import Patch
 from certshift.planning import Act, Commit, Decision, Hold, Reason, Wait
 from certshift.planning.commits import HOW
 from certshift.planning.reasons import ASIDE
+from certshift.planning.steps import Guarded
 from certshift.planning.writers import tool_of
 
 _BEHIND = ASIDE - {Reason.DRAINING}
@@ -129,6 +130,9 @@ def _gateway_commit(
 
 def _app_commit(move: Move, edit: GatewayEdit, change: Patch) -> Commit:
     commit = replace(_commit(move.view, [edit], change), premises=routes_as_they_are(move, edit))
+    if (source := move.source_listener) and not move.on_set:
+        policies = [policy for _, policy in move.view.survey.policies_on(source.parent, source.name)]
+        commit = replace(commit, guarded=Guarded(move.view.gateway, source.name, policies))
     if edit.remove and loses_old_certificate(move):
         why = f"cert-manager changes or deletes the old certificate of {move.hostname} once its listener is gone"
         return replace(commit, revert=f"Do not revert the Gateway's change: {why}. Go back with `attach: gateway`.")
