@@ -81,4 +81,4 @@ def _group(kustomization: Kustomization, building: Future[list[Built]] | None, o
 
 
 def _manifest(built: Built) -> Manifest:
-    return Manifest(built.obj, (built.document or Document(None, shown(built.file), 1), ()))
+    return Manifest(built.obj, (built.document or Document(None, shown(built.file), 1), built.path))

@@ -18,7 +18,7 @@ from typing import Any
 
 from certshift.errors import InputError
 from certshift.files.documents import Document, read_documents
-from certshift.files.mistakes import UnreadableError
+from certshift.files.mistakes import KeyPath, UnreadableError
 from certshift.files.scalars import kubernetes_scalar
 from certshift.files.text import MIB, read_bytes, shown
 
@@ -44,6 +44,8 @@ class Built:
     file: Path
     document: Document | None
     """What it was made from, in `file`. None if a generator of the kustomization in `file` made it."""
+    path: KeyPath = ()
+    """Its place in that document, which may be a List."""
 
 
 def kustomization_in(folder: Path) -> Path | None:
@@ -189,7 +191,7 @@ def build(kustomization: Kustomization) -> list[Built]:
         file = Path(home.anchor, file.relative_to(copy)).resolve() if copy in file.parents else kustomization.file
         if "path" in origin and file not in sources:
             sources[file] = _documents(file)
-        built.append(Built(document.data, file, _source_of(document.data, sources.get(file, []))))
+        built.append(Built(document.data, file, *_source_of(document.data, sources.get(file, []))))
     return built
 
 
@@ -265,17 +267,22 @@ def _take_origin(obj: dict[str, Any]) -> dict[str, Any]:
     return next((each.data for each in read_documents(written.encode(), _ORIGIN, str)), {})
 
 
-def _source_of(obj: dict[str, Any], documents: list[Document]) -> Document | None:
+def _source_of(obj: dict[str, Any], documents: list[Document]) -> tuple[Document | None, KeyPath]:
     """Of the same kind, with the longest name that a prefix and a suffix can make the object's."""
 
-    def likeness(document: Document) -> tuple[bool, int, bool]:
-        own, built = document.data.get("metadata") or {}, obj["metadata"]
+    def likeness(written: dict[str, Any]) -> tuple[bool, int, bool]:
+        own, built = written.get("metadata") or {}, obj["metadata"]
         name = str(own.get("name"))
         within = name in str(built.get("name"))
-        return (
-            document.data.get("kind") == obj["kind"],
-            len(name) * within,
-            own.get("namespace") == built.get("namespace"),
-        )
+        return written.get("kind") == obj["kind"], len(name) * within, own.get("namespace") == built.get("namespace")
 
-    return max((each for each in documents if isinstance(each.data, dict)), key=likeness, default=None)
+    found = [(likeness(written), each, path) for each in documents for written, path in _objects(each.data, ())]
+    return max(found, key=lambda each: each[0])[1:] if found else (None, ())
+
+
+def _objects(value: Any, path: KeyPath) -> Iterator[tuple[dict[str, Any], KeyPath]]:
+    if isinstance(value, dict) and str(value.get("kind")).endswith("List") and isinstance(value.get("items"), list):
+        for index, item in enumerate(value["items"]):
+            yield from _objects(item, (*path, "items", index))
+    elif isinstance(value, dict):
+        yield value, path

@@ -20,6 +20,8 @@ from certshift.patch.splice import ASIDE, Text
 
 _HOSTNAMES = ("spec", "hostnames")
 _DOCUMENT_START = re.compile(r"(?m)^(?=\ufeff?---(?:\s|$))")
+_LINE_BREAK = re.compile(r"\r\n|[\r\n\x85\u2028\u2029]")
+"""As YAML counts them."""
 
 
 class File:
@@ -33,7 +35,7 @@ class File:
         line = 1
         for part in filter(None, _DOCUMENT_START.split(content.decode(self._encoding))):
             self._parts[line] = part
-            line += part.count("\n")
+            line += len(_LINE_BREAK.findall(part))
 
     @property
     def content(self) -> bytes:
@@ -44,7 +46,7 @@ class File:
         first = max(each for each in self._parts if each <= line)
         try:
             self._parts[first] = _edited(self._parts[first], path, change)
-        except (yaml.YAMLError, UnreadableError, ValueError):
+        except (yaml.YAMLError, UnreadableError, ValueError, LookupError):
             raise CannotEditError("its YAML has a form that cannot be edited in place, such as an anchor") from None
 
 
@@ -60,6 +62,8 @@ def _edited(source: str, path: KeyPath, change: Patch) -> str:
                 else text
             )
     document = _read(text.text)
+    if "sops" in document:
+        raise CannotEditError("SOPS has encrypted it, and would refuse it after an edit")
     edits, expected = edits_for(_at(document, path), change)
     for edit in edits:
         text.apply(Edit(edit.op, (*path, *edit.path), edit.value), set_aside=edit.path == _HOSTNAMES and not path)

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 
 from certshift.check.inputs import Input, files_in, in_chart, read_input
@@ -122,7 +123,8 @@ def sources_of(overlay: Kustomization) -> list[Source]:
     found = []
     for each in build(overlay):
         if each.document:
-            found.append(Source(each.obj, each.file, each.document.line, (), overlay, each.document.data))
+            written = reduce(getitem, each.path, each.document.data)
+            found.append(Source(each.obj, each.file, each.document.line, each.path, overlay, written))
     return found
 
 

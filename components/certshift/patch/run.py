@@ -88,8 +88,8 @@ def _try(due: Sequence[Placed]) -> dict[int, str]:
     written, kept = [], False
     try:
         for path, file in files.items():
+            written.append(path)  # Even a write that fails may have emptied it.
             _write(path, file.content)
-            written.append(path)
         faults = _misbuilt(due)
         kept = not faults
     finally:

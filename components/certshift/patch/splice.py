@@ -45,6 +45,9 @@ class Text:
     def apply(self, edit: Edit, *, set_aside: bool = False) -> None:
         parent, key = self._find(edit.path[:-1]), edit.path[-1]
         if edit.op == "remove":
+            if key in parent.entries and "&" in self.text:
+                self._hand_on_anchors(parent.entries[key][1], edit.value)
+                parent = self._find(edit.path[:-1])
             self._remove(parent, key, edit.value, set_aside)
         elif isinstance(key, str) and key in parent.entries:
             self._replace(parent, key, edit.value)
@@ -54,8 +57,21 @@ class Text:
     def bring_back(self) -> "Text":
         return Text(re.sub(rf"(?m)^( *){ASIDE}", r"\1", self.text))
 
+    def _events(self) -> Iterator[Any]:
+        """Kubernetes takes a tab between tokens, and PyYAML does not."""
+        return iter(yaml.parse(self.text.replace("\t", " "), yaml.BaseLoader))
+
+    def _hand_on_anchors(self, removed: _Node, value: Any) -> None:
+        """The first later alias of each anchor in the node becomes that anchor, with its value."""
+        values, firsts = dict(_anchors(removed, value)), dict[Any, Any]()
+        for event in self._events() if values else ():
+            if event.start_mark.index >= removed.end and isinstance(event, yaml.AliasEvent) and event.anchor in values:
+                firsts.setdefault(event.anchor, event)
+        for name, alias in reversed(firsts.items()):
+            self._splice(alias.start_mark.index, alias.end_mark.index, f"&{name} {self._inline(values[name])}")
+
     def _find(self, path: KeyPath) -> _Node:
-        events = iter(yaml.parse(self.text, yaml.BaseLoader))
+        events = self._events()
         node = self._node(next(each for each in events if isinstance(each, yaml.NodeEvent)), events)
         for key in path:
             if key not in node.entries:
@@ -154,7 +170,7 @@ class Text:
             self._splice(parent.end - 1, parent.end - 1, self._entry(key, value, 0, flow=True, dash=False))
             return
         first = spans[0][0]
-        gap = self._newline + " " * (first - self._line_start(first))
+        gap = self._newline + re.sub(r"\S", " ", self.text[self._line_start(first) : first])
         if parent.is_flow:
             gap = "," + (gap if self._line_start(first) > parent.start else " ")
             entry, after = self._entry(key, value, first, flow=True, dash=False), spans[index - 1][1]
@@ -178,6 +194,16 @@ class Text:
         if self._is_json:
             return json.dumps(value)
         return dump_inline(value, style)
+
+
+def _anchors(node: _Node, value: Any) -> Iterator[tuple[str, Any]]:
+    if node.event.anchor and not isinstance(node.event, yaml.AliasEvent):
+        yield node.event.anchor, value
+    for key, (_, inner) in node.entries.items():
+        if key != "<<":
+            yield from _anchors(inner, value[key])
+        elif inner.event.anchor and isinstance(inner.event, yaml.MappingStartEvent):
+            yield from _anchors(inner, {name: value[name] for name in inner.entries if name != "<<"})
 
 
 def _is_indented(line: str, columns: int) -> bool:

@@ -12,7 +12,7 @@ from tests.support.envoy_model import NEW, OLD, key_of
 from tests.support.fake_git import FakeGit, offered
 from tests.support.fake_ingress import IngressLayout
 from tests.support.journeys import specs
-from tests.support.layouts import Layout
+from tests.support.layouts import WILDCARD, Layout
 from tests.support.policies import LOCAL_SECRET, on_listener
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
@@ -356,6 +356,20 @@ def test_the_copy_that_a_revert_would_name_stays_for_the_rollback_window():
     stack.cluster.now += timedelta(days=8)
     stack.up()
     assert copy not in stack.cluster.objects
+
+
+def test_the_copy_follows_a_renewal_for_as_long_as_the_listener_points_at_it():
+    stack, git = in_git(layout_of(shared=["shop"]), "argo")
+    merge(stack, git, 2)
+    stack.up()
+    (copy,) = (key for key in stack.cluster.objects if "-drain-" in key[2])
+    own, objects = ("Secret", "gateway", "https-tls"), stack.cluster.objects
+    before = objects[copy]["data"]["tls.crt"]
+    stack.cluster.patch(("Certificate", "gateway", "https"), {"spec": {"dnsNames": [WILDCARD, "more.lab.test"]}})
+    stack.cluster.settle()
+    all_in(stack.up(), "awaitingCommit")
+    assert objects[copy]["data"]["tls.crt"] == objects[own]["data"]["tls.crt"] != before
+    assert converge(stack, git)[1] == 1
 
 
 def test_a_listener_that_a_second_manager_shares_is_not_switched_by_admission():

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 import yaml
 
+from certshift.files.documents import read_documents
 from certshift.files.writing import dump
 from certshift.gateway.spec.kinds import HTTP_ROUTE
 from certshift.kube.objects import merge_patch
@@ -86,6 +87,38 @@ def test_a_file_that_says_something_else_than_the_cluster_is_not_edited(written)
         edited(f"spec:\n  {written}\n", spec(hostnames=["a"], parentRefs=[OLD]), spec(parentRefs=[OLD, NEW]))
 
 
+@pytest.mark.parametrize(
+    ("removed", "kept", "then"),
+    [
+        ("{name: a, tls: &tls {mode: &m x}}", "{name: b, tls: *tls}", "{name: b, tls: &tls {mode: x}}"),
+        (
+            "{name: a, tls: &tls {mode: &m x}}",
+            "{name: b, m: *m, tls: *tls, k: *m}",
+            "{name: b, m: &m x, tls: &tls {mode: x}, k: *m}",
+        ),
+        ("&all\n    name: a\n    port: 1", "<<: *all\n    name: b", "<<: &all {name: a, port: 1}\n    name: b"),
+        ("<<: &all {port: 1}\n    name: a", "<<: *all\n    name: b", "<<: &all {port: 1}\n    name: b"),
+    ],
+)
+def test_the_anchors_of_a_listener_that_goes_pass_to_the_next_that_uses_them(removed, kept, then):
+    text = f"spec:\n  listeners:\n  - {removed}\n  - {kept}\n"
+    before = yaml.safe_load(text)
+    after = edited(text, before, spec(listeners=before["spec"]["listeners"][1:]))
+    assert after == f"spec:\n  listeners:\n  - {then}\n"
+
+
+def test_lines_are_counted_as_the_reader_counts_them():
+    one = "---\nspec:\n  parentRefs: [{name: shared, sectionName: old}]\n"
+    text = "# a\r\r\n" * 3 + one + one
+    line = read_documents(text.encode(), "")[0].line
+    assert edited(text, spec(parentRefs=[OLD]), spec(parentRefs=[NEW]), line).endswith("shop}]\n" + one)
+
+
+def test_a_file_that_sops_has_encrypted_is_not_edited():
+    with pytest.raises(CannotEditError, match="SOPS"):
+        edited(dump(spec(parentRefs=[OLD]) | {"sops": {"mac": "x"}}), spec(parentRefs=[OLD]), spec(parentRefs=[NEW]))
+
+
 STYLES = [
     dump,
     lambda obj: dump(obj, indent_lists=False),
@@ -93,6 +126,7 @@ STYLES = [
     lambda obj: yaml.safe_dump(obj, default_flow_style=True, width=40),
     lambda obj: dump(obj).replace("\n", "  # note\n").rstrip(),
     json.dumps,
+    lambda obj: json.dumps(obj, indent="\t"),
     lambda obj: json.dumps(obj, indent=2),
 ]
 

@@ -172,6 +172,15 @@ def test_hostnames_that_are_set_aside_return_with_their_variable_and_comments(tm
     assert text.startswith(ROUTE.partition("  parentRefs")[0]) and text.endswith(ROUTE[ROUTE.index("  # Marketing") :])
 
 
+def test_an_item_of_a_list_is_edited_through_its_overlay(tmp_path):
+    items = [yaml.safe_load(ROUTE.replace("web", "web-blog").replace("shop", "blog")), yaml.safe_load(ROUTE)]
+    repo = Repo(
+        tmp_path, FILES | {"shop/route.yaml": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": items})}
+    )
+    assert "- `shop/route.yaml`" in repo.step()
+    assert repo.stack.up()["shop"]["reason"] == "GatewayCommit"
+
+
 def test_no_switch_is_offered_while_a_revert_of_the_routes_is_on_its_way(tmp_path):
     repo = Repo(tmp_path)
     repo.step()

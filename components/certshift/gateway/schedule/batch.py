@@ -9,7 +9,7 @@ from certshift.gateway.observe.ownership import ADMISSION
 from certshift.gateway.schedule.apps import Plan
 from certshift.gateway.schedule.timing import is_stalled, misses_admission, still_arriving
 from certshift.gateway.spec.intents import AppIntent
-from certshift.gateway.steps.drain import finished_drains, needs_copies, spent_copies
+from certshift.gateway.steps.drain import finished_drains, needs_copies, renew_copies, spent_copies
 from certshift.gateway.steps.edits import HEAD_START_SECONDS, GatewayEdit, gateway_writes
 from certshift.kube.objects import describe
 from certshift.planning import Act, Commit, Decision, Reason, Wait
@@ -41,7 +41,7 @@ def gateway_step(
         act = write_edits(view, controller, edits[0].reason, "; ".join(edit.message for edit in edits), edits)
         return Decision(entry, act, finishing=True)
     shared = [plan for plan in plans if plan.move.shared]
-    copies = (
+    copies = renew_copies(view) or (
         spent_copies(view)
         if shared and not any(plan.approaching or needs_copies(plan.move) for plan in shared)
         else None

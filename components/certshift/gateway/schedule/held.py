@@ -63,7 +63,7 @@ def _switch_may_be_open(move: Move) -> bool:
 
 
 def keep_guarded(move: Move, controller: Controller) -> Act | None:
-    """The switch may be merged at any time, so the policies are copied whatever else the app is held by or waits for."""
+    """The switch may be merged at any time, so the policies are copied even for an app that is held or waits."""
     due = _switch_may_be_open(move) and not move.stop and carry_over(move, controller)
     return due if due and not names_taken(move) else None
 

@@ -6,6 +6,7 @@ A proxy drains a listener only when it changes, so the listener points at copies
 from collections.abc import Sequence
 from dataclasses import replace
 
+from certshift.certs.material import Material, read_material
 from certshift.gateway.checks.gates import gateway_unseen
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.gateway import GatewayView
@@ -85,6 +86,22 @@ def _is_on_copies(view: GatewayView, name: str) -> bool:
         return False
     copies = (view.world.cluster.get(TLS_SECRET, *place) for place in listener.secrets)
     return all(copy is None or _COPY_LABEL in labels_of(copy) for copy in copies)
+
+
+def renew_copies(view: GatewayView) -> Act | None:
+    """Between two commits a listener may point at a copy for weeks, while only its own Secret is renewed."""
+    writes: list[Write] = []
+    for listener in view.listeners:
+        drain = view.record.drains.get(listener.name)
+        if not (drain and drain.by_commit and _is_on_copies(view, listener.name)):
+            continue
+        for ref, place in zip(drain.certificate_refs, listener.secrets, strict=False):
+            own = view.world.cluster.get(TLS_SECRET, ref.get("namespace") or view.parent.namespace, ref["name"])
+            copy = view.world.cluster.get(TLS_SECRET, *place)
+            # cert-manager's Gateway shim renews the copy itself.
+            if own and copy and not view.survey.certificate_of(*place) and isinstance(read_material(own), Material):
+                writes += ensure(TLS_SECRET, copy, secret_copy(own, *place, labels_of(copy)))
+    return Act("CopyRenewed", "brought the copy of the shared listener's Secret up to date", writes) if writes else None
 
 
 def finished_drains(view: GatewayView, moves: Sequence[Move]) -> list[GatewayEdit]:
