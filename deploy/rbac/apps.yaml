@@ -46,9 +46,9 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes, grpcroutes]
     verbs: [patch]
-  # For an app with a `service` or an ACME issuer, and for the route that shows that the proxy has switched.
+  # For an app with a `service` or an ACME issuer, and for witness and curtain routes.
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [httproutes]
+    resources: [httproutes, grpcroutes]
     verbs: [create, delete]
   - apiGroups: [cert-manager.io]
     resources: [certificates]

@@ -280,21 +280,23 @@ def _rules(route, denied):
 
 def _redirect(rule):
     hosts = (each.get("requestRedirect", {}).get("hostname") for each in rule.get("filters", []))
-    return Reply(301, location=next((f"https://{host}/" for host in hosts if host), ""))
+    location = next((f"https://{host}/" for host in hosts if host), "")
+    return Reply(301, location=location) if rule.get("filters") else Reply(500)
 
 
 class Connections:
     """Kept-alive TLS connections, as if one were opened for each host under every configuration.
 
     A connection stays with its filter chain. Envoy drains a chain only when it changes or goes, and until then the
-    connection follows the route table of that name, which is kept as it last was once the listener has gone.
+    connection follows the route table of that name, which is kept as it last was once the listener has gone. A chain
+    has the filter that denies only while one of its routes is denied.
     """
 
     def __init__(self, drain):
         self._drain, self._tables, self._open = drain, {}, {}
 
     def follow(self, model, hosts, now):
-        live = {(each.id, each.secret): each for each in model.listeners if each.secret and not each.fault}
+        live = {_chain(each): each for each in model.listeners if each.secret and not each.fault}
         self._tables |= {each.id: each.table for each in live.values()}
         for host, chain, ends in list(self._open):
             if (ends is None and chain not in live) or (ends and ends <= now):
@@ -303,11 +305,29 @@ class Connections:
                     self._open[host, chain, now + self._drain] = None
         for host in hosts:
             if found := model.chain(443, host):
-                self._open[host, (found.id, found.secret), None] = None
+                self._open[host, _chain(found), None] = None
 
     def tables(self):
         """Each open connection's host, its listener, and the route table that it uses now."""
-        return [(host, chain[0], self._tables[chain[0]]) for host, chain, _ in self._open]
+        return [
+            (host, name, self._tables[name] if denies else _unguarded(self._tables[name]))
+            for host, (name, _, denies), _ in self._open
+        ]
+
+
+def _chain(listener):
+    return (
+        listener.id,
+        listener.secret,
+        any(rule.reply.status == 403 for rules in listener.table.values() for rule in rules),
+    )
+
+
+def _unguarded(table):
+    def opened(reply):
+        return reply._replace(status=200 if reply.backend else 500) if reply.status == 403 else reply
+
+    return {host: [rule._replace(reply=opened(rule.reply)) for rule in rules] for host, rules in table.items()}
 
 
 def _overlap(ours, theirs):

@@ -1,8 +1,10 @@
 """The promise itself: whatever is written, each request is answered as it was before."""
 
-from tests.support.envoy_model import NO_CONNECTION, NOT_FOUND, Connections, certifies, look_up, names_in
+from tests.support.envoy_model import NO_CONNECTION, NOT_FOUND, Connections, Reply, certifies, look_up, names_in
 from tests.support.fake_cluster import DRAIN
 from tests.support.layouts import CANARY
+
+_CURTAIN = Reply(500), Reply(403)
 
 
 class HarmError(AssertionError):
@@ -86,4 +88,4 @@ class Traffic:
         if sni in (None, host) or not {sni, host} & self._leaving:
             return ()
         unknown = self._replies(self._table(self._start, sni), "unknown.shared.lab.test")
-        return NOT_FOUND, unknown[index]
+        return NOT_FOUND, unknown[index], *_CURTAIN

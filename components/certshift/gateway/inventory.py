@@ -14,6 +14,7 @@ from certshift.gateway.planner import moves_of
 from certshift.gateway.spec.api import ListenerSpec
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY
+from certshift.gateway.steps import curtain
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig
 from certshift.planning import World
@@ -44,6 +45,9 @@ def _apps(world: World) -> Iterator[Item]:
         for secret in (move.target.secrets if move else [app.secret]) if wanted else ():
             if not (serving and secret in serving.secrets):
                 yield Kept(app.entry, "next", *secret, TLS_SECRET, in_use=False, unseen="no listener uses it yet")
+        if move and (curtains := [each for each in curtain.of_app(move) if not curtain.is_idle(each)]):
+            message = f"Until it is deleted, {curtains[0]} answers in place of a guarded route of {move.hostname}"
+            yield Activity(app.entry, "pause", message, "run `pulumi up`")
         if move and move.under_way:
             place = f"{serving} serves it" if serving else "no listener serves it yet"
             yield Activity(app.entry, "move", f"The move of {move.hostname} is unfinished: {place}")

@@ -68,6 +68,7 @@ class Reason(StrEnum):
     NAMESPACE_BUSY = "NamespaceBusy"
     DRAIN_BUSY = "DrainBusy"
     DRAINING = "Draining"
+    CURTAIN_UP = "CurtainUp"
 
     # A host's policies.
     POLICY_CARRIED = "PolicyCarried"

@@ -193,7 +193,9 @@ class FakeWorld:
 
     def _note_round(self):
         """The writes of the round in which a sync came were decided before it, so it is excused until the next."""
-        if self.judge.synced and not self.cluster.busy and not self.judge.is_mended():
+        # A curtain keeps a guarded host down for one drain, which is the price of never opening it.
+        curtained = any(key[2].startswith("certshift-curtain-") for key in self.cluster.objects)
+        if self.judge.synced and not (self.cluster.busy or curtained) and not self.judge.is_mended():
             self._rounds_since_sync += self.cluster.now != self._last_round
             self._last_round = self.cluster.now
             if self._rounds_since_sync > ROUNDS_TO_MEND:

@@ -5,7 +5,7 @@ from certshift.gateway.controllers.envoy.controller import EnvoyGateway
 from certshift.gateway.cutover import verify
 from certshift.gateway.guards import holds
 from certshift.gateway.observe.rewrites import NO_REWRITES
-from certshift.gateway.steps import policies, retirement, routes
+from certshift.gateway.steps import curtain, policies, retirement, routes
 from tests.support.messy.on_fake import play_on_fake
 
 
@@ -16,6 +16,7 @@ def _nothing(*_, **__):
 GUARDS = {
     "rewriting the routes": (EnvoyGateway, "rewrites", lambda *_: NO_REWRITES),
     "draining a shared listener": (verify, "drain_source", _nothing),
+    "a curtain before a guarded route": (curtain, "_lacks_guard", _nothing),
     "copying the policies": (policies, "carry_over", _nothing),
     "holding a policy that cannot be copied": (holds, "_not_portable", _nothing),
     "holding the loss of HTTP/2": (EnvoyGateway, "would_degrade", _nothing),

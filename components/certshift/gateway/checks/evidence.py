@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from certshift.certs.material import Material, read_material
 from certshift.gateway.controllers.registry import controller_of
+from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import plain_rules, probe_paths
 from certshift.gateway.observe.survey import targets_of
@@ -81,7 +82,9 @@ def _others_part(move: Move, hostname: str) -> str:
         any(condition(policy, "Accepted", each) for each in dig(policy, "status", "ancestors") or [])
         for policy in in_force
     ]
-    facts = [each.get("spec") for each in policies], judged, [plain_rules(each) for each in routes]
+    # A route that was added during a return reaches the set only after its baseline.
+    off_set = [each.key for each in move.routes if move.record.moved_at and parents.is_undone(move, each)]
+    facts = [each.get("spec") for each in policies], judged, [plain_rules(each) for each in routes], off_set
     return short_hash(json.dumps(facts, sort_keys=True))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites
-from certshift.gateway.observe.topology import Parent
+from certshift.gateway.observe.topology import Listener, Parent, Route
 from certshift.gateway.spec.api import ListenerSpec
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
@@ -98,6 +98,12 @@ class Controller(Protocol):
 
     def rewrites(self, move: Move) -> Rewrites:
         """How the routes must read to keep serving while two listeners claim the host."""
+
+    def loses_host(self, route: Route, listener: Listener) -> bool:
+        """Whether a second listener with the same hostname keeps the route, as it reads, off this one."""
+
+    def guards_on(self, route: Route, listener: Listener) -> set[str]:
+        """The route's guards there that a connection lacks if it was opened while no route had them."""
 
     def anchor(self, listeners: Sequence[ListenerSpec], port: int) -> str | None:
         """The listener that cannot go, or be put behind another, without draining the whole port."""

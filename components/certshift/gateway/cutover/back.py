@@ -72,7 +72,9 @@ def save_baseline(cutover: Cutover) -> Step | None:
     move = cutover.move
     if cutover.goal is not Goal.GATEWAY or not move.settled or not gates.set_is_serving(move):
         return None
-    baseline = evidence.take_baseline(move, move.live_target, "before return", strict=False)
+    baseline = gates.routes_unseen(move) or evidence.take_baseline(
+        move, move.live_target, "before return", strict=False
+    )
     if not isinstance(baseline, tuple):
         return baseline
     record = move.record.model_copy(update={"baseline": baseline or None})

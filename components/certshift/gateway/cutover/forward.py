@@ -206,6 +206,12 @@ def make_new_set(cutover: Cutover) -> Step | None:
     return write_set(cutover.move, SetRecord(baseline=()))
 
 
+@stage("attach the routes to the ListenerSet")
+def attach_to_lost_set(cutover: Cutover) -> Step | None:
+    """Before the set, so that it never accepts a connection without its routes' guards."""
+    return None if cutover.move.by_commit else routes.restore(cutover.move, parents.on_set, "the ListenerSet")
+
+
 @stage("make the ListenerSet", lambda _: "Its ListenerSet is gone, and is made again as it was.")
 def make_lost_set(cutover: Cutover) -> Step | None:
     return write_set(cutover.move, SetRecord(origin=cutover.move.origin, baseline=()))

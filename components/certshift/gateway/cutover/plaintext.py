@@ -78,18 +78,23 @@ def enable(cutover: Cutover) -> Step:
     http, secure = _http_listener(move), move.source_listener or move.target
     if http and (hold := guards.would_lapse_between(move, cutover.controller, http, secure, opening_only=True)):
         return hold
-    if move.origin and needs_listener(move):
-        hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move.app.id)
-        return hold or revive(move) or restore_listener(move.origin)
 
     def as_before(_: Move, route: Route) -> list[ParentRef]:
         before = saved.parents[route.key]
         return before if move.app.set or move.source is None else parents.on_gateway(move, route, before)
 
+    def on_both(_: Move, route: Route) -> list[ParentRef]:
+        return route.parents + [ref for ref in as_before(move, route) if ref not in route.parents]
+
+    # The routes come first, so that the listener never accepts a connection without their guards.
     moved = [route for route in move.topology.routes if route.key in saved.parents]
+    attach = routes.restore(move, on_both, "its HTTPS listener too", moved)
+    if move.origin and needs_listener(move):
+        hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move.app.id)
+        return hold or revive(move) or attach or restore_listener(move.origin)
     message = "the Gateway write that ends `tls: disabled`"
     forget = GatewayEdit(Reason.RECORD_UPDATED, message, plaintext=(move.plaintext_key, None))
-    return routes.restore(move, as_before, "its HTTPS listener", moved) or forget
+    return (attach if move.shared else None) or routes.restore(move, as_before, "its HTTPS listener", moved) or forget
 
 
 def _http_listener(move: Move) -> Listener | None:

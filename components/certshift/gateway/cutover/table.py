@@ -51,7 +51,10 @@ RECONCILE = (
     *(settled.keep_certificate, settled.check_policies, settled.clean_up, settled.report),
 )
 
-REMAKE_SET = (forward.get_certificate, forward.admit, forward.copy_policies, forward.make_lost_set)
+REMAKE_SET = (
+    *(forward.get_certificate, forward.admit, forward.attach_to_lost_set),
+    *(forward.copy_policies, forward.make_lost_set),
+)
 
 _LEAVE = (back.check_routes, back.update_policies, back.save_baseline, back.revive_certificate, back.attach_routes)
 LEAVE_SET: Mapping[CutoverOrder, Stages] = dict.fromkeys(CutoverOrder, (*_LEAVE, back.restore_listener)) | {

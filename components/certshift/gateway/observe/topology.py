@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from certshift.gateway.spec.api import ListenerSpec, ParentRef
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET, ROUTE_KINDS, TLS_ROUTE
-from certshift.gateway.spec.manifests import WITNESS_LABEL
+from certshift.gateway.spec.manifests import CURTAIN_LABEL, WITNESS_LABEL
 from certshift.gateway.spec.records import RouteRecord
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import Obj, describe, dig, labels_of, name_of, namespace_of, selects
@@ -98,6 +98,7 @@ class Route:
         self.kind = ROUTE_KINDS.get(obj["kind"], TLS_ROUTE)
         self.namespace = namespace_of(obj)
         self.key = describe(obj)
+        self.is_scaffolding = not labels_of(obj).keys().isdisjoint((WITNESS_LABEL, CURTAIN_LABEL))
         self.record = record = RouteRecord.peek(obj)
         self.live_hostnames: list[str] = obj["spec"].get("hostnames") or []
         self.live_parents: list[ParentRef] = obj["spec"].get("parentRefs") or []
@@ -172,9 +173,16 @@ class Topology:
                 self._claims[parent, listener.hostname].append(listener)
 
     @cached_property
+    def _all_routes(self) -> list[Route]:
+        return _routes(obj for kind in ROUTE_KINDS.values() for obj in self._cluster.list(kind))
+
+    @cached_property
     def routes(self) -> list[Route]:
-        found = (obj for kind in ROUTE_KINDS.values() for obj in self._cluster.list(kind))
-        return _routes(obj for obj in found if WITNESS_LABEL not in labels_of(obj))
+        return [route for route in self._all_routes if not route.is_scaffolding]
+
+    @cached_property
+    def curtains(self) -> list[Route]:
+        return [route for route in self._all_routes if route.is_scaffolding and CURTAIN_LABEL in labels_of(route.obj)]
 
     @cached_property
     def tls_routes(self) -> list[Route]:

@@ -20,7 +20,7 @@ from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.schedule import held
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.turns import goal_of, make_schedule
-from certshift.gateway.steps import cleanup, setbacks, shim
+from certshift.gateway.steps import cleanup, curtain, setbacks, shim
 from certshift.gateway.steps.committed import as_git_allows
 from certshift.gateway.steps.listener_set import undo_secret_change
 from certshift.gateway.steps.routes import Attach, Claims
@@ -54,11 +54,18 @@ def plan_apps(
             plan = Plan(move, Decision(move.entry, _advance(cutover), preview=preview.words(cutover)))
         else:
             plan = _plan_return(cutover, dropped) if cutover.goal is Goal.GATEWAY else _plan_move(cutover)
+        if move.phase is not Phase.ON_INGRESS:
+            plan = _behind_curtain(cutover, plan)
         if isinstance(plan.decision.step, Attach):
             claimed |= plan.decision.step.claims
         decision = as_git_allows(move, plan.decision) if move.by_commit else plan.decision
         plans.append(replace(plan, decision=replace(decision, outline=partial(outline, cutover))))
     return plans
+
+
+def _behind_curtain(cutover: Cutover, plan: Plan) -> Plan:
+    decision = curtain.around(plan.move, cutover.controller, plan.decision)
+    return replace(plan, decision=decision, approaching=plan.approaching and decision.step.reason != Reason.CURTAIN_UP)
 
 
 def _advance(cutover: Cutover) -> Step:

@@ -27,7 +27,7 @@ from certshift.values import fit_name, short_hash
 
 _COPY_LABEL = "certshift.io/drain"
 _COPIES = TLS_SECRET.labelled(_COPY_LABEL)
-_MARGIN_SECONDS = 3
+DRAIN_MARGIN_SECONDS = 3
 
 
 def drain_seconds(view: GatewayView, controller: Controller) -> float:
@@ -41,7 +41,7 @@ def drain_source(move: Move, controller: Controller) -> Wait | None:
     running = view.record.drains.get(listener.name)
     if running and move.hostname in running.hostnames and _is_on_copies(view, listener.name):
         seconds = drain_seconds(view, controller)
-        if move.follows(Reason.ROUTES_SETTLED) or move.waited(Reason.DRAINING) > seconds + _MARGIN_SECONDS:
+        if move.follows(Reason.ROUTES_SETTLED) or move.waited(Reason.DRAINING) > seconds + DRAIN_MARGIN_SECONDS:
             return None
         draining = Wait(
             Reason.DRAINING, f"{seconds:g}s for the proxy to end the connections that were open on {listener}"

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from certshift.gateway.controllers.base import Way
 from certshift.gateway.controllers.envoy import ingresses
+from certshift.gateway.controllers.envoy.filters import filters_of, loses_host
 from certshift.gateway.controllers.envoy.install import Install
 from certshift.gateway.controllers.envoy.keys import key_would_be_refused
 from certshift.gateway.controllers.envoy.kinds import (
@@ -20,7 +21,7 @@ from certshift.gateway.controllers.envoy.rewrites import choose_rewrites
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites
-from certshift.gateway.observe.topology import Parent
+from certshift.gateway.observe.topology import Listener, Parent, Route
 from certshift.gateway.spec.api import ListenerSpec
 from certshift.kube.kinds import CRD
 from certshift.kube.objects import describe, dig
@@ -127,6 +128,12 @@ class EnvoyGateway:
         if (rewrites.unsafe or move.by_commit) and not move.shared and version and version >= (1, 9, 1):
             return Rewrites({}, done_without=True)
         return rewrites
+
+    def loses_host(self, route: Route, listener: Listener) -> bool:
+        return loses_host(self._view, route, listener, self._install.version)
+
+    def guards_on(self, route: Route, listener: Listener) -> set[str]:
+        return filters_of(self._view, route, listener)
 
     def anchor(self, listeners: Sequence[ListenerSpec], port: int) -> str | None:
         # Envoy names a port after its first listener.

@@ -1,0 +1,35 @@
+"""The guards that an open connection would miss.
+
+A listener has a guard's HTTP filter only while one of its routes has that guard. A connection keeps the filters that it
+was opened with, and gets each new route at once, so it can reach a newly attached route unguarded until it is drained.
+"""
+
+from certshift.gateway.controllers.envoy.kinds import EXTENSION_POLICY, SECURITY_POLICY
+from certshift.gateway.observe.gateway import GatewayView
+from certshift.gateway.observe.topology import Listener, Route
+from certshift.kube.objects import condition, describe, dig
+
+_NO_GUARD = {"targetRef", "targetRefs", "targetSelectors", "mergeType", "cors"}
+
+
+def filters_of(view: GatewayView, route: Route, listener: Listener) -> set[str]:
+    """By the policy that brings each."""
+    found = []
+    for kind in (SECURITY_POLICY, EXTENSION_POLICY):
+        found += [policy for each, policy in view.survey.policies_on_route(route.obj) if each == kind]
+        nearest = next((policy for each, policy in view.survey.on_whole(route.obj) if each == kind), None)
+        if (nearest is None or nearest["spec"].get("mergeType")) and (inherited := view.governing(kind, listener)):
+            found.append(inherited)
+    return {describe(policy) for policy in found if policy["spec"].keys() - _NO_GUARD}
+
+
+def loses_host(view: GatewayView, route: Route, listener: Listener, version: tuple[int, ...] | None) -> bool:
+    """Before 1.9.1, a route that lists a host gets it from neither of two listeners that claim it."""
+    rivals = view.topology.claims(listener.gateway, listener.hostname, listener.port)
+    if not route.hostnames or len(rivals) < 2:
+        return False
+    if version and version >= (1,):
+        return version < (1, 9, 1)
+    said = dig(route.obj, "status", "parents") or []
+    here = (each for each in said if listener.named_by(each["parentRef"], route.namespace))
+    return any((accepted := condition(route.obj, "Accepted", each)) and accepted.false for each in here)

@@ -1,0 +1,75 @@
+"""A connection that was opened while a listener had no guarded route never reaches one."""
+
+import http.client
+import socket
+import ssl
+from contextlib import closing, suppress
+
+import pytest
+
+from certshift_lab import manifests
+from certshift_lab.waiting import until
+from tests.lab.gateway.test_policies import listener_policy
+from tests.support.runs import Killed
+from tests.support.scene import Scene, all_in
+
+
+def open_connection(site, host):
+    context = ssl.create_default_context(cafile=site.lab.ca_file)
+    connection = http.client.HTTPConnection(host, timeout=10)
+    connection.sock = context.wrap_socket(socket.create_connection((site.address, 443), 10), server_hostname=host)
+    assert status_on(connection) == 404
+    return closing(connection)
+
+
+def status_on(connection):
+    connection.request("GET", "/")
+    response = connection.getresponse()
+    response.read()
+    return response.status
+
+
+def set_parents(site, app, refs):
+    site.kube.patch(*manifests.HTTP_ROUTE, app.namespace, app.route, {"spec": {"parentRefs": refs}})
+
+
+@pytest.mark.parametrize("guarded", ["listener", "route"])
+def test_a_route_that_a_sync_took_off_its_set_comes_back_guarded(site, guarded):
+    (app,) = site.add_apps("shop")
+    if guarded == "route":
+        site.kube.apply(manifests.deny_all(app.namespace, "deny", "HTTPRoute", app.route))
+    else:
+        listener_policy(site, "SecurityPolicy", app, authorization={"defaultAction": "Deny"})
+    site.wait_until_served(app, status=403)
+    scene = Scene(site, [app])
+    as_in_git = scene.route(app)["spec"]["parentRefs"]
+    all_in(scene.up(), "onListenerSet")
+    on_set = scene.route(app)["spec"]["parentRefs"]
+
+    def sync():
+        set_parents(site, app, as_in_git)
+        site.wait_until_served(app, status=404)
+
+    def wait_for_route():
+        until(lambda: site.request(app.hostname).status != 404, "the route to be back")
+
+    # The control: Envoy lets one request through on a connection that is open when the route is simply put back.
+    sync()
+    with open_connection(site, app.hostname) as connection:
+        set_parents(site, app, on_set)
+        wait_for_route()
+        assert status_on(connection) == 200
+
+    sync()
+    with open_connection(site, app.hostname) as connection:
+        with suppress(Killed):
+            scene.up(die_after=2)
+        assert scene.route(app)["spec"]["parentRefs"] == on_set
+        wait_for_route()
+        assert status_on(connection) == 500
+
+    # The connection above is the only one that was open, so Envoy's own minute need not pass.
+    scene.gateway["drainTime"] = "1s"
+    all_in(scene.up(), "onListenerSet")
+    site.wait_until_served(app, status=403)
+    assert [each["metadata"]["name"] for each in site.kube.list(*manifests.HTTP_ROUTE, app.namespace)] == [app.route]
