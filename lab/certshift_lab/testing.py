@@ -7,12 +7,14 @@ Inside `certshift lab run`, pytest runs once, against that lab.
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import TextIO
 
 from certshift_lab import namespace, processes, programs
@@ -24,6 +26,7 @@ VERSION_VARIABLE = "CERTSHIFT_LAB_ENVOY_GATEWAY"
 ONLY_BOTH_VARIABLE = "CERTSHIFT_LAB_ONLY_BOTH_GATEWAYS"
 CLAIMS_VARIABLE = "CERTSHIFT_LAB_CLAIMS"
 NO_TESTS_SELECTED = 5
+_VERDICT = re.compile(r"\| (E  |FAILED |ERROR |\S+\.py:\d+: )")
 
 
 def main() -> int:
@@ -45,21 +48,28 @@ def main() -> int:
         # The runs that share their work come last, so that they end together.
         runs = [full, *older, *[full] * (options.labs - 1)]
         if options.labs == 1:
-            return max(_run(pytest, variables) for variables in runs)
+            return max(_run(pytest, variables, []) for variables in runs)
+        said: list[list[str]] = [[] for _ in runs]
         with ThreadPoolExecutor(options.labs) as pool:
-            return max(pool.map(lambda number: _run(pytest, runs[number], f"lab {number + 1}| "), range(len(runs))))
+            codes = list(
+                pool.map(partial(_run, pytest), runs, said, (f"lab {each + 1}| " for each in range(len(runs))))
+            )
+    # A lab that failed early would be buried under the others' output.
+    for lines in (lines for lines, code in zip(said, codes, strict=True) if code):
+        print(*[line for line in lines if _VERDICT.search(line)][-30:] or lines[-30:], sep="", end="")
+    return max(codes)
 
 
-def _run(pytest: list[str], variables: Mapping[str, str], prefix: str = "") -> int:
-    partial = ONLY_BOTH_VARIABLE in variables
-    print(f"{prefix}On Envoy Gateway {variables[VERSION_VARIABLE]}{', `both_gateways` only' * partial}:", flush=True)
-    with _prefixed(prefix) as output:
+def _run(pytest: list[str], variables: Mapping[str, str], said: list[str], prefix: str = "") -> int:
+    only_both = ONLY_BOTH_VARIABLE in variables
+    print(f"{prefix}On Envoy Gateway {variables[VERSION_VARIABLE]}{', `both_gateways` only' * only_both}:", flush=True)
+    with _prefixed(prefix, said) as output:
         code = namespace.run(pytest, variables, output=output)
-    return 0 if partial and code == NO_TESTS_SELECTED else code
+    return 0 if only_both and code == NO_TESTS_SELECTED else code
 
 
 @contextmanager
-def _prefixed(prefix: str) -> Iterator[TextIO | None]:
+def _prefixed(prefix: str, said: list[str]) -> Iterator[TextIO | None]:
     """Whole lines only, so that the output of several labs stays readable."""
     if not prefix:
         yield None
@@ -69,7 +79,8 @@ def _prefixed(prefix: str) -> Iterator[TextIO | None]:
     def relay() -> None:
         with os.fdopen(reading, errors="replace") as lines:
             for line in lines:
-                print(prefix + line, end="", flush=True)
+                said.append(prefix + line)
+                print(said[-1], end="", flush=True)
 
     thread = threading.Thread(target=relay)
     thread.start()
