@@ -212,8 +212,11 @@ def test_an_apps_leaf_moves_only_once_its_clients_trust_the_new_root(lab, site, 
     held = up(2)
     assert (held["reason"], held["phase"], served_root()) == ("ClientsDoNotTrustRoot", "widen", first)
 
-    roots.write_text(held["trustBundle"])
-    with Load(site.address, [app.hostname], roots) as load:
+    assert "give them both roots (the issuer's output trustBundle), and once they have them" in held["message"]
+    clients = tmp_path / "clients.pem"
+    clients.write_text(held["trustBundle"])
+    with Load(site.address, [app.hostname], clients) as load:
+        roots.write_text(held["trustBundle"])
         done = up(2)
     assert load.failed == 0, load
     assert (done["reason"], done["trustBundle"]) == ("Ready", served_root())

@@ -75,6 +75,7 @@ class Reason(StrEnum):
     POLICY_WRITTEN = "PolicyWritten"
     POLICY_PENDING = "PolicyPending"
     POLICY_DRIFTED = "PolicyDrifted"
+    TRIAL_ROUTE_MADE = "TrialRouteMade"
     POLICY_CONFLICT = "PolicyConflict"
     GUARD_MISSING = "GuardMissing"
 
@@ -131,4 +132,5 @@ HARM |= {Reason.OLD_LISTENER_BROKEN, Reason.UNRESOLVED_REFS, Reason.NOT_PROGRAMM
 ASIDE = frozenset({Reason.NEXT_WAVE, Reason.ROUTE_BUSY, Reason.NAMESPACE_BUSY, Reason.DRAIN_BUSY, Reason.DRAINING})
 """Waits that end only after other apps' Gateway write."""
 UNGUARDED = frozenset({Reason.POLICY_DRIFTED, Reason.POLICY_CONFLICT, Reason.POLICY_REFUSED, Reason.GUARD_MISSING})
+UNGUARDED |= {Reason.TRIAL_ROUTE_MADE}
 """Steps that say a policy is not in force as it was written."""

@@ -46,6 +46,15 @@ def test_a_guard_survives_edits_a_new_namespace_and_a_hand_over(site):
         own = manifests.manifest(*SECURITY_POLICY, copied.namespace, "own", spec=deny | {"targetSelectors": [selector]})
         site.kube.apply(own)
         assert outcomes(scene.up())["copied"] == "PolicyConflict"
+        # The whole set is taken now, so an edit is tried on a route. Served, this one would let everyone in.
+        site.add_backend(site.namespace, "auth")
+        wrong_port = {"http": {"backendRefs": [{"name": "auth", "port": 81}]}, "failOpen": True}
+        listener_policy(site, "SecurityPolicy", copied, extAuth=wrong_port)
+        report = scene.up()["copied"]
+        assert (report["reason"], "ExtAuth" in report["message"]) == ("PolicyRefused", True), report
+        listener_policy(site, "SecurityPolicy", copied, **deny, cors={"allowOrigins": ["https://other.test"]})
+        assert outcomes(scene.up())["copied"] == "PolicyConflict"
+        until(lambda: len(site.kube.list(*manifests.HTTP_ROUTE, copied.namespace)) == 1, "the trial's route to go")
         scene.apps["copied"]["ownPolicyKinds"] = ["SecurityPolicy"]
         all_in(scene.up(), "onListenerSet")
         assert [each["metadata"]["name"] for each in site.kube.list(*SECURITY_POLICY, copied.namespace)] == ["own"]

@@ -7,16 +7,18 @@ from random import Random
 import pytest
 
 from certshift.engine.run import CannotRemoveError
+from certshift.kube.client import RefusedError
+from certshift.kube.writes import Create
 from certshift.planning import World
 from certshift.status.gather import assess
 from certshift.status.report import Thresholds
 from certshift_lab import manifests
 from tests.support.envoy_model import OLD, Reply
 from tests.support.envoy_status import conditions
-from tests.support.fake_cluster import issued, tls_secret
+from tests.support.fake_cluster import ROOT, issued, tls_secret
 from tests.support.journeys import specs
 from tests.support.layouts import WILDCARD, Layout
-from tests.support.moves import GATEWAY, HOST, ROUTE, SHARED_HOST, layout_of
+from tests.support.moves import GATEWAY, HOST, ROUTE, SET, SHARED_HOST, layout_of
 from tests.support.policies import (
     AUTH_POLICY,
     ENVOY,
@@ -214,22 +216,79 @@ def test_an_edit_that_names_what_is_missing_is_not_copied():
     assert "Secret gateway/absent does not exist" in report["message"]
 
 
-@pytest.mark.parametrize("crowded", [False, True], ids=["tried first", "undone"])
-def test_an_edit_that_the_controller_refuses_does_not_stay_and_is_not_repeated(crowded):
-    stack = moved(shop(on_listener("tls-shop", "Deny")))
-    if crowded:
-        stack.cluster.store(on_set("Deny"))
-        stack.up()
+def beside_own_policy(stack):
+    stack.cluster.store(on_set("Deny"))
+
+
+def beside_another_listener(stack):
+    listeners = [*stack.cluster.objects[SET]["spec"]["listeners"], manifests.http_listener() | {"hostname": HOST}]
+    stack.cluster.patch(SET, {"spec": {"listeners": listeners}})
+
+
+def with_no_new_routes(stack):
+    def admission(write):
+        if isinstance(write, Create) and write.obj["kind"] == "HTTPRoute":
+            raise RefusedError(403, "a route needs hostnames")
+
+    beside_another_listener(stack)
+    stack.admission = admission
+
+
+def trial_routes(stack):
+    return [key for key in stack.cluster.objects if key[2].startswith("certshift-trial")]
+
+
+@pytest.mark.parametrize(
+    "arrange", [lambda stack: None, beside_own_policy, beside_another_listener, with_no_new_routes]
+)
+def test_an_edit_that_the_controller_refuses_does_not_stay_and_is_not_repeated(arrange):
+    stack, untried = moved(shop(on_listener("tls-shop", "Deny"))), arrange is with_no_new_routes
+    arrange(stack)
+    stack.up()
     (key,) = copies(stack)
     before, served = stack.cluster.objects[key]["spec"], refusing(stack, "broken")
     stack.cluster.store(on_listener("tls-shop", "Deny", cors={"allowOrigins": ["broken"]}))
-    assert (outcome(stack), stack.cluster.objects[key]["spec"], bool(served)) == ("PolicyRefused", before, crowded)
+    assert (outcome(stack), stack.cluster.objects[key]["spec"], bool(served)) == ("PolicyRefused", before, untried)
     assert (outcome(stack), stack.writes) == ("PolicyRefused", [])
     stack.attach("gateway")
-    assert (outcome(stack), stack.writes) == ("PolicyRefused", [])
+    crowded = len(stack.cluster.objects[SET]["spec"]["listeners"]) > 1
+    assert (outcome(stack), stack.writes) == ("SetInUse" if crowded else "PolicyRefused", [])
     stack.attach("listenerSet")
     stack.cluster.store(on_listener("tls-shop", "Deny"))
-    assert (outcome(stack), copies(stack)) == ("onListenerSet", [key])
+    assert (outcome(stack), copies(stack), trial_routes(stack)) == ("onListenerSet", [key], [])
+
+
+def test_an_edit_that_could_fail_open_is_never_served_untried():
+    stack = moved(shop(on_listener("tls-shop", "Deny")))
+    (key,) = copies(stack)
+    with_no_new_routes(stack)
+    stack.cluster.store(on_listener("tls-shop", "Deny", extAuth={"failOpen": True}))
+    report = stack.up()["shop"]
+    assert (report["reason"], "extAuth" in stack.cluster.objects[key]["spec"]) == ("PolicyRefused", False)
+    assert "Fix: let certshift attach an HTTPRoute" in report["message"]
+    assert [severity for severity, _ in findings(stack)] == ["critical"]
+    stack.admission, seen = lambda write: None, watch(stack)
+    assert (outcome(stack), copies(stack), trial_routes(stack), seen) == ("onListenerSet", [key], [], {403})
+    assert "extAuth" in stack.cluster.objects[key]["spec"]
+
+
+def test_a_refused_trial_is_not_held_against_the_next_edit():
+    stack = moved(shop(on_listener("tls-shop", "Deny")))
+    refusing(stack, "broken")
+    stack.cluster.store(on_listener("tls-shop", "Deny", cors={"allowOrigins": ["broken"]}))
+    assert outcome(stack) == "PolicyRefused"
+    stack.cluster.store(on_listener("tls-shop", "Deny", cors={"allowOrigins": ["mended"]}))
+    stack.attach("gateway")
+    assert (outcome(stack), copies(stack)) == ("onGateway", [])
+
+
+@pytest.mark.parametrize(("pem", "expected"), [("", "PolicyRefused"), (ROOT["tls.crt"].decode(), "onListenerSet")])
+def test_a_client_ca_is_read_before_its_policy_is_copied(pem, expected):
+    stack = moved(shop(client_policy("tls-shop")))
+    stack.cluster.store(manifests.manifest("v1", "ConfigMap", "gateway", "ca", data={"ca.crt": pem}))
+    validation = {"caCertificateRefs": [{"kind": "ConfigMap", "name": "ca"}]}
+    stack.cluster.store(client_policy("tls-shop", tls={"clientValidation": validation}))
+    assert (outcome(stack), bool(stack.writes)) == (expected, bool(pem))
 
 
 def test_a_grant_follows_the_edit_that_needs_it():

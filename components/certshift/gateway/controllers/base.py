@@ -45,6 +45,9 @@ class PolicyRules(Protocol):
     def judges_outranked(self, kind: Kind) -> bool:
         """Whether it finds the faults of a policy that a nearer one keeps from applying."""
 
+    def shuts_if_refused(self, kind: Kind, policy: Obj) -> bool:
+        """Whether it is known to let no request through while it refuses this policy."""
+
     def may_answer_with_errors(self, policy: Obj) -> bool:
         """Whether a 5xx may be this policy's way to keep a request out."""
 
@@ -54,7 +57,7 @@ class PolicyRules(Protocol):
     def apart_from_tls(self, kind: Kind, spec: Obj) -> Obj: ...
 
     def would_shut_out(self, move: Move, kind: Kind, policy: Obj) -> str:
-        """Why clients could not connect to the host's set under this policy, although it is valid."""
+        """Why clients could not connect to the host's set under this policy, where no trial would show it."""
 
 
 class Controller(Protocol):

@@ -32,7 +32,7 @@ def _is_copy(policy: Obj) -> bool:
 
 
 def is_trial(policy: Obj) -> bool:
-    """An edit that is aimed at the whole set, where the controller judges it and the copy outranks it."""
+    """An edit that the controller judges apart: on a route of its own, or on the set, where the copy outranks it."""
     return _is_copy(policy) and not any("sectionName" in ref for ref in targets_of(policy))
 
 

@@ -1,18 +1,20 @@
-"""After the move, each copy follows its original. An edit is judged before it serves, and undone if it is refused."""
+"""After the move, each copy follows its original. An edit is judged before it serves, or else undone if refused."""
 
 import json
+from dataclasses import replace
 
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.guards.guard import Guard, guards_of, refusal, verdicts
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
 from certshift.gateway.spec.records import PolicyEdit
+from certshift.gateway.steps import policy_trials
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.gateway.steps.policies import act, copied_config_maps, copy_writes, head_start, support_writes, supports
-from certshift.kube.objects import Obj, describe, dig, merge_patch, name_of
+from certshift.kube.objects import Obj, describe, dig, merge_patch
 from certshift.kube.writes import Delete, Patch, Write, annotate
 from certshift.planning import Act, Hold, Reason, Wait
-from certshift.values import fit_name, short_hash
+from certshift.values import short_hash
 
 
 def follow_originals(move: Move, controller: Controller) -> Act | Wait | None:
@@ -28,11 +30,12 @@ def follow_originals(move: Move, controller: Controller) -> Act | Wait | None:
 
 def edit_refused(move: Move, controller: Controller) -> Hold | None:
     for guard in guards_of(move, controller):
-        if guard.original and (cause := _objection(guard) or _trial_refused(guard)):
-            cause = (
-                f"{describe(guard.original)} was not copied as it now reads, and the host is guarded as before: {cause}"
-            )
-            return Hold(Reason.POLICY_REFUSED, cause, "repair the original policy")
+        tried = guard.copy and _is_edited(guard)
+        known = _objection(guard)
+        hold = policy_trials.refused(known) if known else policy_trials.objection(guard) if tried else None
+        if guard.original and hold:
+            what = f"{describe(guard.original)} was not copied as it now reads, and the host is guarded as before"
+            return replace(hold, cause=f"{what}: {hold.cause}")
     return None
 
 
@@ -49,9 +52,9 @@ def _follow(guard: Guard) -> Act | Wait | None:
     if guard.wanted is None or guard.fault or not (writes := copy_writes(guard.kind, live, guard.wanted.policy)):
         return None
     if live and _is_edited(guard):
-        if _can_be_tried(guard) and (step := _try(guard)):
+        if step := policy_trials.try_edit(guard):
             return step
-        if _trial_refused(guard):
+        if policy_trials.objection(guard):
             return None
         (patch,) = writes
         assert isinstance(patch, Patch)
@@ -87,30 +90,6 @@ def _digest(guard: Guard) -> str:
     assert guard.wanted is not None
     versions = {name: dig(found, "metadata", "resourceVersion") for name, found in guard.wanted.found().items()}
     return short_hash(json.dumps([guard.wanted.policy["spec"], versions], sort_keys=True))
-
-
-def _can_be_tried(guard: Guard) -> bool:
-    """The trial is aimed at the whole set, so the copy must outrank it on every listener there."""
-    move = guard.move
-    alone = len(move.topology.listeners[move.app.set_parent]) == 1 and guard.own is None
-    return alone and guard.controller.policies.judges_outranked(guard.kind)
-
-
-def _try(guard: Guard) -> Act | Wait | None:
-    assert guard.wanted is not None
-    policy, trial = guard.wanted.policy, guard.trial
-    targets = [{key: ref[key] for key in ("group", "kind", "name")} for ref in policy["spec"]["targetRefs"]]
-    metadata = policy["metadata"] | {"name": fit_name(f"{name_of(policy)}-trial")}
-    wanted = policy | {"metadata": metadata, "spec": policy["spec"] | {"targetRefs": targets}}
-    if step := act(Reason.POLICY_DRIFTED, "put an edited policy on trial", copy_writes(guard.kind, trial, wanted)):
-        return (head_start(guard.move, Reason.POLICY_DRIFTED) if supports(guard) else None) or step
-    assert trial is not None
-    return None if verdicts(trial) else _pending(trial)
-
-
-def _trial_refused(guard: Guard) -> str:
-    refused = refusal(guard.trial) if guard.trial and _is_edited(guard) else None
-    return f"it is not accepted: {refused}" if refused else ""
 
 
 def _judge(guard: Guard, live: Obj, edit: PolicyEdit) -> Act | Wait:

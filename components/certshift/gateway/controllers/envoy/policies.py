@@ -1,13 +1,14 @@
 """What Envoy Gateway makes of its policies. A test holds the table of references to the installed CRDs."""
 
+import json
 from collections.abc import Mapping
 
 from certshift.gateway.controllers.base import Reference
 from certshift.gateway.controllers.envoy.keys import refusal
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY, ENVOY_GROUP
 from certshift.gateway.observe.move import Move
-from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, condition, dig
+from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
+from certshift.kube.objects import Obj, condition, describe, dig, namespace_of, secret_value
 
 _SECRET, _BACKEND, _LOCAL = Reference("Secret"), Reference("Service"), Reference("", local=True)
 
@@ -64,6 +65,10 @@ class EnvoyPolicies:
     def judges_outranked(self, kind: Kind) -> bool:
         return bool(self.references(kind)) and kind != CLIENT_TRAFFIC_POLICY
 
+    def shuts_if_refused(self, kind: Kind, policy: Obj) -> bool:
+        # It answers 500, unless the part that it cannot build has failOpen.
+        return bool(self.references(kind)) and '"failOpen": true' not in json.dumps(policy["spec"])
+
     def may_answer_with_errors(self, policy: Obj) -> bool:
         # These two ask no other service but the rate limiter. Any policy that is refused answers 500.
         plain = policy["kind"] in (CLIENT_TRAFFIC_POLICY.name, "BackendTrafficPolicy")
@@ -81,6 +86,21 @@ class EnvoyPolicies:
 
     def would_shut_out(self, move: Move, kind: Kind, policy: Obj) -> str:
         tls = dig(policy, "spec", "tls") or {} if kind == CLIENT_TRAFFIC_POLICY else {}
+        if empty := _authority_without_certificate(move, tls, namespace_of(policy)):
+            return f"{describe(empty)}, in its tls.clientValidation.caCertificateRefs, has no certificate"
         keys = sorted({each.algorithm for each in move.serving.certificates} - {""})
         fields = [refusal(tls, each) for each in keys]
         return f"its {fields[0]} leave clients no handshake with the {keys[0]} key" if keys and all(fields) else ""
+
+
+def _authority_without_certificate(move: Move, tls: Obj, home: str) -> Obj | None:
+    """A ClientTrafficPolicy is judged only where it serves, so its likeliest fault is looked for here."""
+    for ref in dig(tls, "clientValidation", "caCertificateRefs") or []:
+        kind = {each.name: each for each in (SECRET, CONFIG_MAP)}.get(ref.get("kind", SECRET.name))
+        place = ref.get("namespace") or home, ref["name"]
+        if kind and move.cluster.can_list(kind, *place) and (found := move.cluster.get(kind, *place)):
+            data = found.get("data") or {}
+            texts = (secret_value(found, key) if kind == SECRET else data[key].encode() for key in data)
+            if not any(b"CERTIFICATE-----" in each for each in texts):
+                return found
+    return None
