@@ -261,3 +261,12 @@ def test_leaving_the_stack_lifts_a_pause_only_once_the_secret_is_fresh():
     controller_renews(cluster)
     cluster.apply(*next(put_back(cluster.world(dropped=True))).step.writes)
     assert cluster.annotations == {}
+
+
+@pytest.mark.parametrize("entry", [{}, {"etcdadm": {"infrastructureTemplate": "two"}}, {"rollControlPlane": True}])
+def test_with_no_control_plane_to_pause_it_renews_but_rolls_nothing(entry):
+    cluster = FakeCluster(days_left=10, **entry)
+    del cluster.objects["plane"]
+    decision = cluster.up()
+    assert (decision.step.reason, len(cluster.writes)) == (("ControlPlaneNotFound", 0) if entry else ("Current", 1))
+    assert any("nothing is paused" in each for each in decision.warnings) == (not entry)

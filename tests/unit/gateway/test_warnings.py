@@ -1,9 +1,13 @@
 """What a move does not break today, but would later. A warning never holds the app."""
 
+import json
+
 import pytest
 
+from certshift.planning.writers import LAST_APPLIED
 from tests.support.envoy_model import NEW
 from tests.support.layouts import WILDCARD, Layout
+from tests.support.moves import ROUTE, on_wildcard
 
 
 @pytest.fixture
@@ -52,6 +56,16 @@ def test_kubectl_apply_gets_the_change_to_commit_before_and_after_the_move(layou
     assert_one(layout.stack().up()["shop"]["warnings"], words)
 
 
+def test_that_warning_outlasts_an_edit_by_hand_and_ends_once_the_file_is_applied(layout):
+    stack = layout.stack()
+    stack.up()
+    moved = stack.cluster.objects[ROUTE]["spec"]
+    managed_by(stack.cluster.objects[ROUTE], "kubectl-edit", {"f:parentRefs": {}})
+    for spec, words in (({"parentRefs": [layout.ref("tls-shop")]}, "set spec.parentRefs to"), (moved, "")):
+        stack.cluster.patch(ROUTE, {"metadata": {"annotations": {LAST_APPLIED: json.dumps({"spec": spec})}}})
+        assert_one(stack.up()["shop"].get("warnings", []), words)
+
+
 def test_an_overridden_writer_still_warns(layout):
     managed_by(layout.find("HTTPRoute", "shop"), "argocd-controller", {"f:parentRefs": {}})
     layout.config["apps"]["shop"]["ignoreOtherWriters"] = True
@@ -63,13 +77,48 @@ def test_an_overridden_writer_still_warns(layout):
     [
         ("night-job", "tls-shop", "The field manager 'night-job' wrote listener tls-shop"),
         ("kubectl-client-side-apply", "tls-shop", "`kubectl apply` manages Gateway gateway/shared, and would undo"),
+        ("Terraform", "tls-shop", "Terraform manages Gateway gateway/shared, and would undo"),
         ("kubectl-edit", "tls-shop", ""),
+        ("edge-operator", "tls-first", ""),
         ("night-job", "tls-first", ""),
     ],
 )
 def test_an_unknown_manager_of_the_listener(layout, manager, listener, words):
     managed_by(layout.gateway, manager, {"f:listeners": {f'k:{{"name":"{listener}"}}': {}}})
     assert_one(warnings_of(layout), words)
+
+
+@pytest.mark.parametrize("manager", ["manager", "edge-operator", "kube-controller", "fleetagent", "configsync.gke.io"])
+@pytest.mark.parametrize("kind", ["Gateway", "HTTPRoute"])
+def test_a_manager_that_reconciles_by_itself_is_a_hold_and_no_warning(layout, manager, kind):
+    listener = {"f:listeners": {'k:{"name":"tls-shop"}': {}}}
+    place = (layout.gateway, listener) if kind == "Gateway" else (layout.find(kind, "shop"), {"f:parentRefs": {}})
+    managed_by(place[0], manager, place[1])
+    stack = layout.stack()
+    report = stack.up()["shop"]
+    assert (report["reason"], f"{manager!r} writes {kind}" in report["message"]) == ("OtherWriter", True)
+    assert stack.writes == []
+
+
+def test_such_a_manager_of_another_field_holds_nothing_and_none_bars_the_way_back(layout):
+    route = layout.find("HTTPRoute", "shop")
+    managed_by(route, "rollouts-controller", {"f:rules": {}})
+    stack = layout.stack()
+    assert stack.up()["shop"]["state"] == "onListenerSet"
+    managed_by(stack.cluster.objects[ROUTE], "manager", {"f:parentRefs": {}})
+    stack.attach("gateway")
+    assert stack.up()["shop"]["state"] == "onGateway"
+
+
+def test_pulumi_gets_the_change_to_commit_after_the_move_too(layout):
+    managed_by(layout.find("HTTPRoute", "shop"), "pulumi-kubernetes-5e2a", {"f:rules": {}})
+    assert_one(layout.stack().up()["shop"]["warnings"], "Pulumi manages HTTPRoute shop/shop, and would detach it again")
+
+
+def test_an_unknown_manager_of_a_route_on_a_shared_listener_gets_the_change():
+    layout = on_wildcard()
+    managed_by(layout.find("HTTPRoute", "shop"), "night-job", {"f:parentRefs": {}})
+    assert_one(warnings_of(layout), "needs this change first: in HTTPRoute shop/shop, set spec.parentRefs to")
 
 
 def test_the_first_listener_on_a_port_drains_it(layout):
