@@ -36,7 +36,7 @@ def tls_secret(namespace, name, files, **metadata):
 
 
 def policy_crd(plural, version):
-    kinds = "'Gateway', 'HTTPRoute', 'ListenerSet'" if version == NEW else "'Gateway', 'HTTPRoute'"
+    kinds = "'Gateway'" + ", 'HTTPRoute'" * (plural != "clienttrafficpolicies") + ", 'ListenerSet'" * (version == NEW)
     spec = {"x-kubernetes-validations": [{"rule": f"self.targetRefs.all(ref, ref.kind in [{kinds}])"}]}
     versions = [{"name": "v1alpha1", "schema": {"openAPIV3Schema": {"properties": {"spec": spec}}}}]
     name = f"{plural}.gateway.envoyproxy.io"

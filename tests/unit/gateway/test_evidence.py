@@ -228,3 +228,12 @@ def test_a_shared_listener_is_compared_before_the_host_goes_back_to_it():
     assert (report["reason"], "would go from 200 to 500" in report["message"]) == ("ProbeWorse", True)
     cluster.settle()
     assert cluster.envoy.chain(443, SHARED_HOST).owner[0] == "ListenerSet"
+
+
+def test_a_return_to_a_shared_listener_whose_secret_the_set_used_is_not_called_confirmed():
+    layout = on_wildcard()
+    layout.config["apps"]["shop"]["certificate"] = {"secretName": "https-tls", "namespace": "gateway"}
+    stack = moved(layout)
+    stack.attach("gateway")
+    report = stack.up()["shop"]
+    assert (report["state"], "none could tell" in report["message"]) == ("onGateway", True)

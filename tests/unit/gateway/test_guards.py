@@ -5,6 +5,7 @@ from contextlib import suppress
 from random import Random
 
 import pytest
+import yaml
 
 from certshift.engine.run import CannotRemoveError
 from certshift.kube.client import RefusedError
@@ -199,7 +200,7 @@ def refusing(stack, word):
     cluster, served = stack.cluster, []
 
     def amend(key, status):
-        if key[:2] != ("SecurityPolicy", "shop") or word not in str(cluster.objects[key]["spec"]):
+        if not key[0].endswith("Policy") or key[1] != "shop" or word not in str(cluster.objects[key]["spec"]):
             return status
         served.extend(ref for ref in cluster.objects[key]["spec"]["targetRefs"] if "sectionName" in ref)
         return {"ancestors": [{"conditions": conditions(cluster.objects[key], Accepted="Invalid")}]}
@@ -238,17 +239,15 @@ def trial_routes(stack):
     return [key for key in stack.cluster.objects if key[2].startswith("certshift-trial")]
 
 
-@pytest.mark.parametrize(
-    "arrange", [lambda stack: None, beside_own_policy, beside_another_listener, with_no_new_routes]
-)
+@pytest.mark.parametrize("arrange", [lambda stack: None, beside_own_policy, beside_another_listener])
 def test_an_edit_that_the_controller_refuses_does_not_stay_and_is_not_repeated(arrange):
-    stack, untried = moved(shop(on_listener("tls-shop", "Deny"))), arrange is with_no_new_routes
+    stack = moved(shop(on_listener("tls-shop", "Deny")))
     arrange(stack)
     stack.up()
     (key,) = copies(stack)
     before, served = stack.cluster.objects[key]["spec"], refusing(stack, "broken")
     stack.cluster.store(on_listener("tls-shop", "Deny", cors={"allowOrigins": ["broken"]}))
-    assert (outcome(stack), stack.cluster.objects[key]["spec"], bool(served)) == ("PolicyRefused", before, untried)
+    assert (outcome(stack), stack.cluster.objects[key]["spec"], bool(served)) == ("PolicyRefused", before, False)
     assert (outcome(stack), stack.writes) == ("PolicyRefused", [])
     stack.attach("gateway")
     crowded = len(stack.cluster.objects[SET]["spec"]["listeners"]) > 1
@@ -258,18 +257,35 @@ def test_an_edit_that_the_controller_refuses_does_not_stay_and_is_not_repeated(a
     assert (outcome(stack), copies(stack), trial_routes(stack)) == ("onListenerSet", [key], [])
 
 
-def test_an_edit_that_could_fail_open_is_never_served_untried():
+def test_an_edit_of_a_guard_is_never_served_untried():
     stack = moved(shop(on_listener("tls-shop", "Deny")))
-    (key,) = copies(stack)
+    (key,), seen = copies(stack), watch(stack)
     with_no_new_routes(stack)
     stack.cluster.store(on_listener("tls-shop", "Deny", extAuth={"failOpen": True}))
     report = stack.up()["shop"]
     assert (report["reason"], "extAuth" in stack.cluster.objects[key]["spec"]) == ("PolicyRefused", False)
-    assert "Fix: let certshift attach an HTTPRoute" in report["message"]
     assert [severity for severity, _ in findings(stack)] == ["critical"]
-    stack.admission, seen = lambda write: None, watch(stack)
-    assert (outcome(stack), copies(stack), trial_routes(stack), seen) == ("onListenerSet", [key], [], {403})
-    assert "extAuth" in stack.cluster.objects[key]["spec"]
+    stack.cluster.patch(ORIGINAL, {"spec": yaml.safe_load(report["message"].split("`")[1])})
+    assert (outcome(stack), copies(stack), status(stack), seen) == ("onListenerSet", [], 403, {403})
+
+
+def test_an_edit_that_passes_on_a_route_is_copied_and_leaves_no_route():
+    stack = moved(shop(on_listener("tls-shop", "Allow")))
+    beside_another_listener(stack)
+    stack.cluster.store(on_listener("tls-shop", "Deny"))
+    assert (outcome(stack), status(stack), len(copies(stack)), trial_routes(stack)) == ("onListenerSet", 403, 1, [])
+    assert any(write.obj["metadata"]["name"].startswith("certshift-trial") for write in stack.writes)
+
+
+@pytest.mark.parametrize("checks_clients", [False, True], ids=["undone", "never written"])
+def test_a_refused_client_policy_serves_for_a_moment_only_if_it_guards_nothing(checks_clients):
+    spec = {"tls": {"clientValidation": {"mode": "RequireAny"}}} if checks_clients else {}
+    stack = moved(shop(client_policy("tls-shop", **spec)))
+    (key,) = copies(stack)
+    before, served = stack.cluster.objects[key]["spec"], refusing(stack, "broken")
+    stack.cluster.store(client_policy("tls-shop", **spec, headers={"earlyRequestHeaders": {"remove": ["broken"]}}))
+    assert (outcome(stack), stack.cluster.objects[key]["spec"], not served) == ("PolicyRefused", before, checks_clients)
+    assert (outcome(stack), stack.writes) == ("PolicyRefused", [])
 
 
 def test_a_refused_trial_is_not_held_against_the_next_edit():

@@ -45,8 +45,8 @@ class PolicyRules(Protocol):
     def judges_outranked(self, kind: Kind) -> bool:
         """Whether it finds the faults of a policy that a nearer one keeps from applying."""
 
-    def shuts_if_refused(self, kind: Kind, policy: Obj) -> bool:
-        """Whether it is known to let no request through while it refuses this policy."""
+    def may_serve_untried(self, kind: Kind, before: Obj, after: Obj) -> bool:
+        """Whether no request would get past a guard, were this edit of a spec written, refused and undone."""
 
     def may_answer_with_errors(self, policy: Obj) -> bool:
         """Whether a 5xx may be this policy's way to keep a request out."""

@@ -105,7 +105,7 @@ def policy_warnings(move: Move, controller: Controller) -> Iterator[str]:
         if not move.settled and guard.original and guard.wanted and controller.policies.keeps_sessions(guard.original):
             yield (
                 f"The copy of {describe(guard.original)} has cookies of its own, so users must log in again. To avoid "
-                f"that, {_select_the_set(move)}."
+                f"that, {select_the_set(move)}."
             )
 
 
@@ -176,11 +176,11 @@ def _not_portable(guard: Guard) -> Hold | None:
 
 def _portable_fix(guard: Guard) -> str:
     if guard.move.view.survey.can_target_sets(guard.kind) and guard.move.view.survey.is_controllers(guard.kind):
-        return _select_the_set(guard.move)
+        return select_the_set(guard.move)
     return f"{_on_routes(guard)}upgrade to a {guard.kind.name} that can target a ListenerSet"
 
 
-def _select_the_set(move: Move) -> str:
+def select_the_set(move: Move) -> str:
     label = labels_of(move.app.set_to_be)[APP_LABEL]
     selector = f"{{kind: ListenerSet, matchLabels: {{{APP_LABEL}: '{label}'}}, namespaces: {{from: All}}}}"
     return f"keep its targets and add `targetSelectors: [{selector}]`, so that it needs no copy"

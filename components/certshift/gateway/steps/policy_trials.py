@@ -1,6 +1,7 @@
 """Having the controller judge an edited policy where it decides no request of the app's."""
 
 from certshift.gateway.guards.guard import Guard, is_accepted, refusal
+from certshift.gateway.guards.holds import select_the_set
 from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE
 from certshift.gateway.spec.manifests import WITNESS_LABEL
 from certshift.gateway.steps.policies import act, copy_writes, head_start, supports
@@ -30,18 +31,21 @@ def refused(cause: str) -> Hold:
 
 
 def objection(guard: Guard) -> Hold | None:
-    """What the trial found. An edit that can have none must at least shut the host if it is refused."""
-    assert guard.wanted is not None
+    """What the trial found. An edit that can have none must at least open nothing if it is refused."""
+    assert guard.wanted is not None and guard.copy is not None
     wanted, trial = _wanted(guard), guard.trial
     verdict = refusal(trial) if wanted and trial and not copy_writes(guard.kind, trial, wanted) else None
     if verdict and verdict.reason != "Conflicted":
         return refused(f"it is not accepted: {verdict}")
-    if (wanted and not verdict) or guard.controller.policies.shuts_if_refused(guard.kind, guard.wanted.policy):
+    harmless = guard.controller.policies.may_serve_untried(guard.kind, guard.copy["spec"], guard.wanted.policy["spec"])
+    if (wanted and not verdict) or harmless:
         return None
     return Hold(
         Reason.POLICY_REFUSED,
         "it cannot be tried first, and requests could pass unchecked if the controller refused it",
-        f"let certshift attach an HTTPRoute to {guard.move.app.set_parent} for the trial, or have it fail closed",
+        select_the_set(guard.move)
+        if guard.move.view.survey.is_controllers(guard.kind)
+        else f"give the set its own {guard.kind.name} like it, and list the kind in the app's ownPolicyKinds",
     )
 
 

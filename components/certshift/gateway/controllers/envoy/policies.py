@@ -1,8 +1,8 @@
 """What Envoy Gateway makes of its policies. A test holds the table of references to the installed CRDs."""
 
-import json
 from collections.abc import Mapping
 
+from certshift.certs.material import certificates_in
 from certshift.gateway.controllers.base import Reference
 from certshift.gateway.controllers.envoy.keys import refusal
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY, ENVOY_GROUP
@@ -42,6 +42,11 @@ _REFERENCES: Mapping[str, Mapping[str, Reference]] = {
 }
 _FREE_FORM = ("wasm.config", "dynamicModule.config", "lua.filterContext")
 """How the paths end that hold a user's own JSON, which the controller passes on unread."""
+_MAY_BE_REFUSED = (
+    *(("headers",), ("http1",), ("http2",), ("connection",)),
+    *(("tls", "ciphers"), ("tls", "clientValidation", "crl")),
+)
+"""Where a ClientTrafficPolicy can have a fault that neither its CRD nor `would_shut_out` finds."""
 
 
 class EnvoyPolicies:
@@ -65,9 +70,12 @@ class EnvoyPolicies:
     def judges_outranked(self, kind: Kind) -> bool:
         return bool(self.references(kind)) and kind != CLIENT_TRAFFIC_POLICY
 
-    def shuts_if_refused(self, kind: Kind, policy: Obj) -> bool:
-        # It answers 500, unless the part that it cannot build has failOpen.
-        return bool(self.references(kind)) and '"failOpen": true' not in json.dumps(policy["spec"])
+    def may_serve_untried(self, kind: Kind, before: Obj, after: Obj) -> bool:
+        # A refused policy answers 500, but a connection that is opened meanwhile lacks its checks after the undo too.
+        if kind != CLIENT_TRAFFIC_POLICY:
+            return kind.group == ENVOY_GROUP and kind.name == "BackendTrafficPolicy"
+        risky = any(dig(after, *path) not in (None, dig(before, *path)) for path in _MAY_BE_REFUSED)
+        return not (risky and dig(before, "tls", "clientValidation"))
 
     def may_answer_with_errors(self, policy: Obj) -> bool:
         # These two ask no other service but the rate limiter. Any policy that is refused answers 500.
@@ -87,7 +95,7 @@ class EnvoyPolicies:
     def would_shut_out(self, move: Move, kind: Kind, policy: Obj) -> str:
         tls = dig(policy, "spec", "tls") or {} if kind == CLIENT_TRAFFIC_POLICY else {}
         if empty := _authority_without_certificate(move, tls, namespace_of(policy)):
-            return f"{describe(empty)}, in its tls.clientValidation.caCertificateRefs, has no certificate"
+            return f"{describe(empty)}, in its tls.clientValidation.caCertificateRefs, has no valid ca.crt"
         keys = sorted({each.algorithm for each in move.serving.certificates} - {""})
         fields = [refusal(tls, each) for each in keys]
         return f"its {fields[0]} leave clients no handshake with the {keys[0]} key" if keys and all(fields) else ""
@@ -100,7 +108,8 @@ def _authority_without_certificate(move: Move, tls: Obj, home: str) -> Obj | Non
         place = ref.get("namespace") or home, ref["name"]
         if kind and move.cluster.can_list(kind, *place) and (found := move.cluster.get(kind, *place)):
             data = found.get("data") or {}
-            texts = (secret_value(found, key) if kind == SECRET else data[key].encode() for key in data)
-            if not any(b"CERTIFICATE-----" in each for each in texts):
+            key = next(iter(data)) if len(data) == 1 else "ca.crt"
+            pem = secret_value(found, key) if kind == SECRET else data.get(key, "").encode()
+            if not any(each.not_valid_after_utc > move.world.now for each in certificates_in(pem)):
                 return found
     return None
