@@ -42,10 +42,23 @@ def converge(stack, git, random=None):
     raise AssertionError(f"commits are still offered: {reports}")
 
 
-def commit_journey(seed):
+def one_route_for_all(layout, random):
+    """The apps' own routes become one, as people write the hosts of one site."""
+    names, hosts = [app.name for app in layout.apps], [app.hostname for app in layout.apps]
+    layout.objects = [
+        each for each in layout.objects if not (each["kind"] in KINDS[1:] and each["metadata"]["name"] in names)
+    ]
+    refs = [layout.ref(name) for name in dict.fromkeys(app.listener for app in layout.apps)]
+    refs = random.choice([refs, refs, [*refs, layout.ref("http")], [layout.ref()]])
+    layout.route(layout.apps[0].namespace, "site", hosts, refs)
+
+
+def commit_journey(seed, *, one_route=False):
     """Raises if a promise is broken. Returns the reports at the far end, and the merges there and back."""
     random = Random(seed)
     layout = random_layout(random)
+    if one_route:
+        one_route_for_all(layout, random)
     stack = layout.stack(random.choice([OLD, NEW]), lag=random.choice([0, 1, 2]), random=random)
     share = random.choice([1, 1, 0.5])
     keys = [key for key in stack.cluster.objects if key[0] in KINDS and random.random() < share]

@@ -82,15 +82,15 @@ def changes_of(decisions: Iterable[Decision]) -> list[Patch]:
         for change in step.changes if isinstance(step, Commit) else ():
             first = found.setdefault(key := (change.kind.resource, describe(change.obj)), change)
             if first is not change:
-                found[key] = replace(first, changes=_both(first.obj, first.changes, change.changes))
+                found[key] = replace(first, changes=both(first.obj, first.changes, change.changes))
     return list(found.values())
 
 
-def _both(base: Any, first: Any, second: Any) -> Any:
+def both(base: Any, first: Any, second: Any) -> Any:
     """Two entries' changes to one list, such as a route's parents, both count."""
     if isinstance(first, dict) and isinstance(second, dict):
         shared = first.keys() & second.keys()
-        return first | second | {key: _both(dig(base, key), first[key], second[key]) for key in shared}
+        return first | second | {key: both(dig(base, key), first[key], second[key]) for key in shared}
     if not (isinstance(base, list) and isinstance(first, list) and isinstance(second, list)):
         return second
     items = [item for item in first if item in second or item not in base]

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from random import Random
 
 import pytest
 
 from certshift.engine.run import CannotRemoveError
 from certshift.planning.writers import FLUX_PAUSE, PAUSED_BY
-from tests.support.commit_journeys import commit_journey, converge
+from tests.support.commit_journeys import commit_journey, converge, one_route_for_all
 from tests.support.envoy_model import NEW, OLD, key_of
 from tests.support.fake_git import FakeGit, offered
 from tests.support.fake_ingress import IngressLayout
@@ -127,6 +128,41 @@ def test_two_hosts_of_one_route_share_its_commits(version):
     stack, git = in_git(layout, version=version)
     assert converge(stack, git)[1] == 3
     assert [ref["name"] for ref in git.files[ROUTE]["spec"]["parentRefs"]] == ["shop.lab.test", "www.lab.test"]
+
+
+def on_one_route(own, shared, admitted):
+    layout = layout_of(*own)
+    if shared:
+        layout.shared_listener(WILDCARD)
+        layout.keep_http2()
+    for name in shared:
+        layout.app(name, on="https")
+    one_route_for_all(layout, Random(1))
+    if admitted:
+        layout.allow_listeners("All")
+    return in_git(layout, "argo")
+
+
+@pytest.mark.parametrize(("own", "shared", "admitted"), [("abc", "", True), ("a", "bc", False)])
+def test_the_hosts_of_one_route_share_its_rewrite_and_three_merges_each_way(own, shared, admitted):
+    stack, git = on_one_route(own, shared, admitted)
+    start = specs(stack.cluster)
+    for where, state in (("listenerSet", "onListenerSet"), ("gateway", "onGateway")):
+        stack.attach(where)
+        reports, merges = converge(stack, git)
+        assert (set(outcomes(reports).values()), merges) == ({state}, 3)
+    assert specs(stack.cluster) == start
+
+
+def test_a_shared_rewrite_stays_until_its_last_host_has_moved_or_gone_back():
+    stack, git = on_one_route("ab", "", admitted=True)
+    merge(stack, git)
+    stack.up()
+    stack.apps["b"]["owner"] = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "gone"}
+    assert outcomes(converge(stack, git)[0]) == {"a": "awaitingCommit", "b": "OwnerNotFound"}
+    stack.apps["b"]["attach"] = "gateway"
+    reports, merges = converge(stack, git)
+    assert (outcomes(reports), merges) == ({"a": "onListenerSet", "b": "onGateway"}, 1)
 
 
 @pytest.mark.parametrize(("keys", "merges"), [([ROUTE], 2), ([GATEWAY], 1)])

@@ -295,7 +295,7 @@ class Move:
         return [route for _, route in sorted({route.key: route for route in found}.items()) if not route.is_solver]
 
     def rewrote(self, route: Route) -> bool:
-        return route.record is not None and (route.record.stack, route.record.app) == (self.world.stack, self.app.id)
+        return route.record is not None and route.record.stack == self.world.stack and self.app.id in route.record.hosts
 
     @property
     def has_rewrites(self) -> bool:

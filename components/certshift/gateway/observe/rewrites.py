@@ -17,7 +17,8 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Parent, Route
 from certshift.gateway.spec.api import ParentRef, RouteMatch, RouteRule
-from certshift.gateway.spec.kinds import HTTP_ROUTE
+from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
+from certshift.gateway.spec.manifests import SET_LISTENER
 from certshift.gateway.spec.records import Rewrite
 from certshift.kube.objects import Obj, dig
 
@@ -44,6 +45,22 @@ def rewritten_spec(move: Move, route: Route, form: Rewrite) -> Obj:
     hostnames = list(dict.fromkeys(route.hostnames + wildcards_of(route))) if form == "widened" else []
     rules = plain_rules(route) if form == "bare" else _host_matched_rules(route)
     return {"hostnames": hostnames, "parentRefs": _pinned(move, route), "rules": rules}
+
+
+def is_shared_as(move: Move, route: Route, form: Rewrite | None) -> bool:
+    """Whether a commit's rewrite for other hosts too has all that this one needs, which may be no form at all."""
+    record, live = route.record, route.live_parents
+    if not (move.by_commit and record and (record.guests or not move.rewrote(route))):
+        return False
+    if (record.masked_hostnames, record.masked_parents) != (route.live_hostnames, live):
+        return False
+    if form is None:
+        return all(any(names(move, route, ref) for ref in live) for names in (parents.names_set, parents.names_source))
+    wanted = rewritten_spec(move, route, form)
+    same = move.rewrote(route) and all(
+        (route.obj["spec"].get(key) or []) == wanted[key] for key in ("hostnames", "rules")
+    )
+    return same and all(ref in live for ref in wanted["parentRefs"])
 
 
 def plain_rules(route: Route) -> list[RouteRule]:
@@ -100,7 +117,18 @@ def _pinned(move: Move, route: Route) -> list[ParentRef]:
             pinned[parent, repr(ref)] = ref
         for listener in reached(move, route, ref):
             pinned.setdefault((parent, listener.name), ref | {"sectionName": listener.name})
+        if move.by_commit and _is_awaited(move, route, ref):
+            pinned.setdefault((parent, ref["sectionName"]), ref)
     return list(pinned.values())
+
+
+def _is_awaited(move: Move, route: Route, ref: ParentRef) -> bool:
+    """Another of the route's hosts is moving to this listener, by a commit that may be merged at any time."""
+    parent, section = Parent.named_by(ref, route.namespace), ref.get("sectionName", "")
+    if parent == move.view.parent:
+        left = move.view.former_listeners.get(section, []) if not move.topology.reached_by(route, ref) else []
+        return any(each.origin and each.origin.listener.get("hostname") in route.hostnames for each in left)
+    return parent.kind == LISTENER_SET.name and section.startswith(SET_LISTENER) and not reached(move, route, ref)
 
 
 def wildcards_of(route: Route) -> list[str]:

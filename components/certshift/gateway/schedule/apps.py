@@ -24,7 +24,7 @@ from certshift.gateway.steps import cleanup, curtain, setbacks, shim
 from certshift.gateway.steps.committed import as_git_allows
 from certshift.gateway.steps.listener_set import undo_secret_change
 from certshift.gateway.steps.routes import Attach, Claims
-from certshift.planning import Decision, Done, Hold, Reason, Step, Wait
+from certshift.planning import Commit, Decision, Done, Hold, Reason, Step, Wait
 from certshift.planning.reasons import ASIDE, HARM
 
 
@@ -36,6 +36,8 @@ class Plan:
     """It is on its way to a Gateway write that others may as well wait for."""
     together: bool = False
     """It switches in the write that admits its namespace."""
+    whole: bool = False
+    """One commit attaches all its routes, so other hosts may share their rewrites."""
 
 
 def plan_apps(
@@ -56,9 +58,11 @@ def plan_apps(
             plan = _plan_return(cutover, dropped) if cutover.goal is Goal.GATEWAY else _plan_move(cutover)
         if move.phase is not Phase.ON_INGRESS:
             plan = _behind_curtain(cutover, plan)
-        if isinstance(plan.decision.step, Attach):
-            claimed |= plan.decision.step.claims
         decision = as_git_allows(move, plan.decision) if move.by_commit else plan.decision
+        if isinstance(attach := plan.decision.step, Attach):
+            whole = isinstance(decision.step, Commit) and len(decision.step.changes) == len(attach.writes)
+            claimed |= Claims(forms=attach.claims.forms) if whole else attach.claims
+            plan = replace(plan, whole=whole)
         plans.append(replace(plan, decision=replace(decision, outline=partial(outline, cutover))))
     return plans
 

@@ -9,11 +9,10 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.schedule.apps import Plan
 from certshift.gateway.schedule.batch import gateway_step, leftover_edits, neighbours_allow, write_edits
 from certshift.gateway.schedule.held import loses_old_certificate
+from certshift.gateway.schedule.shared_routes import commits_of
 from certshift.gateway.spec.kinds import GATEWAY
-from certshift.gateway.spec.records import RouteRecord
 from certshift.gateway.steps.committed import routes_as_they_are
 from certshift.gateway.steps.edits import GatewayEdit, gateway_writes, record_before, record_change
-from certshift.kube.objects import annotations_of, describe, dig
 from certshift.kube.writes import Patch
 from certshift.planning import Act, Commit, Decision, Hold, Reason, Wait
 from certshift.planning.commits import HOW
@@ -31,7 +30,7 @@ def decide(
     own = gateway_step(view, controller, plans, withdraw=withdraw)
     if not any(plan.move.by_commit for plan in plans):
         return [plan.decision for plan in plans], own
-    plans = _one_rewrite_each(_revert_kept_safe(plans))
+    plans = _with_shared_routes(_revert_kept_safe(plans))
     if own is None:
         plans, own = _gateway_commit(view, controller, plans, withdraw=withdraw)
     decisions = [plan.decision for plan in plans]
@@ -79,24 +78,14 @@ def _revert_kept_safe(plans: Sequence[Plan]) -> list[Plan]:
     ]
 
 
-def _one_rewrite_each(plans: Sequence[Plan]) -> list[Plan]:
-    """Changes to a route's parents add up. A rewrite does not, so the first app has the route to itself."""
-    rewritten: dict[str, bool] = {}
-    found = []
-    for plan in plans:
-        step = plan.decision.step
-        changes = {describe(each.obj): _is_rewrite(each) for each in step.changes} if isinstance(step, Commit) else {}
-        if taken := next((key for key in changes if key in rewritten and (rewritten[key] or changes[key])), None):
-            found.append(Plan(plan.move, _behind(plan.decision, f"{taken} is in the move of another host")))
-        else:
-            rewritten |= changes
-            found.append(plan)
-    return found
+def _with_shared_routes(plans: Sequence[Plan]) -> list[Plan]:
+    def changed(plan: Plan, step: Commit | str) -> Plan:
+        if isinstance(step, str):
+            return Plan(plan.move, _behind(plan.decision, step))
+        return replace(plan, decision=replace(plan.decision, step=step))
 
-
-def _is_rewrite(change: Patch) -> bool:
-    notes = annotations_of(change.obj) | (dig(change.changes, "metadata", "annotations") or {})
-    return RouteRecord.annotation in notes
+    steps = commits_of(plans)
+    return [changed(plan, steps[plan.move]) if plan.move in steps else plan for plan in plans]
 
 
 def _gateway_commit(

@@ -128,7 +128,7 @@ class PolicyEdit(Record):
 
 
 class RouteRecord(Record):
-    """On a route, only while it is rewritten. One app at a time may rewrite a route."""
+    """On a route, only while it is rewritten. One app at a time may rewrite a route, or several in one commit."""
 
     annotation = "certshift.io/route"
     stack: str
@@ -140,6 +140,12 @@ class RouteRecord(Record):
     masked_hostnames: list[str]
     masked_parents: list[StoredParent]
     """What was written. If the route says something else, another writer has changed it, and its word counts."""
+    guests: dict[str, str] | None = None
+    """The hostnames of the other apps in that commit, by their labels."""
+
+    @property
+    def hosts(self) -> dict[str, str]:
+        return {self.app: self.hostname} | (self.guests or {})
 
 
 class IngressRecord(Record):

@@ -113,7 +113,7 @@ def finished_drains(view: GatewayView, moves: Sequence[Move]) -> list[GatewayEdi
         for route in view.topology.rewritten
         if any(Parent.named_by(ref, route.namespace) == view.parent for ref in route.parents)
     )
-    moving = {route.record.hostname for route in here if route.record} - over
+    moving = {host for route in here if route.record for host in route.record.hosts.values()} - over
     asks = []
     for name, drain in view.record.drains.items():
         if moving & set(drain.hostnames):

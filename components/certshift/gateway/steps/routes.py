@@ -6,7 +6,15 @@ from itertools import combinations, product
 
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.rewrites import Rewrites, matches_of, narrowness, path_of, plain_rules, rewritten_spec
+from certshift.gateway.observe.rewrites import (
+    Rewrites,
+    is_shared_as,
+    matches_of,
+    narrowness,
+    path_of,
+    plain_rules,
+    rewritten_spec,
+)
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.api import ParentRef, RouteMatch
 from certshift.gateway.spec.records import Rewrite, RouteRecord
@@ -38,10 +46,11 @@ def attach_to_both(move: Move, rewrites: Rewrites, claimed: Claims) -> Attach | 
     claim = Claims()
     if not all(move.rewrote(route) for route in move.routes if route.key in rewrites.by_route):
         claim = Claims(frozenset(rewrites.by_route), frozenset(filter(None, [rewrites.host_match])))
-    if busy := _taken_by_another(move, move.routes) or _wait_for_turn(move, claim, claimed):
+    routes = [route for route in move.routes if not is_shared_as(move, route, rewrites.by_route.get(route.key))]
+    if busy := _taken_by_another(move, routes) or _wait_for_turn(move, claim, claimed):
         return busy
     patches = []
-    for route in sorted(move.routes, key=narrowness, reverse=move.app.set is not None):
+    for route in sorted(routes, key=narrowness, reverse=move.app.set is not None):
         if form := rewrites.by_route.get(route.key):
             spec = rewritten_spec(move, route, form)
             record = RouteRecord(

@@ -40,12 +40,12 @@ def _first(faults: Iterable[str]) -> str:
 
 def _tie(move: Move) -> str:
     """A host match counts as one more header, so it would reorder two routes that match the same path."""
-    paths = Counter(
-        path
-        for route in move.routes
-        for path in {repr(each.get("path", each.get("method"))) for each in matches_of(route)}
-    )
+    paths = Counter(path for route in move.routes for path in _paths(route))
     return "two of its routes match the same path" if max(paths.values(), default=0) > 1 else ""
+
+
+def _paths(route: Route) -> set[str]:
+    return {repr(each.get("path", each.get("method"))) for each in matches_of(route)}
 
 
 def _no_host_match(move: Move, route: Route, listener: Listener) -> str:
@@ -85,8 +85,9 @@ def _shadowed(move: Move, route: Route, listener: Listener, form: Rewrite) -> st
     for vhost, routes in vhosts.items():
         others = [each for each in routes if each.key != route.key and not each.is_solver]
         if form == "widened":
-            # Rewritten along with this one, or for a host that stays where it is.
-            others = [each for each in others if each.key not in ours and vhost not in hosts - {move.hostname}]
+            # Rewritten along with this one, or for a host that stays where it is and has no tie for the match to turn.
+            stays = vhost in hosts - {move.hostname}
+            others = [each for each in others if each.key not in ours and (not stays or _paths(each) & _paths(route))]
         if not others or not any(within(host, vhost) for host in hosts):
             continue
         if vhost not in homes:
