@@ -10,6 +10,6 @@ def test_no_order_of_arrival_fails_a_request(seed):
     commit_journey(seed)
 
 
-@pytest.mark.parametrize("seed", [*range(60), 122])
+@pytest.mark.parametrize("seed", [*range(60), 122, 193])
 def test_nor_does_it_where_one_route_has_all_the_hosts(seed):
     commit_journey(seed, one_route=True)

@@ -64,6 +64,11 @@ def test_random_layouts_move_and_return_with_partial_syncs_kills_and_reverts(see
     commit_journey(seed)
 
 
+@pytest.mark.parametrize("seed", [42, 48, 193])
+def test_one_host_s_rewrite_takes_no_parent_and_turns_no_tie_of_the_route_s_other_hosts(seed):
+    commit_journey(seed, one_route=True)
+
+
 @pytest.mark.parametrize(("tool", "admitted"), [("flux", False), ("argo", False), ("helm", True)])
 def test_apps_of_every_kind_share_three_merges_each_way(tool, admitted):
     layout = layout_of("shop", shared=["wiki", "docs"])

@@ -24,6 +24,7 @@ def choose_rewrites(move: Move) -> Rewrites:
     if not places:
         return Rewrites(dict.fromkeys(shared, "bare"))
     unsafe = _tie(move) or _first(_no_host_match(move, *place) for place in places)
+    unsafe = unsafe or _first(_tie_for_another_host(move, route) for route in listed if shared[route.key])
     form: Rewrite = "fenced"
     if not unsafe and (unsafe := _first(_shadowed(move, *place, "fenced") for place in places)) and move.shared:
         form, unsafe = "widened", _first(_shadowed(move, *place, "widened") for place in places)
@@ -42,6 +43,15 @@ def _tie(move: Move) -> str:
     """A host match counts as one more header, so it would reorder two routes that match the same path."""
     paths = Counter(path for route in move.routes for path in _paths(route))
     return "two of its routes match the same path" if max(paths.values(), default=0) > 1 else ""
+
+
+def _tie_for_another_host(move: Move, route: Route) -> str:
+    """The match also counts on the listeners of the route's other hosts."""
+    for listener in (each for each in _listeners(move, route) if each.exact and each.hostname != move.hostname):
+        for other in move.topology.virtual_hosts(listener).get(listener.hostname, []):
+            if other.key != route.key and _paths(other) & _paths(route):
+                return f"{route} and {other} match the same path on {listener}"
+    return ""
 
 
 def _paths(route: Route) -> set[str]:
