@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError, model_validator
 
 from certshift.certs.kinds import GROUP
 from certshift.kube.objects import Obj, dig
@@ -21,10 +21,19 @@ _OWN_KEYS = {
         for key in ("duration", "renewBefore", "privateKey.algorithm", "privateKey.size")
     },
 }
-_SHAPES: dict[str, type] = {
-    **dict.fromkeys(("privateKey", "secretTemplate", "keystores", "subject"), dict),
-    **dict.fromkeys(("dnsNames", "ipAddresses", "uris", "emailAddresses", "usages"), list),
+_SHAPES: dict[str, tuple[str, Any]] = {
+    **dict.fromkeys(
+        ("privateKey", "secretTemplate", "subject", "keystores", "keystores.jks", "keystores.pkcs12"),
+        ("a mapping", dict),
+    ),
+    **dict.fromkeys(
+        ("secretTemplate.labels", "secretTemplate.annotations"), ("a mapping of texts", dict[str, str | None])
+    ),
+    **dict.fromkeys(("dnsNames", "ipAddresses", "uris", "emailAddresses", "usages"), ("a list of texts", list[str])),
+    **dict.fromkeys(("commonName", "literalSubject"), ("a text", str)),
+    "renewBeforePercentage": ("a whole number, with no quotes", int),
 }
+"""The fields that certshift reads. The API server judges the others."""
 
 
 class IssuerRef(Model):
@@ -119,9 +128,12 @@ class CertManager(Model):
         for path, place in _OWN_KEYS.items():
             if dig(self.spec, *path.split(".")):
                 raise ValueError(f"spec.{path} cannot be set there; {place}")
-        for key, value in (self.spec or {}).items():
-            if value and key in _SHAPES and not isinstance(value, _SHAPES[key]):
-                raise ValueError(f"spec.{key} must be a {'mapping' if _SHAPES[key] is dict else 'list'}")
+        for path, (words, shape) in _SHAPES.items():
+            try:
+                if value := dig(self.spec, *path.split(".")):
+                    TypeAdapter(shape).validate_python(value, strict=True)
+            except ValidationError:
+                raise ValueError(f"spec.{path} must be {words}") from None
         return self
 
 

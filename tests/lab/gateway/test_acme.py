@@ -1,5 +1,7 @@
 """Pebble, BIND, and cert-manager with its ACME controllers and its webhook."""
 
+import json
+
 import pytest
 
 from certshift_lab import manifests
@@ -8,6 +10,7 @@ from certshift_lab.acme.site import Acme
 from certshift_lab.manifests import CERTIFICATE, GATEWAY, HTTP_ROUTE, SECURITY_POLICY
 from certshift_lab.waiting import until
 from tests.support.scene import Scene, all_in, outcomes
+from tests.support.statuses import run_status, write_stack
 
 
 @pytest.fixture
@@ -28,13 +31,26 @@ def renews(acme, app):
     until(lambda: acme.site.request(app.hostname).serial != before, f"the renewal of {app.hostname}")
 
 
+def findings(scene, folder):
+    """By app, what `certshift status` finds."""
+    done = run_status(scene.site.lab.kubeconfig, write_stack(folder, scene.config), "--output", "json")
+    assert done.returncode == 1, done
+    entries = (each for each in json.loads(done.stdout)["entries"] if each["section"] == "apps")
+    return {
+        entry["name"]: [
+            (one["reason"], one["cause"]) for each in (*entry["certificates"], entry) for one in each["findings"]
+        ]
+        for entry in entries
+    }
+
+
 def http01_story(site, acme, *, then_close_port_80):
     """The solver is chosen by a label, and its parent has no namespace."""
     solver = acme.http01_solver({"name": site.name}, selector={"matchLabels": {"solver": "http"}})
     issuer = acme.add_issuer("pebble", acme.http01, solver)
     shop, closed = apps = acme.add_apps(issuer, "shop", "closed", metadata={"labels": {"solver": "http"}})
     redirect_to_https(site)
-    scene = Scene(site, [shop])
+    scene = Scene(site, [shop], stack="certshift.test")
     scene.config["issuers"]["lab"] = {"existing": {"name": issuer}}
 
     guard = manifests.deny_all(site.namespace, "office", "Gateway", site.name, "http")
@@ -62,17 +78,22 @@ def http01_story(site, acme, *, then_close_port_80):
         scene.assert_at_rest()
     assert (load.failed, plain.failed) == (0, 0), (load, plain)
     assert acme.http01.orders == orders + 1 + then_close_port_80
+    return scene, shop, guard
 
 
-def test_http01_is_rehearsed_mended_and_then_renews(site, acme):
-    http01_story(site, acme, then_close_port_80=False)
+def test_http01_is_rehearsed_mended_and_then_renews(site, acme, tmp_path):
+    scene, shop, guard = http01_story(site, acme, then_close_port_80=False)
+    site.kube.apply(guard)
+    site.wait_until_served(shop, status=403, port=80)
+    ((reason, cause),) = findings(scene, tmp_path)["shop"]
+    assert (reason, "answers 403 to /.well-known/acme-challenge/" in cause) == ("RenewalWouldFail", True), cause
 
 
-def test_dns01_gives_a_wildcard_and_a_staging_ca_stays_aside(site, acme):
+def test_dns01_gives_a_wildcard_and_a_staging_ca_stays_aside(site, acme, tmp_path):
     staging = acme.start_dns01()
     issuer = acme.add_issuer("staging", staging, acme.dns01_solver())
     (app,) = site.add_apps("app")
-    scene = Scene(site, [app])
+    scene = Scene(site, [app], stack="certshift.test")
     scene.config["issuers"]["staging"] = {"existing": {"name": issuer}}
     for name, hostname in (("wild", "*.wild.lab.test"), ("blocked", BLOCKED)):
         site.add_backend(site.unique(name), name)
@@ -83,6 +104,7 @@ def test_dns01_gives_a_wildcard_and_a_staging_ca_stays_aside(site, acme):
         reports = scene.up()
         assert outcomes(reports) == {"app": "onListenerSet", "wild": "onListenerSet", "blocked": "CertificateFailed"}
         assert "rejectedIdentifier" in reports["blocked"]["message"]
+        assert "rejectedIdentifier" in str(findings(scene, tmp_path)["blocked"])
         del scene.apps["blocked"]
         scene.apps["app"]["certificate"]["certManager"]["issuer"] = "staging"
         assert outcomes(scene.up())["app"] == "CertificateNotTrusted"

@@ -129,6 +129,35 @@ def test_a_field_in_the_wrong_place_is_an_error():
         ValkeyCertificates.model_validate({"server": {"certManager": {"spec": {}}}})
 
 
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"dnsNames": [1]}, "dnsNames must be a list of texts"),
+        ({"ipAddresses": [{"a": 1}]}, "ipAddresses must be a list of texts"),
+        ({"commonName": ["a"]}, "commonName must be a text"),
+        ({"keystores": {"jks": True}}, "keystores.jks must be a mapping"),
+        ({"secretTemplate": {"labels": ["a"]}}, "secretTemplate.labels must be a mapping of texts"),
+        ({"renewBeforePercentage": "25"}, "renewBeforePercentage must be a whole number"),
+    ],
+)
+def test_a_field_of_the_wrong_type_is_an_error(spec, words):
+    with pytest.raises(ValidationError, match=f"spec.{words}"):
+        CertManager(spec=spec)
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_an_issuer_that_was_pointed_at_staging_is_reported_before_it_renews(layout, moved):
+    layout.add(acme_issuer({"dns01": {}}))
+    stack = stack_of(layout)
+    if moved:
+        all_in(stack.up(), "onListenerSet")
+    stack.cluster.store(acme_issuer({"dns01": {}}, server=STAGING))
+    stack.cluster.settle()
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": "CertificateNotTrusted"}, [])
+    stack.apps["shop"]["allowUntrustedCertificate"] = True
+    all_in(stack.up(), "onListenerSet")
+
+
 def test_a_staging_ca_is_tried_aside_and_served_only_when_the_stack_file_says_so(layout):
     layout.add(acme_issuer({"dns01": {}}, name="staging", server=STAGING))
     stack = stack_of(layout)

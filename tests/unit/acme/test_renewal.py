@@ -108,6 +108,53 @@ def test_a_renewal_that_is_bound_to_fail_is_reported_and_keeps_the_old_certifica
     assert (outcomes(stack.up()), stack.writes) == ({"shop": "RenewalWouldFail"}, [])
 
 
+BY_INGRESS = {"http01": {"ingress": {}}}
+
+
+@pytest.mark.parametrize(
+    ("port_80", "outcome"),
+    [
+        ("unrouted", "RenewalWouldFail"),
+        ("redirected", "RenewalWouldFail"),
+        ("the app's", "RenewalWouldFail"),
+        ("passed on", "RenewalUnproven"),
+        ("elsewhere", "RenewalUnproven"),
+    ],
+)
+def test_a_solver_that_uses_an_ingress_holds_the_app_unless_its_certificate_stays(layout, port_80, outcome):
+    layout.add(acme_issuer(BY_INGRESS))
+    if port_80 == "redirected":
+        layout.redirect(layout.home, "redirect", [])
+    elif port_80 == "elsewhere":
+        layout.listeners[0]["hostname"] = "other.test"
+    elif port_80 != "unrouted":
+        layout.route("shop" if port_80 == "the app's" else layout.home, "plain", [], [layout.ref("http")])
+    stack = stack_of(layout)
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": outcome}, [])
+    stack.apps["shop"]["certificate"] = {"secretName": "shop-tls", "namespace": layout.home}
+    all_in(stack.up(), "onListenerSet")
+
+
+def test_a_first_order_proves_a_solver_that_uses_an_ingress_until_its_route_goes(layout):
+    layout.add(acme_issuer(BY_INGRESS))
+    layout.route(layout.home, "to-nginx", [], [layout.ref("http")], path="/.well-known/acme-challenge")
+    layout.config["apps"]["shop"] |= {"hostname": "new.lab.test", "service": {"name": "shop"}}
+    stack = stack_of(layout)
+    all_in(stack.up(), "onListenerSet")
+    assert len(stack.cluster.issuances) == 1
+    stack.cluster.delete(("HTTPRoute", layout.home, "to-nginx"))
+    assert "answers through an Ingress" in stack.preview()["shop"].step.message
+
+
+@pytest.mark.parametrize(("section", "outcome"), [("http", "onListenerSet"), ("tls-shop", "RenewalWouldFail")])
+def test_a_certificate_that_stays_must_not_lose_its_challenge_with_the_listener(layout, section, outcome):
+    layout.add(acme_issuer(http01({"name": "shared", "sectionName": section})))
+    layout.listeners[0]["allowedRoutes"] = SAME
+    layout.redirect(layout.home, "redirect", [])
+    layout.config["apps"]["shop"]["certificate"] = {"secretName": "shop-tls", "namespace": layout.home}
+    assert outcomes(stack_of(layout).up()) == {"shop": outcome}
+
+
 def test_an_external_issuer_that_has_no_status_is_asked(layout):
     kind = Kind("adcs.example.test/v1", "ClusterAdcsIssuer", "clusteradcsissuers", namespaced=False)
     layout.add(manifests.manifest(kind.api_version, kind.name, None, "lab-ca-2", spec={}))

@@ -51,7 +51,9 @@ def orders(stack):
 @pytest.mark.parametrize(("moving", "spent"), [(NAMES[:1], 1), (NAMES[:2], 1), (NAMES, 0)])
 def test_hosts_leave_with_one_order_and_return_with_one_more(moving, spent):
     stack = sharing(*moving)
+    (foreseen,) = stack.preview()["public"].warnings
     all_in(stack.up(), "onListenerSet")
+    assert f"place {len(stack.cluster.issuances) - orders(stack) + spent} ACME orders" in foreseen
     assert (names_at_rest(stack), orders(stack)) == (set(NAMES) - set(moving), spent)
     stack.attach("gateway")
     assert stack.preview()["public"].warnings == ["This run will place 1 ACME order (1 under lab.test)."] * spent

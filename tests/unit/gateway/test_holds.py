@@ -177,6 +177,12 @@ def solver_for_another_zone(layout):
     layout.add(acme_issuer({"dns01": {}, "selector": {"dnsZones": ["other.test"]}}))
 
 
+@example(UNTOUCHED, "RenewalUnproven", "validates shop.lab.test through an Ingress")
+def solver_behind_a_route_to_an_ingress_controller(layout):
+    layout.add(acme_issuer({"http01": {"ingress": {"ingressClassName": "nginx"}}}))
+    layout.route(layout.home, "to-nginx", [], [layout.ref("http")], path="/.well-known/acme-challenge")
+
+
 @example(UNTOUCHED, "RateLimited", "limit of 1 new certificates under lab.test in 7 days")
 def no_order_left(layout):
     layout.add(acme_issuer({"dns01": {}}))

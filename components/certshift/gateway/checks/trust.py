@@ -12,6 +12,8 @@ from certshift.pki.sources import IssuerRef
 from certshift.planning import Hold
 from certshift.probes.https import system_roots
 
+_LETS_ENCRYPT_STAGING = "acme-staging-v02.api.letsencrypt.org"
+
 
 def trusted_roots(move: Move) -> tuple[x509.Certificate, ...]:
     return read_certificates(move.view.intent.roots.encode() or system_roots())
@@ -59,7 +61,7 @@ def would_be_distrusted(move: Move, slot: Slot, new: Material) -> Hold | None:
         (ref and issued_by(before.secret, ref))
         or chain_fault(new.leaf, new.chain, authorities, move.world.now) is None
         or _authority(new.leaf) == _authority(old.leaf)
-        or (signed_by(old.leaf, old.leaf) and not (ref and _is_staging(move, ref)))
+        or (signed_by(old.leaf, old.leaf) and not (ref and "staging" in _server(move, ref)))
     ):
         return None
     return _untrusted(which, f"may trust only {old.leaf.issuer.rfc4514_string()}, which signed")
@@ -76,6 +78,19 @@ def issuer_would_be_distrusted(move: Move, slot: Slot) -> Hold | None:
     return _untrusted(f"one from {ref}") if (foreign or own) and is_trusted(move, before.material) else None
 
 
+def renewal_would_be_distrusted(move: Move, slot: Slot) -> Hold | None:
+    """The issuer of the certificate that is served has since been pointed at Let's Encrypt's staging server."""
+    ref, served = move.intent.issuer, slot.model
+    if ref is None or served is None or served.material is None or move.intent.spec.allow_untrusted_certificate:
+        return None
+    if _LETS_ENCRYPT_STAGING not in _server(move, ref) or not issued_by(served.secret, ref):
+        return None
+    if "(STAGING)" in served.material.leaf.issuer.rfc4514_string() or not is_trusted(move, served.material):
+        return None
+    cause = f"{ref} now orders from {_LETS_ENCRYPT_STAGING}, so clients would not trust the next renewal"
+    return Hold("CertificateNotTrusted", cause, "point it at the production server again, or name another issuer")
+
+
 def _before(move: Move, slot: Slot) -> Served | None:
     before = slot.replaces or slot.model
     return None if move.intent.spec.allow_untrusted_certificate or (before and before.place == slot.place) else before
@@ -86,8 +101,8 @@ def _authority(leaf: x509.Certificate) -> tuple[x509.Name, bytes | None]:
     return leaf.issuer, next((each.key_identifier for each in keys), None)
 
 
-def _is_staging(move: Move, ref: IssuerRef) -> bool:
-    return "staging" in (dig(find_issuer(ref, move.namespace, move.world), "spec", "acme", "server") or "")
+def _server(move: Move, ref: IssuerRef) -> str:
+    return dig(find_issuer(ref, move.namespace, move.world), "spec", "acme", "server") or ""
 
 
 def _untrusted(which: str, trust: str = "trust") -> Hold:

@@ -51,7 +51,9 @@ def _rehearse(move: Move, way: Way) -> Act | Wait | Hold | None:
         return renewal.refused(move, way, replies[-1].status)
     if len(replies) >= _TRIES_FOR_PROXY:
         cause = f"a request for http://{way.name}{probe.path} did not reach a route there: {replies[-1]}"
-        return renewal.fails(move, way.name, cause, "open that path, or correct the gateway's probe.httpAddress")
+        return renewal.fails(
+            move, way.namespace, way.name, cause, "open that path, or correct the gateway's probe.httpAddress"
+        )
     live = move.app.made(HTTP_ROUTE, _name(move))
     if writes := ensure(HTTP_ROUTE, live, wanted):
         return Act("ChallengeRouted", f"made {describe(wanted)}, to try the path of an HTTP-01 challenge", writes)

@@ -1,6 +1,7 @@
 """The Secrets that an app's ListenerSet uses: seeded from the old ones, issued, or the user's own. All are checked."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from certshift.acme.limits import Order
 from certshift.acme.solvers import is_acme
@@ -12,9 +13,10 @@ from certshift.gateway.observe.certificates import Slot, is_in_use
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import within
 from certshift.gateway.spec import manifests
+from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import REFERENCE_GRANT
 from certshift.gateway.steps import challenge
-from certshift.gateway.steps.shim import is_shims
+from certshift.gateway.steps.shim import is_shims, names_of
 from certshift.kube.kinds import SECRET, TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of, owners_of
 from certshift.kube.writes import Create, Delete, Patch, Write, ensure
@@ -36,8 +38,10 @@ def secret_precondition(move: Move) -> Wait | Hold | None:
     return next(filter(None, faults), None)
 
 
-def _provided_fault(move: Move, slot: Slot) -> Hold | None:
-    return None if slot.blocked else _unusable(move, slot) or _would_lapse(move, slot)
+def _provided_fault(move: Move, slot: Slot) -> Wait | Hold | None:
+    if slot.blocked:
+        return None
+    return _unusable(move, slot) or _would_lapse(move, slot) or renewal.would_fail(move, slot, issues=False)
 
 
 def _issued_fault(move: Move, slot: Slot) -> Wait | Hold | None:
@@ -47,6 +51,7 @@ def _issued_fault(move: Move, slot: Slot) -> Wait | Hold | None:
         or _record_damaged(move, slot)
         or _field_not_portable(move, slot)
         or trust.issuer_would_be_distrusted(move, slot)
+        or trust.renewal_would_be_distrusted(move, slot)
         or renewal.would_fail(move, slot, issues=_issues(move, slot))
     )
 
@@ -259,10 +264,15 @@ def orders_of(move: Move) -> Iterator[Order]:
             yield Order.of(slot.wanted, issuer, ref.certificates_per_domain)
     for place in move.old.secrets if move.old else ():
         old = move.view.survey.certificate_of(*place)
-        rest = (
-            [name for name in dig(old, "spec", "dnsNames") or [] if name not in move.intent.hostnames]
-            if is_shims(old)
-            else []
-        )
-        if old and rest and (issuer := renewal.acme_issuer_of(old, move.world)):
-            yield Order.of(old | {"spec": {"dnsNames": rest}}, issuer)
+        if old and is_shims(old) and (issuer := renewal.acme_issuer_of(old, move.world)):
+            yield from _shims_order(move, old, issuer)
+
+
+def _shims_order(move: Move, old: Obj, issuer: Obj) -> Iterator[Order]:
+    """For the names that stay. Hosts that leave together cost one, and in waves each app may cost its own."""
+    in_waves = move.view.intent.spec.wave_size is not None
+    apps = [move.intent] if in_waves else move.world.wanted(AppIntent)
+    leaving = {name for app in apps if app.spec.attach != "gateway" for name in app.hostnames}
+    if rest := [name for name in names_of(old) if name not in leaving]:
+        order = Order.of(old | {"spec": {"dnsNames": rest}}, issuer)
+        yield replace(order, certificate=f"{order.certificate} without {move.intent.name}") if in_waves else order
