@@ -328,7 +328,7 @@ def wait(case):
     case.cluster.now += timedelta(days=8 if case.report["reason"] == "RateLimited" else 3)
 
 
-@advice("solver", "solver_for_another_zone")
+@advice("solver", "solver_for_another_zone", "solver_behind_a_route_to_an_ingress_controller")
 def add_solver(case):
     case.store(acme_issuer({"dns01": {}}))
 
