@@ -13,9 +13,11 @@ from tests.support.envoy_model import key_of
 from tests.support.fake_acme import STAGING, acme_issuer, stack_of
 from tests.support.fake_git import FakeGit, offered
 from tests.support.layouts import Layout
+from tests.support.moves import ROUTE
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
+from tests.unit.gateway import test_curtain
 from tests.unit.gateway.test_guards import refusing
 
 
@@ -91,6 +93,18 @@ def test_an_app_is_not_released_in_the_middle_of_its_commits():
         git.commit(offered(stack))
         git.sync()
         stack.up()
+    stack.config |= {"release": ["apps.shop"], "apps": {}}
+    with pytest.raises(CannotRemoveError, match="Unfinished"):
+        stack.up()
+
+
+def test_an_app_is_not_released_behind_a_curtain():
+    stack = test_curtain.moved(layout := test_curtain.guarded("route"))
+    test_curtain.sync_route(stack, layout)
+    while [ref["kind"] for ref in stack.cluster.objects[ROUTE]["spec"]["parentRefs"]] != ["ListenerSet"]:
+        with pytest.raises(Killed):
+            stack.up(die_after=1)
+    assert test_curtain.curtains(stack)
     stack.config |= {"release": ["apps.shop"], "apps": {}}
     with pytest.raises(CannotRemoveError, match="Unfinished"):
         stack.up()
