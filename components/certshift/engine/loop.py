@@ -145,6 +145,8 @@ class Loop:
             return None
         self.memory.failures.pop(decision.entry, None)
         self.memory.changed.add(decision.entry)
+        together = tuple(each for share in act.shares for each in share)
+        self.memory.written_with.update({(each, act.reason): together for each in together})
         progress.step(decision.entry, act)
         return noted
 

@@ -28,6 +28,7 @@ class Reason(StrEnum):
 
     # Seeing that a proxy has switched, and remembering that it was for the worse.
     WITNESS_MADE = "WitnessMade"
+    WITNESS_SHARED = "WitnessShared"
     PROXY_BEHIND = "ProxyBehind"
     SETBACK_NOTED = "SetbackNoted"
 

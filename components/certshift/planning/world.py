@@ -43,6 +43,8 @@ class Memory:
     """Steps, by reason, whose write the API server refused or did not keep."""
     most_shares: dict[tuple[Entry, str], int] = field(default_factory=dict)
     """After a shared write was refused, how many groups the next one may be for."""
+    written_with: dict[tuple[Entry, str], tuple[Entry, ...]] = field(default_factory=dict)
+    """For an entry's last shared write with this reason, all the entries that it was for."""
     failures: dict[Entry, list[str]] = field(default_factory=dict)
     """Why the entry's last writes got no usable answer."""
     changed: set[Entry] = field(default_factory=set)

@@ -58,6 +58,36 @@ def test_one_proxy_that_is_behind_is_noticed_among_two():
     assert (report["reason"], "192.0.2.2" in report["message"]) == ("ProxyBehind", True)
 
 
+CROWD = [f"app-{number}" for number in range(6)]
+
+
+def witnesses(stack):
+    return sum("Create HTTPRoute" in line and "certshift-witness-" in line for line in stack.log)
+
+
+def test_hosts_that_switch_in_one_write_share_a_witness_that_no_guard_hides():
+    layout = layout_of(*CROWD)
+    layout.deny_listener("tls-app-0")
+    stack = layout.stack()
+    assert [CONFIRMED in each["message"] for each in stack.up().values()] == [True] * len(CROWD)
+    assert witnesses(stack) == 1
+
+
+def test_hosts_that_a_shared_listener_could_answer_for_have_a_witness_each():
+    layout = layout_of(*CROWD)
+    layout.shared_listener()
+    stack = layout.stack()
+    all_in(stack.up(), "onListenerSet")
+    assert witnesses(stack) == len(CROWD)
+
+
+def test_a_proxy_that_is_behind_is_noticed_for_each_host_of_a_crowd():
+    stack = with_addresses(layout_of(*CROWD).stack(), "192.0.2.1", "192.0.2.2")
+    current, stale = stack.cluster.answer, copy.copy(stack.cluster).answer
+    stack.cluster.answer = lambda probe: (stale if probe.address == "192.0.2.2" else current)(probe)
+    assert outcomes(stack.up()) == dict.fromkeys(CROWD, "ProxyBehind")
+
+
 @pytest.mark.parametrize("way", ["listenerSet", "gateway"])
 def test_a_proxy_that_is_behind_is_never_called_confirmed_although_a_guard_hides_it(way):
     layout = layout_of("shop")

@@ -27,6 +27,8 @@ TRIES_FOR_PROXY = 20
 """About half a minute, for the proxy to take a configuration that the controller has already reported."""
 GUARDED = (302, 303, 307, 401, 403, 429)
 """A guard of the whole listener answers before any route does."""
+SETTLED = "settled"
+"""The occasion of the last requests of a move."""
 _MOST_NEIGHBOURS = 20
 
 

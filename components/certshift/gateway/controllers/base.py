@@ -64,6 +64,8 @@ class Controller(Protocol):
     """The controller of one Gateway, for one round."""
 
     name: str
+    takes_port_whole: bool
+    """Whether the proxy takes all the listeners of a port in one update, or none."""
 
     @property
     def policies(self) -> PolicyRules: ...

@@ -57,6 +57,8 @@ class Schedule:
     """Apps whose ACME order would pass a rate limit."""
     apart: frozenset[str] = frozenset()
     """Apps whose listener cannot go in the write that admits their namespace, as only one of the two is Git's."""
+    leads: Mapping[str, Move] = field(default_factory=dict)
+    """For an app that has switched in one write with many, the one whose witness route stands for it."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,10 @@ class Cutover:
         move = self.move
         joins = move.namespace in self.schedule.together and move.app.id not in self.schedule.apart
         return joins and move.source_listener is not None and not move.shared
+
+    @property
+    def lead(self) -> Move | None:
+        return self.schedule.leads.get(self.move.app.id)
 
     @cached_property
     def needed(self) -> Rewrites:

@@ -25,14 +25,14 @@ def keep_attached(cutover: Cutover) -> Step | None:
 
 @stage("make a route that only the ListenerSet has")
 def place_witness(cutover: Cutover) -> Step | None:
-    return witness.place(cutover.move, cutover.move.live_target)
+    return witness.place(cutover.move, cutover.move.live_target, cutover.lead)
 
 
 @stage("wait for the proxy to switch")
 def await_proxy(cutover: Cutover) -> Step | None:
     """Until then the answers may have been the old listener's, so they are compared again before a long drain."""
     move, listener = cutover.move, cutover.move.live_target
-    seen = witness.told_apart(move, listener) if listener else False
+    seen = witness.told_apart(move, listener, cutover.lead) if listener else False
     if not isinstance(seen, bool):
         return seen
     draining = listener and move.shared and not parents.are_settled(move)
@@ -84,13 +84,13 @@ def confirm(cutover: Cutover) -> Step | None:
     move, listener, baseline = cutover.move, cutover.move.live_target, cutover.move.record.baseline or ()
     assert listener is not None
     probed = evidence.probes_wanted(move)
-    alike = probed and witness.told_apart(move, listener) is not True
+    alike = probed and witness.told_apart(move, listener, cutover.lead) is not True
     record = SetRecord(origin=move.origin, moved_at=move.world.now, probed=probed, alike=alike or None)
     return (
         gates.routes_not_accepted(move, listener)
         or policies.copies_refused(move, cutover.controller, must_be_judged=True)
-        or evidence.got_worse(move, baseline, listener, "settled", passes=2)
-        or (None if baseline else evidence.not_answering(move, listener, "settled"))
+        or evidence.got_worse(move, baseline, listener, evidence.SETTLED, passes=2)
+        or (None if baseline else evidence.not_answering(move, listener, evidence.SETTLED))
         or _record_move(move, record)
     )
 

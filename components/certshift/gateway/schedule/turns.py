@@ -14,6 +14,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.ownership import ADMISSION, listener_path
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.timing import awaits_issuer
+from certshift.gateway.steps import witness
 from certshift.gateway.steps.old_certificate import orders_going_back
 from certshift.gateway.steps.secrets import orders_of
 from certshift.planning import Hold, Wait
@@ -81,6 +82,7 @@ def make_schedule(
         _by_id(no_room),
         _by_id(over_limit),
         frozenset(move.app.id for move in apart),
+        _by_id(witness.leads(outbound) if controller.takes_port_whole else {}),
     )
 
 

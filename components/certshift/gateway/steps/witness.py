@@ -1,19 +1,26 @@
 """Seeing that the proxy has switched, where both listeners serve the same certificate and so look alike.
 
 For a moment, one listener alone has a route that redirects one path. It has no backend, so it opens nothing.
+Of many hosts that switch in one write, one *lead* has it for all, since each route is work for the controller.
 """
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from certshift.gateway.checks import evidence
 from certshift.gateway.checks.gates import route_condition
-from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.observe.topology import Listener, Route
 from certshift.gateway.spec.kinds import HTTP_ROUTE
 from certshift.gateway.spec.manifests import WITNESS_LABEL
 from certshift.kube.objects import Obj, owner_reference
 from certshift.kube.writes import Delete, ensure, manifest
-from certshift.planning import Act, Hold, Reason, Wait
+from certshift.planning import Act, Entry, Hold, Reason, Wait
 from certshift.planning.records import is_ours, owned_labels
 from certshift.values import short_hash
+
+_CROWD = 5
+_PATIENCE_SECONDS = 10
 
 
 def _name(move: Move) -> str:
@@ -44,15 +51,53 @@ def _can_have_one(move: Move, listener: Listener) -> bool:
     )
 
 
-def place(move: Move, listener: Listener | None) -> Act | None:
+def leads(moves: Sequence[Move]) -> dict[Move, Move]:
+    """For a proxy that takes a port whole. A shared listener on the port could answer for a host too, and ends that."""
+    by_entry, found = {move.entry: move for move in moves}, {}
+    elected: dict[tuple[tuple[Entry, ...], int], Move | None] = {}
+    for move in (each for each in moves if each.phase is Phase.SWITCHED and not each.covering("HTTPS", each.port)):
+        crowd = move.world.memory.written_with.get((move.entry, Reason.LISTENER_REMOVED), ())
+        if len(crowd) >= _CROWD and (crowd, move.port) not in elected:
+            same = (by_entry[each] for each in crowd if each in by_entry and by_entry[each].port == move.port)
+            elected[crowd, move.port] = next(filter(_can_lead, same), None)
+        if (lead := elected.get((crowd, move.port))) and lead is not move:
+            found[move] = lead
+    return found
+
+
+def _can_lead(move: Move) -> bool:
+    listener = move.live_target
+    if not (listener and move.on_set and evidence.probes_wanted(move)) or move.stop:
+        return False
+    return _look_alike(move) and _can_have_one(move, listener) and not _has_guards(move, listener)
+
+
+def _vouched(move: Move, lead: Move | None) -> bool | Wait:
+    """The proxy that serves the lead's witness has this host's old listener no more."""
+    if lead is None or lead.live_target is None or _live(move):
+        return False
+    token = _token(lead, lead.live_target)
+    probes = evidence.where_it_answered(move, _path(token))
+    answers = [move.world.results(replace(each, hostname=lead.probe_hostname))[-1:] for each in probes]
+    if answers and all(each and f"//{token}.invalid" in each[0].location for each in answers):
+        return True
+    patient = not lead.settled and move.waited(Reason.WITNESS_SHARED) < _PATIENCE_SECONDS
+    return patient and Wait(Reason.WITNESS_SHARED, f"for the proxy to be seen to serve {lead.hostname}")
+
+
+def _path(token: str) -> str:
+    return f"/.well-known/certshift/{token}"
+
+
+def place(move: Move, listener: Listener | None, lead: Move | None = None) -> Act | None:
     """On the listener that should have the host by now."""
     if not (listener and move.app.set and move.record.baseline and evidence.probes_wanted(move)):
         return None
-    if not (_look_alike(move) and _can_have_one(move, listener)):
+    if not (_look_alike(move) and _can_have_one(move, listener)) or _vouched(move, lead):
         return None
     token = _token(move, listener)
     rule = {
-        "matches": [{"path": {"type": "Exact", "value": f"/.well-known/certshift/{token}"}}],
+        "matches": [{"path": {"type": "Exact", "value": _path(token)}}],
         "filters": [
             {"type": "RequestRedirect", "requestRedirect": {"hostname": f"{token}.invalid", "statusCode": 301}}
         ],
@@ -65,20 +110,20 @@ def place(move: Move, listener: Listener | None) -> Act | None:
     return Act(Reason.WITNESS_MADE, message, writes, optional=True) if writes else None
 
 
-def told_apart(move: Move, listener: Listener) -> bool | Wait | Hold:
+def told_apart(move: Move, listener: Listener, lead: Move | None = None) -> bool | Wait | Hold:
     """Whether the answers at each address can only be this listener's. False where nothing can show that."""
     live = _live(move)
     if not (move.record.baseline and evidence.probes_wanted(move) and _look_alike(move)):
         return not _look_alike(move)
     if live is None or not _can_have_one(move, listener):
-        return False
+        return _vouched(move, lead)
     accepted = route_condition(Route(live), listener)
     if accepted is None:
         return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {Route(live)}")
     if not accepted.true:
         return False
     token, again, unsure = _token(move, listener), [], False
-    for probe in evidence.where_it_answered(move, f"/.well-known/certshift/{token}"):
+    for probe in evidence.where_it_answered(move, _path(token)):
         answers = move.world.results(probe)
         if answers and f"//{token}.invalid" in answers[-1].location:
             continue

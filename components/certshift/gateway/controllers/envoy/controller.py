@@ -34,6 +34,7 @@ _DEFAULT_DRAIN_SECONDS = 60
 
 class EnvoyGateway:
     name = "Envoy Gateway"
+    takes_port_whole = True
     policies = EnvoyPolicies()
 
     def __init__(self, view: GatewayView) -> None:

@@ -10,6 +10,7 @@ class Untested(EnvoyGateway):
     """If the stack file accepts it, it gets Envoy Gateway's orders, which ask the least of a controller."""
 
     name = "the Gateway's controller"
+    takes_port_whole = False
 
     def unsupported(self) -> Hold | None:
         view = self._view
