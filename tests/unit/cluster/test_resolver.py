@@ -205,6 +205,7 @@ def is_closed(channel):
         channel.unary_unary(HEALTH_CHECK)(b"", timeout=0)
     except (ValueError, grpc.RpcError) as error:
         return "closed channel" in str(error)
+    return False  # A reply can beat even a deadline of zero.
 
 
 @pytest.mark.parametrize("tls", [True, False])
