@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import pytest
 
-from certshift_lab.manifests import deny_all
+from certshift_lab.manifests import deny_all, parent_ref
 from tests.support.envoy_model import Connections, look_up
 from tests.support.fake_cluster import DRAIN
 from tests.support.fake_git import FakeGit, offered
+from tests.support.layouts import WILDCARD, Layout
 from tests.support.moves import HOST, ROUTE, SET, SHARED_HOST, layout_of, moved, on_wildcard, reply
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
@@ -132,3 +133,21 @@ def test_before_a_commit_the_listeners_guard_is_brought_into_force_and_the_merge
     assert (reply(stack).backend, reached) == ("shop/shop", set())
     all_in(stack.up(), "onListenerSet")
     assert curtains(stack) == []
+
+
+@pytest.mark.parametrize(("guard", "outcome"), [(False, "onListenerSet"), (True, "NoSafeOrder")])
+def test_a_rewritten_route_does_not_answer_for_a_host_that_has_left_past_its_guard(guard, outcome):
+    layout = Layout()
+    layout.shared_listener(WILDCARD)
+    layout.keep_http2()
+    apps = [layout.app(name, "shop", on="https", routed=False) for name in ("first", "second")]
+    layout.route("shop", "site", [app.hostname for app in apps], [layout.ref("https")])
+    stack = layout.stack()
+    second = stack.apps.pop("second")
+    all_in(stack.up(), "onListenerSet")
+    parent = parent_ref("shop", apps[0].hostname, "certshift", "ListenerSet")
+    stack.cluster.store(layout.route("shop", "admin", [apps[0].hostname], [parent], path="/admin"))
+    if guard:
+        stack.cluster.store(deny_all("shop", "staff", "HTTPRoute", "admin"))
+    stack.apps["second"] = second
+    assert outcomes(stack.up())["second"] == outcome

@@ -5,13 +5,16 @@ of two that do. It leaves alone a route that lists none.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from certshift.gateway.controllers.envoy.kinds import EXTENSION_POLICY, SECURITY_POLICY
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import Rewrites, hosts_at, matches_of, reached, wildcards_of
 from certshift.gateway.observe.topology import Listener, Parent, Route, within
+from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.gateway.spec.records import Rewrite, SetRecord, record_key, under_own_key
+from certshift.kube.objects import Obj, describe, labels_of
 
 _MOST_HEADERS = _MOST_HOSTNAMES = 16
 _EVERYTHING = {"path": {"type": "PathPrefix", "value": "/"}}
@@ -69,9 +72,24 @@ def _no_host_match(move: Move, route: Route, listener: Listener) -> str:
         if "host" in names or len(names) >= _MOST_HEADERS:
             return f"{route} has no room for a match on the host header"
     for host in set(route.hostnames) - hosts:
-        if within(host, listener.hostname) and not _came_from(move, host, listener):
+        if not within(host, listener.hostname):
+            continue
+        if not _came_from(move, host, listener):
             return f"{route} would answer for {host} on {listener}, past that host's own listener"
+        if policy := next(_passed_by(move, route, host, listener), None):
+            return f"{route} would answer for {host} on {listener}, past {describe(policy)}"
     return ""
+
+
+def _passed_by(move: Move, route: Route, host: str, listener: Listener) -> Iterator[Obj]:
+    """What guards a host that has left the listener, and is not there: on its other routes, or on its set alone."""
+    survey = move.view.survey
+    for own in move.topology.claims(listener.gateway, host, listener.port):
+        found = [*survey.policies_on(own.parent, own.name), *survey.policies_on(own.parent)]
+        found = [each for each in found if APP_LABEL not in labels_of(each[1])]
+        for other in (each for each in move.topology.attached(own) if each.key != route.key):
+            found += [each for each in survey.policies_on_route(other.obj) if each not in survey.on_whole(route.obj)]
+        yield from (policy for kind, policy in found if kind in (SECURITY_POLICY, EXTENSION_POLICY))
 
 
 def _came_from(move: Move, host: str, listener: Listener) -> bool:
