@@ -119,8 +119,9 @@ class Loop:
                 landed.append((decision.entry, act, stored))
 
         self._writer.run_all([partial(take, *each) for each in acts])
-        for step in landed:
-            self._writer.announce(*step)
+        for entry, act, stored in landed:
+            if act.announced:
+                self._writer.announce(entry, act, stored)
         return bool(landed)
 
     def _apply(self, decision: Decision, act: Act, progress: Progress, cancelled: Callable[[], bool]) -> Obj | None:
@@ -144,7 +145,7 @@ class Loop:
                 progress.say(f"{decision.entry}: waiting: {error}")
             return None
         self.memory.failures.pop(decision.entry, None)
-        self.memory.changed.add(decision.entry)
+        self.memory.changed[decision.entry] = act.reason
         together = tuple(each for share in act.shares for each in share)
         self.memory.written_with.update({(each, act.reason): together for each in together})
         progress.step(decision.entry, act)

@@ -53,6 +53,7 @@ class Reason(StrEnum):
     NAMESPACE_WITHDRAWN = "NamespaceWithdrawn"
 
     # A move's steps and waits that the next step is timed from.
+    MOVED = "Moved"
     SECRET_COPIED = "SecretCopied"
     SET_DELETED = "SetDeleted"
     ROUTES_SETTLED = "RoutesSettled"

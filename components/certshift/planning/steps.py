@@ -43,6 +43,8 @@ class Act:
     """For one write on behalf of other entries: the groups that could each have had a write of their own."""
     optional: bool = False
     """If it is refused, the entry goes on without it."""
+    announced: bool = True
+    """By an Event. certshift's own bookkeeping gets none."""
 
 
 @dataclass(frozen=True)

@@ -47,8 +47,8 @@ class Memory:
     """For an entry's last shared write with this reason, all the entries that it was for."""
     failures: dict[Entry, list[str]] = field(default_factory=dict)
     """Why the entry's last writes got no usable answer."""
-    changed: set[Entry] = field(default_factory=set)
-    """The entries for which a step has landed."""
+    changed: dict[Entry, str] = field(default_factory=dict)
+    """The entries for which a step has landed, each with the reason of its last."""
     decisions: dict[Entry, Decision] = field(default_factory=dict)
     since: dict[Entry, datetime] = field(default_factory=dict)
     started: datetime = _NEVER

@@ -35,7 +35,9 @@ def look(move: Move, listener: Listener | None, *, told_apart: bool = True) -> V
 
 def _probes(move: Move, listener: Listener | None) -> list[list[HttpsProbe]]:
     """By path, and then by address."""
-    occasion = f"at rest {evidence.fingerprints(move, listener)}"
+    # The requests that have just confirmed a move need not be sent again.
+    just_moved = move.settled and move.world.memory.changed.get(move.entry) == Reason.MOVED
+    occasion = evidence.SETTLED if just_moved else f"at rest {evidence.fingerprints(move, listener)}"
     return [evidence.probes_for(move, move.probe_hostname, path, occasion) for path in evidence.paths(move)]
 
 

@@ -10,7 +10,7 @@ from certshift.gateway.spec.records import SetRecord
 from certshift.gateway.steps import policies, routes, witness
 from certshift.gateway.steps.drain import drain_seconds, drain_source
 from certshift.gateway.steps.listener_set import write_record
-from certshift.planning import Act, Step
+from certshift.planning import Act, Reason, Step
 
 
 @stage("keep the routes attached")
@@ -97,7 +97,7 @@ def confirm(cutover: Cutover) -> Step | None:
 
 def _record_move(move: Move, record: SetRecord) -> Act | None:
     act, spent = (
-        write_record(move, record, "Moved", f"{move.app.set_parent} serves {move.hostname}"),
+        write_record(move, record, Reason.MOVED, f"{move.app.set_parent} serves {move.hostname}"),
         witness.remove(move),
     )
     return replace(act, writes=[*act.writes, *spent.writes]) if act and spent else act

@@ -26,9 +26,8 @@ def keep_record(move: Move, controller: Controller) -> Act | None:
         return None
     metadata = {"labels": move.app.labels, "annotations": record.annotations(live)}
     wanted = manifest(OWN_CONFIG_MAP, home, move.kept_name, metadata, data={"hostname": move.hostname})
-    return Act(
-        "OriginSaved", f"saved what {move.hostname} needs in {describe(wanted)}", ensure(OWN_CONFIG_MAP, live, wanted)
-    )
+    message = f"saved what {move.hostname} needs in {describe(wanted)}"
+    return Act("OriginSaved", message, ensure(OWN_CONFIG_MAP, live, wanted), announced=False)
 
 
 def forget(move: Move) -> list[Write]:

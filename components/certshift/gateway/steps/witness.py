@@ -107,7 +107,7 @@ def place(move: Move, listener: Listener | None, lead: Move | None = None) -> Ac
     spec = {"parentRefs": [listener.ref()], "rules": [rule]}
     writes = ensure(HTTP_ROUTE, _live(move), manifest(HTTP_ROUTE, move.namespace, _name(move), metadata, spec=spec))
     message = f"made a route that only {listener} has, to see it serve"
-    return Act(Reason.WITNESS_MADE, message, writes, optional=True) if writes else None
+    return Act(Reason.WITNESS_MADE, message, writes, optional=True, announced=False) if writes else None
 
 
 def told_apart(move: Move, listener: Listener, lead: Move | None = None) -> bool | Wait | Hold:
