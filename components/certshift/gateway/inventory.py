@@ -47,7 +47,7 @@ def _apps(world: World) -> Iterator[Item]:
                 yield Kept(app.entry, "next", *secret, TLS_SECRET, in_use=False, unseen="no listener uses it yet")
         if move and (curtains := [each for each in curtain.of_app(move) if not curtain.is_idle(each)]):
             message = f"Until it is deleted, {curtains[0]} answers in place of a guarded route of {move.hostname}"
-            yield Activity(app.entry, "pause", message, "run `pulumi up`")
+            yield Activity(app.entry, "pause", message, f"{'merge its commit, then ' * move.by_commit}run `pulumi up`")
         if move and move.under_way:
             place = f"{serving} serves it" if serving else "no listener serves it yet"
             yield Activity(app.entry, "move", f"The move of {move.hostname} is unfinished: {place}")

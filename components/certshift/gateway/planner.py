@@ -24,7 +24,7 @@ from certshift.gateway.schedule.batch import gateway_step
 from certshift.gateway.schedule.commits import decide
 from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
-from certshift.gateway.steps import cleanup
+from certshift.gateway.steps import cleanup, curtain
 from certshift.kube.objects import condition
 from certshift.planning import Decision, Done, Hold, Reason, Step, Wait, World
 from certshift.planning.steps import unreadable
@@ -105,7 +105,7 @@ def _removal(move: Move, controller: Controller | None) -> Plan:
     if controller and move.source_listener and move.app.set:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
     first = removal.remove(move) or cleanup.new_app(move, controller) or give_back(move)
-    step = first or cleanup.everything(move) or gone
+    step = first or curtain.deleted(curtain.of_app(move)) or cleanup.everything(move) or gone
     return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}.", outline=partial(deletion, move)))
 
 

@@ -11,7 +11,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.planner import moves_of
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, HTTP_ROUTE, LISTENER_SET, OWN_CONFIG_MAP
-from certshift.gateway.steps import challenge, setbacks, witness
+from certshift.gateway.steps import challenge, curtain, setbacks, witness
 from certshift.gateway.steps.drain import spent_copies
 from certshift.gateway.steps.edits import record_change
 from certshift.gateway.steps.policies import copied_config_maps
@@ -57,6 +57,7 @@ def _of_app(move: Move) -> Iterator[Marked]:
     spent = witness.remove(move)
     for write in (*challenge.leftovers(move), *(spent.writes if spent else ())):
         yield Marked(move.entry, write.kind, write.obj, is_scratch=True)
+    yield from (Marked(move.entry, each.kind, each.obj, is_scratch=True) for each in curtain.of_app(move))
     yield from (Marked(move.entry, kind, obj, is_scratch=_is_on_trial(move, kind, obj)) for kind, obj in found)
     if move.kept_in and app.owns(move.kept_in):
         yield Marked(move.entry, OWN_CONFIG_MAP, move.kept_in, is_scratch=True)
@@ -85,7 +86,8 @@ def let_go(intents: Sequence[Intent], world: World) -> Iterator[Decision]:
         here = [move for move in moves if move.view is view]
         step = _forget(view, here)
         for move in here:
-            if move.has_rewrites or (move.on_set and not parents.are_settled(move)):
+            curtained = not all(map(curtain.is_idle, curtain.of_app(move)))
+            if curtained or move.has_rewrites or (move.on_set and not parents.are_settled(move)):
                 cause = f"The routes of {move.hostname} do not have their last form yet"
                 yield Decision(move.entry, Hold("Unfinished", cause, "keep it in the stack until it is onListenerSet"))
             elif note := setbacks.forget(move):

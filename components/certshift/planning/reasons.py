@@ -70,6 +70,8 @@ class Reason(StrEnum):
     NAMESPACE_BUSY = "NamespaceBusy"
     DRAIN_BUSY = "DrainBusy"
     DRAINING = "Draining"
+    CURTAIN_MADE = "CurtainMade"
+    CURTAIN_DELETED = "CurtainDeleted"
     CURTAIN_UP = "CurtainUp"
 
     # A host's policies.

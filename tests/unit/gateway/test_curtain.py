@@ -5,14 +5,18 @@ from contextlib import suppress
 
 import pytest
 
+from certshift.gateway.observe.topology import Route
+from certshift.gateway.steps.curtain import is_idle
 from certshift_lab.manifests import deny_all, parent_ref
-from tests.support.envoy_model import Connections, look_up
+from tests.support.commit_journeys import converge
+from tests.support.envoy_model import Connections, key_of, look_up
 from tests.support.fake_cluster import DRAIN
 from tests.support.fake_git import FakeGit, offered
 from tests.support.layouts import WILDCARD, Layout
-from tests.support.moves import HOST, ROUTE, SET, SHARED_HOST, layout_of, moved, on_wildcard, reply
+from tests.support.moves import GATEWAY, HOST, ROUTE, SET, SHARED_HOST, layout_of, moved, on_wildcard, reply
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
+from tests.support.traffic import Traffic
 
 
 def guarded(where, layout=None):
@@ -151,3 +155,75 @@ def test_a_rewritten_route_does_not_answer_for_a_host_that_has_left_past_its_gua
         stack.cluster.store(deny_all("shop", "staff", "HTTPRoute", "admin"))
     stack.apps["second"] = second
     assert outcomes(stack.up())["second"] == outcome
+
+
+def test_a_route_without_tls_that_a_sync_took_away_waits_out_the_drain_too():
+    stack = moved(layout := guarded("route"))
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    sync_route(stack, layout)
+    began = stack.cluster.now
+    all_in(stack.up(), "disabled")
+    assert (stack.cluster.now - began > DRAIN, curtains(stack)) == (True, [])
+
+
+def test_tls_returns_to_a_route_whose_parent_had_no_section():
+    layout = layout_of("shop")
+    layout.find("HTTPRoute", "shop")["spec"]["parentRefs"] = [layout.ref() | {"port": 443}]
+    stack = moved(layout)
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    stack.apps["shop"]["tls"] = "enabled"
+    all_in(stack.up(), "onListenerSet")
+    for write in (each for each in stack.writes if each.kind.name == "HTTPRoute" and hasattr(each, "changes")):
+        refs = [ref for ref in write.changes["spec"].get("parentRefs", []) if ref["name"] == "shared"]
+        assert len(refs) < 2 or all("sectionName" in ref for ref in refs)
+
+
+def test_a_drain_that_no_run_could_see_out_is_held_before_the_curtain():
+    stack = moved(layout := guarded("route"))
+    sync_route(stack, layout)
+    stack.gateway["drainTime"] = "15m"
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": "DrainTooLong"}, [])
+
+
+def test_a_commit_for_one_route_does_not_keep_the_curtain_of_another_up():
+    layout = guarded("listener")
+    theirs = layout.route("shop", "api", [HOST], [layout.ref("tls-shop")], path="/zzz")
+    stack = moved(layout)
+    sync_route(stack, layout)
+    stack.cluster.store(stack.cluster.objects[key_of(theirs)] | {"spec": theirs["spec"]})
+    git = FakeGit(stack.cluster, keys=[key_of(theirs)])
+    for _ in range(2):
+        stack.up()
+        assert [key for key in curtains(stack) if not is_idle(Route(stack.cluster.objects[key]))] == []
+        git.commit(offered(stack))
+        git.sync()
+    assert (reply(stack).backend, curtains(stack)) == ("shop/shop", [])
+
+
+def test_the_hosts_of_one_guarded_route_return_to_a_shared_listener_by_the_same_commits():
+    layout = Layout()
+    layout.shared_listener(WILDCARD)
+    layout.keep_http2()
+    apps = [layout.app(name, "shop", on="https", routed=False) for name in ("first", "second")]
+    layout.deny_route(layout.route("shop", "site", [app.hostname for app in apps], [layout.ref("https")]))
+    stack = layout.stack()
+    git = FakeGit(stack.cluster)
+    Traffic(layout, stack.cluster)
+    all_in(converge(stack, git)[0], "onListenerSet")
+    stack.attach("gateway")
+    all_in(converge(stack, git)[0], "onGateway")
+    assert curtains(stack) == []
+
+
+def test_a_curtain_does_not_outlive_its_gateway():
+    stack = moved(layout := guarded("route"))
+    sync_route(stack, layout)
+    with pytest.raises(Killed):
+        stack.up(die_after=2)
+    stack.cluster.delete(GATEWAY)
+    stack.config["allowDelete"] = ["apps.shop"]
+    stack.cluster.tick = lambda seconds: None  # The model of the controller needs its Gateway.
+    stack.destroy()
+    assert curtains(stack) == []

@@ -13,7 +13,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import NO_REWRITES
 from certshift.gateway.spec.records import SetRecord
 from certshift.gateway.steps import kept, policies, routes, secrets, setbacks, shim
-from certshift.gateway.steps.drain import drain_seconds
+from certshift.gateway.steps.drain import drain_seconds, too_long
 from certshift.gateway.steps.edits import GatewayEdit, remove_listener
 from certshift.gateway.steps.listener_set import write_route, write_set
 from certshift.kube.objects import describe
@@ -45,19 +45,12 @@ def precondition(move: Move, controller: Controller, known: frozenset[str]) -> W
 @stage("check the routes")
 def check_routes(cutover: Cutover) -> Step | None:
     move, needed = cutover.move, cutover.needed
-    return preconditions.too_many_parents(move, needed) or (
-        None if move.under_way else external_dns.record_would_change(move, needed) or _drain_too_long(cutover)
+    if (hold := preconditions.too_many_parents(move, needed)) or move.under_way:
+        return hold
+    drained = move.source_listener if move.shared else None
+    return external_dns.record_would_change(move, needed) or (
+        drained and too_long(move, drained, drain_seconds(move.view, cutover.controller))
     )
-
-
-def _drain_too_long(cutover: Cutover) -> Hold | None:
-    """One run must see a drain from its start to its end."""
-    move = cutover.move
-    seconds = drain_seconds(move.view, cutover.controller) if move.shared else 0
-    if not seconds or seconds < move.world.settings.timeout.total_seconds():
-        return None
-    cause = f"Draining {move.source_listener} takes {seconds:g}s, which is longer than a run may"
-    return Hold("DrainTooLong", cause, f"raise certshift:timeout to {seconds + 120:g}s or more")
 
 
 @stage("check that the conflict is open")

@@ -84,7 +84,8 @@ def enable(cutover: Cutover) -> Step:
         return before if move.app.set or move.source is None else parents.on_gateway(move, route, before)
 
     def on_both(_: Move, route: Route) -> list[ParentRef]:
-        return route.parents + [ref for ref in as_before(move, route) if ref not in route.parents]
+        there = any(secure.named_by(ref, route.namespace) for ref in route.parents)
+        return route.parents if there else [*route.parents, secure.ref()]
 
     # The routes come first, so that the listener never accepts a connection without their guards.
     moved = [route for route in move.topology.routes if route.key in saved.parents]

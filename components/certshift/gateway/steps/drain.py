@@ -12,7 +12,7 @@ from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.ownership import listener_path
-from certshift.gateway.observe.topology import Parent
+from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.spec.api import SecretRef
 from certshift.gateway.spec.records import Drain
 from certshift.gateway.steps.edits import GatewayEdit
@@ -20,7 +20,7 @@ from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, labels_of, name_of
 from certshift.kube.writes import Create, Delete, Write, ensure
 from certshift.pki.adoption import secret_copy
-from certshift.planning import Act, Reason, Wait
+from certshift.planning import Act, Hold, Reason, Wait
 from certshift.planning.records import owned_labels
 from certshift.planning.writers import Tool
 from certshift.values import fit_name, short_hash
@@ -33,6 +33,14 @@ DRAIN_MARGIN_SECONDS = 3
 def drain_seconds(view: GatewayView, controller: Controller) -> float:
     given = view.intent.spec.drain_time
     return controller.drain_seconds() if given is None else given.total_seconds()
+
+
+def too_long(move: Move, listener: Listener, seconds: float) -> Hold | None:
+    """One run must see a drain from its start to its end."""
+    if not seconds or seconds < move.world.settings.timeout.total_seconds():
+        return None
+    cause = f"Draining {listener} takes {seconds:g}s, which is longer than a run may"
+    return Hold("DrainTooLong", cause, f"raise certshift:timeout to {seconds + 120:g}s or more")
 
 
 def drain_source(move: Move, controller: Controller) -> Wait | None:

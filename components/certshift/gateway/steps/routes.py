@@ -17,9 +17,10 @@ from certshift.gateway.observe.rewrites import (
 )
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.api import ParentRef, RouteMatch
+from certshift.gateway.spec.manifests import CURTAIN_LABEL
 from certshift.gateway.spec.records import Rewrite, RouteRecord
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
-from certshift.kube.objects import Obj, annotations_of, describe, dig
+from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of
 from certshift.kube.writes import Patch
 from certshift.planning import Act, Reason, Wait
 
@@ -156,6 +157,10 @@ def _wait_for_turn(move: Move, claim: Claims, claimed: Claims) -> Wait | None:
         return Wait(Reason.ROUTE_BUSY, "another app with the same route moves first")
     if claim.forms:
         others = {each.record.mask for each in move.topology.rewritten if each.record and not move.rewrote(each)}
+        # A curtain has its route's form before the route does.
+        others |= {
+            "widened" if each.hostnames else "fenced" for each in move.topology.curtains if _is_others(move, each)
+        }
         if (others | claimed.forms) - {"bare", *claim.forms}:
             return Wait(Reason.ROUTE_BUSY, "another app on a shared listener moves first")
         if any(route.is_solver and move.hostname in route.hostnames for route in move.topology.routes):
@@ -165,3 +170,8 @@ def _wait_for_turn(move: Move, claim: Claims, claimed: Claims) -> Wait | None:
         if handed or move.follows(Reason.ROUTE_BUSY):
             return Wait(Reason.TURN_COMING, "a moment, for the controller to see the routes of the app before this one")
     return None
+
+
+def _is_others(move: Move, curtain: Route) -> bool:
+    has_host_match = plain_rules(curtain) != curtain.obj["spec"]["rules"]
+    return has_host_match and labels_of(curtain.obj)[CURTAIN_LABEL] != move.app.id
