@@ -49,7 +49,7 @@ def check_routes(cutover: Cutover) -> Step | None:
         return hold
     drained = move.source_listener if move.shared else None
     return external_dns.record_would_change(move, needed) or (
-        drained and too_long(move, drained, drain_seconds(move.view, cutover.controller))
+        too_long(move, drained, drain_seconds(move.view, cutover.controller)) if drained else None
     )
 
 
