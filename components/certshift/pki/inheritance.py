@@ -114,18 +114,18 @@ def _overlaid(base: Obj, changes: Obj) -> Obj:
 
 
 def write_certificate(live: Obj | None, wanted: Obj, inherited: Inherited | None) -> list[Write]:
+    if live is not None and contains(live, _with_removals(live, wanted)):
+        return []
     shape = _shape({"metadata": _marks(wanted), "spec": wanted["spec"]})
     note = CertificateRecord(inherited=inherited, written=shape).annotations(live)
     noted = wanted | {"metadata": wanted["metadata"] | {"annotations": annotations_of(wanted) | note}}
-    if live is None:
-        return [Create(CERTIFICATE, noted)]
-    if contains(live, _with_removals(live, wanted)):
-        return []
-    return [Patch(CERTIFICATE, live, _with_removals(live, noted))]
+    return [Create(CERTIFICATE, noted) if live is None else Patch(CERTIFICATE, live, _with_removals(live, noted))]
 
 
 def reshaping_fields(live: Obj, wanted: Obj) -> list[str]:
     """The fields whose change gives another certificate: at once, or unseen at the next renewal."""
+    if live["spec"] == wanted["spec"]:
+        return []
     changed = differences(live["spec"], _with_removals(live, wanted)["spec"])
     return [field for field in changed if not field.startswith(_IN_PLACE)]
 

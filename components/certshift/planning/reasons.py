@@ -31,6 +31,7 @@ class Reason(StrEnum):
     WITNESS_SHARED = "WitnessShared"
     PROXY_BEHIND = "ProxyBehind"
     SETBACK_NOTED = "SetbackNoted"
+    DNS_ON_INGRESS = "DnsOnIngress"
 
     # What a probe found.
     PROBING = "Probing"

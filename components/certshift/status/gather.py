@@ -110,7 +110,7 @@ def _findings(
         )
     elif isinstance(step, Hold):
         if not _explained(step, certificates):
-            found.append(Finding(severity="warning", reason=step.reason, cause=step.cause, fix=step.fix))
+            found.append(Finding(severity=severity, reason=step.reason, cause=step.cause, fix=step.fix))
     elif isinstance(step, Commit):
         cause = "The next step is a change to an object that Git owns"
         found.append(Finding(severity="warning", reason="AwaitingCommit", cause=cause, fix=step.message))

@@ -488,6 +488,6 @@ def test_correcting_what_holds_an_ingress_never_opens_its_guarded_path(arrange, 
 def test_every_hold_has_its_fix_followed():
     above = {"WaveStopped", "NotAnswering", "DeleteNotAllowed", "GatewayNotReady", "Unfinished", "StillUsed"}
     above |= {"NotConvertible", "IngressNotFound", "IngressControllerUnknown", "ServiceNotFound", "ConversionRefused"}
-    above |= {"WouldBeOpen", "AnswersDiffer", "IngressPartlyGone"}  # In tests/unit/ingress/test_moves.py.
+    above |= {"WouldBeOpen", "AnswersDiffer", "IngressPartlyGone", "DnsOnIngress"}  # In tests/unit/ingress.
     above |= {"ClientsDoNotTrustRoot"}  # In tests/lab/test_ca_rotation.py, with real clients.
     assert hold_reasons.holds() - {EXAMPLES[name][1] for name in ADVICE} - above == set()

@@ -69,6 +69,35 @@ def watch_guard(stack, path="/admin"):
     return seen
 
 
+@pytest.mark.parametrize("addresses", [{OLD_ADDRESS}, {OLD_ADDRESS, ADDRESS}])
+@pytest.mark.parametrize("fix", ["change the record", "apply them again"])
+def test_deleting_the_ingresses_before_dns_has_moved_is_critical(addresses, fix):
+    layout = IngressLayout()
+    layout.ingress({"/": "web"}, {}, "blog", host="blog.lab.test")
+    stack = on_both(layout)
+    delete_ingresses(stack)
+    stack.dns[HOST] = addresses
+    report = up(stack)
+    assert (report["reason"], report["critical"]) == ("DnsOnIngress", True)
+    assert f"at {OLD_ADDRESS}. Fix: set the record for {HOST} to A {ADDRESS}" in report["message"]
+    assert (gateway_status(stack.cluster, "/"), gateway_status(stack.cluster, "/admin")) == (200, 403)
+    if fix == "change the record":
+        stack.dns[HOST] = {ADDRESS}
+    else:
+        for each in (layout.main, layout.admin):
+            stack.cluster.store(each)
+    assert up(stack)["state"] == ("onListenerSet" if fix == "change the record" else "onBoth")
+
+
+def test_a_name_that_leads_to_a_cdn_does_not_keep_the_move_from_ending():
+    layout = IngressLayout()
+    layout.ingress({"/": "web"}, {}, "blog", host="blog.lab.test")
+    stack = on_both(layout)
+    delete_ingresses(stack)
+    stack.dns[HOST] = {"198.51.100.7"}
+    assert up(stack)["state"] == "onListenerSet"
+
+
 @pytest.mark.parametrize("source", [{"secretName": "shop-tls"}, {"certManager": {"issuer": "lab"}}])
 def test_the_whole_way_keeps_the_certificate_and_never_writes_an_ingress(source):
     layout = IngressLayout()

@@ -84,6 +84,8 @@ def finish(cutover: Cutover) -> Step | None:
     move = cutover.move
     if move.ingresses.server:
         return report.on_both(move)
+    if early := dns.left_behind(move):
+        return early
     if not move.ingresses.secure:
         return Done("TlsDisabled", f"{move.view.parent} serves {move.hostname} without TLS.", "disabled")
     record = SetRecord(moved_at=move.world.now, probed=move.ingresses.probed)

@@ -15,7 +15,7 @@ from certshift.gateway.observe.topology import Route
 from certshift.ingress import kinds
 from certshift.kube.objects import Obj, annotations_of, describe, dig, namespace_of
 from certshift.kube.writes import annotate
-from certshift.planning import Act, Reason, Wait
+from certshift.planning import Act, Hold, Reason, Wait
 from certshift.probes.dns import Lookup
 
 _PREFIXES = ("external-dns.alpha.kubernetes.io/", "external-dns.kubernetes.io/")
@@ -30,8 +30,9 @@ class Leads(Enum):
     UNKNOWN = auto()
 
 
-def addresses_of(ingresses: Iterable[Obj]) -> list[str]:
-    found = (each for ingress in ingresses for each in dig(ingress, "status", "loadBalancer", "ingress") or [])
+def addresses_of(objects: Iterable[Obj]) -> list[str]:
+    """Of Ingresses or Services."""
+    found = (each for obj in objects for each in dig(obj, "status", "loadBalancer", "ingress") or [])
     return list(dict.fromkeys(filter(None, (each.get("ip") or each.get("hostname") for each in found))))
 
 
@@ -47,9 +48,10 @@ def record_type(address: str) -> str:
 
 
 def _resolved(move: Move, hostname: str) -> tuple[set[str], ...] | Wait:
-    """The addresses of the host, of the Gateway and of the Ingress."""
+    """The addresses of the host, of the Gateway and of the Ingress, or of its ingress-nginx once it is gone."""
     server, own = move.ingresses.server, gateway_addresses(move)
-    groups = [[hostname.replace("*", "certshift-probe")], own, addresses_of(server.mains if server else ())]
+    rest = (obj for nginx in move.ingresses.former_controllers for obj in (*nginx.services, *nginx.ingresses))
+    groups = [[hostname.replace("*", "certshift-probe")], own, addresses_of(server.mains if server else rest)]
     if not probes_wanted(move):
         return set(), set(), set()
     if missing := [Lookup(name) for group in groups for name in group if not move.world.results(Lookup(name))]:
@@ -63,6 +65,17 @@ def leads_to_ingress(move: Move) -> bool | Wait:
         return found
     now, _, old = found
     return bool(now) and now <= old and not is_targeted(move)
+
+
+def left_behind(move: Move) -> Wait | Hold | None:
+    """The Ingresses were deleted too early, so the host's clients reach an nginx that no longer knows it."""
+    if isinstance(found := _resolved(move, move.hostname), Wait):
+        return found
+    now, new, old = found
+    if not (stale := sorted(now & old - new)):
+        return None
+    cause = f"The Ingresses of {move.hostname} are gone, and DNS still leads to ingress-nginx at {', '.join(stale)}"
+    return Hold(Reason.DNS_ON_INGRESS, cause, f"{change_words(move)}, or apply the Ingresses again")
 
 
 def leads(move: Move, hostname: str) -> Leads | Wait:

@@ -9,7 +9,7 @@ from certshift.gateway.observe.topology import Listener, Route, most_specific, w
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.records import IngressRecord
 from certshift.ingress import kinds
-from certshift.ingress.controller import class_of, key_of
+from certshift.ingress.controller import Nginx, class_of, key_of
 from certshift.ingress.convert import Conversion, Target, convert
 from certshift.ingress.server import Server
 from certshift.kube.kinds import Kind
@@ -62,6 +62,12 @@ class Ingresses:
             elif (server := Server(nginx, self.hostname)).mains:
                 return _uninstalled(server, records) or server
         return None
+
+    @property
+    def former_controllers(self) -> list[Nginx]:
+        """Those that served the host when its routes were made."""
+        classes = {each.ingress_class for each in self.records if each and each.ingress_class is not None}
+        return [each for each in map(self._view.survey.nginx_of, sorted(classes)) if isinstance(each, Nginx)]
 
     @property
     def read_from(self) -> dict[str, object]:

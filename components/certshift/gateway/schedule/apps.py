@@ -110,6 +110,7 @@ def _plan_conversion(cutover: Cutover) -> Plan:
     decision = Decision(move.entry, step, probed, details, list(report.warnings(move, cutover.controller)))
     if not isinstance(step, Hold):
         return Plan(move, replace(decision, preview=_words(cutover)), approaching=source.secure and not move.admitted)
+    decision = replace(decision, critical=step.reason == Reason.DNS_ON_INGRESS)
     # Anyone can reach the Gateway by its address, so routes that may be open do not stay.
     refusal = step.record if isinstance(step, Opened) else None
     unproven = source.server and not source.was_compared and (refusal or move.stop)
