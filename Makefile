@@ -21,11 +21,12 @@ test: setup
 	$(BIN)/pytest tests/unit tests/api --numprocesses 2 --dist loadfile
 
 test-lab: setup
-	$(BIN)/python -m certshift_lab.testing --labs 2 tests/lab --durations 10
+	$(BIN)/python -m certshift_lab.testing --labs 2 tests/lab -m "not soak" --durations 10
 
 soak: setup
 	$(BIN)/pytest tests/soak/fake --capture=no
 	$(BIN)/python -m certshift_lab.testing --envoy-gateway 1.9.1 tests/soak/lab --capture=no
+	$(BIN)/python -m certshift_lab.testing --labs 2 tests/lab -m soak
 
 bench: setup
 	$(BIN)/python -m benchmarks

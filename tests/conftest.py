@@ -30,6 +30,7 @@ os.environ["CERTSHIFT_BUILD_PLUGIN"] = "1"
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_gateways: run on the older Envoy Gateway too")
+    config.addinivalue_line("markers", "soak: a lab test for which CI has no time, so `make soak` runs it")
     config.addinivalue_line("markers", "drain(duration): the drain time of the site's Envoy, such as '5s'")
 
 

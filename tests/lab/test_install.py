@@ -12,6 +12,7 @@ import yaml
 
 from certshift_lab import programs, seed
 from certshift_lab.pulumi_cli import pulumi_environment
+from tests.support.clis import OLDEST, on_current_cli
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
@@ -42,7 +43,7 @@ def git_url(env, source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(("package", "version"), [(wheel, "3.125.0"), (git_url, "3.277.0")])
+@pytest.mark.parametrize(("version", "package"), [(OLDEST, wheel), on_current_cli(git_url)])
 def test_a_new_project_moves_an_app(lab, site, tmp_path, package, version):
     wheels, home = programs.path("wheelhouse"), tmp_path / "my tls"
     (tmp_path / "uv.toml").write_text(f"no-index = true\nfind-links = [{json.dumps(str(wheels))}]\n")

@@ -7,6 +7,7 @@ import pytest
 from certshift_lab.errors import LabError
 from certshift_lab.pulumi_cli import Project
 from certshift_lab.waiting import until
+from tests.support.clis import OLDEST, on_current_cli
 
 ECHO = """
 import pulumi
@@ -33,7 +34,7 @@ kubernetes.core.v1.ConfigMap("note", metadata={"namespace": "default", "name": "
 """
 
 
-@pytest.mark.parametrize("project", ["3.125.0", "3.277.0"], indirect=True)
+@pytest.mark.parametrize("project", [OLDEST, on_current_cli()], indirect=True)
 def test_config_goes_in_and_outputs_come_out(project):
     project.write_program(ECHO)
     with pytest.raises(LabError, match="certshift:apps"):

@@ -8,6 +8,7 @@ import pytest
 from certshift_lab import seed
 from certshift_lab.manifests import CERTIFICATE, LISTENER_SET, NAMESPACE
 from certshift_lab.pulumi_cli import Project
+from tests.support.clis import OLDEST, on_current_cli
 from tests.support.manifests import key_pem
 
 ROOT = Path(__file__).parents[2]
@@ -69,10 +70,10 @@ for name, host in {"known": "known.lab.test", "late": late.id.apply("{}.lab.test
 @pytest.mark.parametrize(
     ("version", "fault", "words"),
     [
-        ("3.125.0", "weak", ["weak-key", "spec.privateKey.size: an RSA key of 1024 bits"]),
-        ("3.277.0", "conflict", ["listener-conflict", "already claims a.lab.test on port 80"]),
-        ("3.277.0", "patch", ["lifetime-bounds", "/theirs: spec.duration"]),
-        ("3.125.0", "key", ["plain-private-key", "ConfigMap default/clear"]),
+        (OLDEST, "weak", ["weak-key", "spec.privateKey.size: an RSA key of 1024 bits"]),
+        on_current_cli("conflict", ["listener-conflict", "already claims a.lab.test on port 80"]),
+        on_current_cli("patch", ["lifetime-bounds", "/theirs: spec.duration"]),
+        (OLDEST, "key", ["plain-private-key", "ConfigMap default/clear"]),
     ],
 )
 def test_a_violation_beside_unknown_values_stops_up_before_any_write(lab, tmp_path, version, fault, words):

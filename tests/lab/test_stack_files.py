@@ -11,6 +11,7 @@ from certshift.stack.file import read_stack
 from certshift_lab import crds, seed
 from certshift_lab.api_server import ApiServer
 from certshift_lab.pulumi_cli import Project
+from tests.support.clis import OLDEST, on_current_cli
 
 ROOT = Path(__file__).parents[2]
 PACK = ("--policy-pack", str(ROOT / "policies"))
@@ -79,7 +80,7 @@ def test_staging_and_prod_pass_the_pack(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("project", "encoding"), [("3.125.0", "utf-16"), ("3.277.0", "utf-8-sig")], indirect=["project"]
+    ("project", "encoding"), [(OLDEST, "utf-16"), on_current_cli("utf-8-sig")], indirect=["project"]
 )
 def test_pulumi_and_our_reader_agree_on_a_loose_file(project, encoding):
     salt = project.stack_file.read_text()

@@ -40,6 +40,7 @@ def test_a_run_that_dies_after_every_write_still_gets_there_and_back(site, app):
     assert scene.snapshot() == start
 
 
+@pytest.mark.soak
 def test_destroy_undoes_a_move_that_died_after_any_write(site, app):
     scene = Scene(site, [app])
     start = scene.snapshot()
@@ -54,6 +55,7 @@ def test_destroy_undoes_a_move_that_died_after_any_write(site, app):
     assert 6 < writes < 29
 
 
+@pytest.mark.soak
 def test_up_undoes_a_return_that_died_after_any_write(site, app):
     scene = Scene(site, [app])
     scene.up()

@@ -9,11 +9,11 @@ from tests.lab.conftest import LeastPrivilegedProject
 from tests.lab.gateway.test_components import *  # noqa: F403
 from tests.lab.gateway.test_output import *  # noqa: F403
 from tests.lab.gateway.test_pulumi import *  # noqa: F403
+from tests.support.clis import CURRENT, OLDEST
 from tests.support.programs import Program, refusal
 from tests.support.release import run_by_release
 from tests.support.scene import Scene
 
-OLDEST, CURRENT = "3.125.0", "3.277.0"
 both_clis = pytest.mark.parametrize("project", [OLDEST, CURRENT], indirect=True)
 
 
