@@ -66,6 +66,19 @@ def test_a_write_applies_only_to_the_version_that_was_seen(client, home):
     assert client.get(MAP, home, "it") is None
 
 
+def test_closing_frees_no_descriptor_that_a_watch_still_reads(api_server, client, home):
+    events = client.watch(MAP, home, None, client.list(MAP, home)[1])
+    assert next(events)[0] == "CONNECTED"
+    client.close()
+    api_server.kube.apply(manifest(MAP, home, "it"))
+    assert next(obj["metadata"]["name"] for change, obj in events if change == "ADDED") == "it"
+    assert not client.http.is_closed
+    events.close()
+    assert client.http.is_closed
+    with pytest.raises(RuntimeError, match="closed"):
+        client.get(MAP, home, "it")
+
+
 def test_an_unknown_field_is_refused_and_no_secret_is_quoted(client, home):
     stored = client.write(Create(SECRET, manifest(SECRET, home, "it", data={"key": "c3dvcmRmaXNo"})))
     with pytest.raises(RefusedError) as refused:

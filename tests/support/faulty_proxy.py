@@ -11,7 +11,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import httpx2 as httpx
 
-from certshift.kube.config import Target, open_http
+from certshift.kube.client import Client
+from certshift.kube.config import Target
 
 FAULTS = ("409", "429", "503", "drop", "lost reply", "410", "expired token")
 
@@ -20,7 +21,7 @@ class FaultyProxy:
     """Spoils a `rate` of the requests with one of `faults`, or the next with those in `script`. Lists are paged."""
 
     def __init__(self, upstream_kubeconfig, folder, *, faults=(), rate=0.0, seed=0, page_size=2):
-        self.upstream = open_http(Target(str(upstream_kubeconfig)))
+        self.upstream = Client(Target(str(upstream_kubeconfig)))
         self.faults, self.rate, self.page_size = faults, rate, page_size
         self.script = []
         self.injected = Counter()
@@ -106,7 +107,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {name: self.headers[name] for name in ("Accept", "Content-Type") if name in self.headers}
         request = {"params": query, "content": body, "headers": headers, "timeout": None}
         try:
-            with proxy.upstream.stream(self.command, target.path, **request) as response:
+            with proxy.upstream.borrow() as http, http.stream(self.command, target.path, **request) as response:
                 if "watch" in query and response.is_success:
                     return self.stream(proxy, response)
                 content = response.read()

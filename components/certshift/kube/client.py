@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import httpx2 as httpx
 from lightkube import ConfigError
@@ -44,15 +45,32 @@ class Client:
     def __init__(self, target: Target | None = None, *, patience: float = 5) -> None:
         self._target = target or Target()
         self._patience = patience
-        self._closed = threading.Event()
+        self._closed, self._lock, self._borrowers = threading.Event(), threading.Lock(), 0
         self._maybe_starting_until = 0.0
         self.http = open_http(self._target)
         self.server = str(self.http.base_url)
 
     def close(self) -> None:
-        """Only when no watch is open: its thread would go on reading whichever socket gets the same descriptor."""
-        self._closed.set()
-        self.http.close()
+        """Requests and watches that are under way keep their connections until they end."""
+        with self._lock:
+            self._closed.set()
+            if not self._borrowers:
+                self.http.close()
+
+    @contextmanager
+    def borrow(self) -> Iterator[httpx.Client]:
+        """If a TLS socket is closed under a reader, that thread goes on with whichever socket gets its descriptor."""
+        with self._lock:
+            if self._closed.is_set():
+                raise RuntimeError("The client is closed.")
+            self._borrowers += 1
+        try:
+            yield self.http
+        finally:
+            with self._lock:
+                self._borrowers -= 1
+                if self._closed.is_set() and not self._borrowers:
+                    self.http.close()
 
     def get(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
         try:
@@ -94,7 +112,10 @@ class Client:
         }
         timeout = httpx.Timeout(_WATCH_SECONDS + 15, connect=5)
         try:
-            with self.http.stream("GET", kind.path(namespace), params=query, timeout=timeout) as response:
+            with (
+                self.borrow() as http,
+                http.stream("GET", kind.path(namespace), params=query, timeout=timeout) as response,
+            ):
                 if response.is_error:
                     response.read()
                     raise RefusedError(response.status_code, _explain(response))
@@ -174,7 +195,8 @@ class Client:
         while True:
             code = 0
             try:
-                response = self.http.request(method, path, params=query, json=body, headers=headers)
+                with self.borrow() as http:
+                    response = http.request(method, path, params=query, json=body, headers=headers)
                 if response.is_success:
                     answer: Obj = response.json()
                     return answer
@@ -206,16 +228,20 @@ class Client:
 
     def _is_ready(self) -> bool:
         try:
-            return self.http.get("/readyz").is_success
-        except httpx.HTTPError:
+            return self._readiness() == 200
+        except (httpx.HTTPError, RuntimeError):
             return False
+
+    def _readiness(self) -> int:
+        with self.borrow() as http:
+            return http.get("/readyz").status_code
 
     def _note_outage(self) -> None:
         self._maybe_starting_until = time.monotonic() + _STARTING_SECONDS
 
     def _require_started(self) -> None:
         """An API server that has just started forbids all that RBAC allows, until it has read the roles."""
-        code = self.http.get("/readyz").status_code
+        code = self._readiness()
         if code == 403 or code >= 500:
             raise httpx.HTTPError("it is not ready yet")
         self._maybe_starting_until = 0
