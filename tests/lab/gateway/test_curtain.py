@@ -33,6 +33,22 @@ def set_parents(site, app, refs):
     site.kube.patch(*manifests.HTTP_ROUTE, app.namespace, app.route, {"spec": {"parentRefs": refs}})
 
 
+@pytest.mark.both_gateways
+def test_one_policy_s_filter_denies_for_another_on_an_open_connection(site):
+    """So a route needs no curtain where its listener already has a route with an allow list."""
+    (app,) = site.add_apps("shop")
+    route = site.kube.get(*manifests.HTTP_ROUTE, app.namespace, app.route)
+    site.kube.apply(manifests.deny_all(app.namespace, "deny", "HTTPRoute", app.route))
+    site.kube.apply(manifests.deny_all(app.namespace, "late", "HTTPRoute", "late"))
+    narrow = [route["spec"]["rules"][0] | {"matches": [{"path": {"type": "Exact", "value": "/admin"}}]}]
+    site.kube.patch(*manifests.HTTP_ROUTE, app.namespace, app.route, {"spec": {"rules": narrow}})
+    until(lambda: [site.request(app.hostname, path).status for path in ("/", "/admin")] == [404, 403], "the guard")
+    with open_connection(site, app.hostname) as connection:
+        site.kube.apply(manifests.manifest(*manifests.HTTP_ROUTE, app.namespace, "late", spec=route["spec"]))
+        until(lambda: site.request(app.hostname).status != 404, "the second route")
+        assert status_on(connection) == 403
+
+
 @pytest.mark.parametrize("guarded", ["listener", "route"])
 def test_a_route_that_a_sync_took_off_its_set_comes_back_guarded(site, guarded):
     (app,) = site.add_apps("shop")

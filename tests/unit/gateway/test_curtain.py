@@ -67,6 +67,26 @@ def test_a_route_that_a_sync_took_off_the_set_comes_back_guarded(where, die_afte
     assert (reply(stack).status, reached, curtains(stack)) == (403, set(), [])
 
 
+@pytest.mark.parametrize(
+    ("guard", "curtained"),
+    [
+        ({}, False),
+        ({"basicAuth": {"users": {"name": "users"}}}, True),
+        ({"authorization": {"rules": [{"action": "Deny", "principal": {"clientIPGeoLocations": [{}]}}]}}, True),
+    ],
+)
+def test_lists_share_a_filter_and_need_no_curtain_beside_one_another(guard, curtained):
+    layout = guarded("gateway")
+    layout.deny_route(layout.route("shop", "admin", [HOST], [layout.ref("tls-shop")], path="/admin"))
+    stack = moved(layout)
+    stack.cluster.patch(("SecurityPolicy", layout.home, "deny"), {"spec": guard})
+    sync_route(stack, layout)
+    reached = watch(stack)
+    all_in(stack.up(), "onListenerSet")
+    made = [write for write in stack.writes if "curtain" in write.obj["metadata"]["name"]]
+    assert (bool(made), reached, reply(stack).status) == (curtained, set(), 403)
+
+
 def test_an_unguarded_route_is_mended_at_once():
     stack = moved(layout := layout_of("shop"))
     sync_route(stack, layout)

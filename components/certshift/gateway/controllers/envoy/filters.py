@@ -7,20 +7,32 @@ was opened with, and gets each new route at once, so it can reach a newly attach
 from certshift.gateway.controllers.envoy.kinds import EXTENSION_POLICY, SECURITY_POLICY
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route
-from certshift.kube.objects import condition, describe, dig
+from certshift.kube.objects import Obj, condition, describe, dig
 
 _NO_GUARD = {"targetRef", "targetRefs", "targetSelectors", "mergeType", "cors"}
+_PLAIN_PRINCIPALS = {"clientCIDRs", "headers"}
 
 
 def filters_of(view: GatewayView, route: Route, listener: Listener) -> set[str]:
-    """By the policy that brings each."""
+    """By the policy that brings each, unless policies share it."""
     found = []
     for kind in (SECURITY_POLICY, EXTENSION_POLICY):
         found += [policy for each, policy in view.survey.policies_on_route(route.obj) if each == kind]
         nearest = next((policy for each, policy in view.survey.on_whole(route.obj) if each == kind), None)
         if (nearest is None or nearest["spec"].get("mergeType")) and (inherited := view.governing(kind, listener)):
             found.append(inherited)
-    return {describe(policy) for policy in found if policy["spec"].keys() - _NO_GUARD}
+    return {name for policy in found for name in _filters_in(policy)}
+
+
+def _filters_in(policy: Obj) -> set[str]:
+    """One filter serves the address and header rules of every policy that is in force."""
+    guards, said = policy["spec"].keys() - _NO_GUARD, dig(policy, "status", "ancestors") or []
+    in_force = said and all((accepted := condition(policy, "Accepted", each)) and accepted.true for each in said)
+    if "authorization" not in guards or not in_force:
+        return {describe(policy)} if guards else set()
+    rules = policy["spec"]["authorization"].get("rules") or []
+    plain = guards == {"authorization"} and all(rule.get("principal", {}).keys() <= _PLAIN_PRINCIPALS for rule in rules)
+    return {"authorization"} if plain else {"authorization", describe(policy)}
 
 
 def loses_host(view: GatewayView, route: Route, listener: Listener, version: tuple[int, ...] | None) -> bool:
