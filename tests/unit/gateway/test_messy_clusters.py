@@ -22,7 +22,7 @@ def test_no_answer_changes_and_no_report_is_untrue(play, seeds):
     assert not tally[HELD_ON_THE_SET]
 
 
-@pytest.mark.parametrize("seed", [45, 49, 136, 152, 160, 188, 278, 340, 356, 531])
+@pytest.mark.parametrize("seed", [45, 49, 136, 152, 160, 188, 278, 340, 356, 491, 531, 613])
 def test_scenarios_that_once_did_harm(seed):
     assert play_on_fake(seed)["hosts"]
 

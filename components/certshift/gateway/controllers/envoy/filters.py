@@ -25,12 +25,13 @@ def filters_of(view: GatewayView, route: Route, listener: Listener) -> set[str]:
 
 
 def _filters_in(policy: Obj) -> set[str]:
-    """One filter serves the address and header rules of every policy that is in force."""
+    """One filter serves the address and header rules of every policy that is in force and can refuse a request."""
     guards, said = policy["spec"].keys() - _NO_GUARD, dig(policy, "status", "ancestors") or []
     in_force = said and all((accepted := condition(policy, "Accepted", each)) and accepted.true for each in said)
-    if "authorization" not in guards or not in_force:
+    rules = dig(policy, "spec", "authorization", "rules") or []
+    refuses = rules or dig(policy, "spec", "authorization", "defaultAction") == "Deny"
+    if not (refuses and in_force):
         return {describe(policy)} if guards else set()
-    rules = policy["spec"]["authorization"].get("rules") or []
     plain = guards == {"authorization"} and all(rule.get("principal", {}).keys() <= _PLAIN_PRINCIPALS for rule in rules)
     return {"authorization"} if plain else {"authorization", describe(policy)}
 
