@@ -18,6 +18,7 @@ from certshift_lab.waiting import until
 
 Object = dict[str, Any]
 CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+NEXT_PRIVATE_KEY = "cert-manager.io/next-private-key"
 
 
 class ApiError(LabError):
@@ -79,8 +80,10 @@ class Kube:
         return self._unless_missing("GET", self._path(api_version, kind, namespace, name))
 
     def list(self, api_version: str, kind: str, namespace: str | None = None) -> builtins.list[Object]:
+        """Leaves out the Secrets in which cert-manager keeps a key while it issues: it deletes them after Ready."""
         items = self._send("GET", self._path(api_version, kind, namespace))["items"]
-        return [{"apiVersion": api_version, "kind": kind, **item} for item in items]
+        lasting = (item for item in items if NEXT_PRIVATE_KEY not in item["metadata"].get("labels", {}))
+        return [{"apiVersion": api_version, "kind": kind, **item} for item in lasting]
 
     def patch(
         self,

@@ -94,6 +94,18 @@ def test_the_shim_makes_certificates_and_the_collector_takes_owned_secrets(lab, 
         until(lambda: not lab.kube.secret(site.namespace, "shim-tls"), "the Secret to be collected")
 
 
+def test_the_key_of_an_issuance_under_way_is_not_listed(lab, site):
+    home, certificate = site.namespace, manifests.certificate(site.namespace, "stuck", "stuck-tls", "stuck.lab.test")
+    certificate["spec"]["issuerRef"] = {"name": "missing"}
+    lab.kube.apply(certificate)
+
+    def next_key():
+        return lab.kube.get(*manifests.CERTIFICATE, home, "stuck").get("status", {}).get("nextPrivateKeySecretName")
+
+    assert "tls.key" in lab.kube.secret(home, until(next_key, "cert-manager to make a key"))
+    assert [each["metadata"]["name"] for each in lab.kube.list(*manifests.SECRET, home)] == [site.bystander.secret]
+
+
 def test_traffic_and_changes_go_on_after_each_program_restarts(lab, site):
     with site.load() as load:
         for name in ("kube-apiserver", "cert-manager", "envoy-gateway"):
