@@ -29,6 +29,10 @@ def status_on(connection):
     return response.status
 
 
+def wait_for_route(site, app):
+    until(lambda: site.request(app.hostname).status != 404, "the route to be back")
+
+
 def set_parents(site, app, refs):
     site.kube.patch(*manifests.HTTP_ROUTE, app.namespace, app.route, {"spec": {"parentRefs": refs}})
 
@@ -66,14 +70,11 @@ def test_a_route_that_a_sync_took_off_its_set_comes_back_guarded(site, guarded):
         set_parents(site, app, as_in_git)
         site.wait_until_served(app, status=404)
 
-    def wait_for_route():
-        until(lambda: site.request(app.hostname).status != 404, "the route to be back")
-
     # The control: Envoy lets one request through on a connection that is open when the route is simply put back.
     sync()
     with open_connection(site, app.hostname) as connection:
         set_parents(site, app, on_set)
-        wait_for_route()
+        wait_for_route(site, app)
         assert status_on(connection) == 200
 
     sync()
@@ -81,7 +82,7 @@ def test_a_route_that_a_sync_took_off_its_set_comes_back_guarded(site, guarded):
         with suppress(Killed):
             scene.up(die_after=2)
         assert scene.route(app)["spec"]["parentRefs"] == on_set
-        wait_for_route()
+        wait_for_route(site, app)
         assert status_on(connection) == 500
 
     # The connection above is the only one that was open, so Envoy's own minute need not pass.
@@ -89,3 +90,29 @@ def test_a_route_that_a_sync_took_off_its_set_comes_back_guarded(site, guarded):
     all_in(scene.up(), "onListenerSet")
     site.wait_until_served(app, status=403)
     assert [each["metadata"]["name"] for each in site.kube.list(*manifests.HTTP_ROUTE, app.namespace)] == [app.route]
+
+
+@pytest.mark.both_gateways
+@pytest.mark.parametrize(
+    ("attach", "writes", "state"), [("listenerSet", 3, "onListenerSet"), ("gateway", 2, "onGateway")]
+)
+def test_a_route_that_a_listener_with_no_secret_kept_off_the_set_comes_back_guarded(site, attach, writes, state):
+    (app,) = site.add_apps("shop")
+    site.kube.apply(manifests.deny_all(app.namespace, "deny", "HTTPRoute", app.route))
+    site.wait_until_served(app, status=403)
+    scene = Scene(site, [app])
+    scene.gateway["rollbackWindow"] = "0s"
+    all_in(scene.up(), "onListenerSet")
+    site.add_listener(site.listener_for(app))
+    site.wait_until_served(app, status=404)
+
+    scene.attach(attach)
+    with open_connection(site, app.hostname) as connection:
+        with suppress(Killed):
+            scene.up(die_after=writes)
+        wait_for_route(site, app)
+        assert status_on(connection) == 500
+
+    scene.gateway["drainTime"] = "1s"
+    all_in(scene.up(), state)
+    site.wait_until_served(app, status=403)

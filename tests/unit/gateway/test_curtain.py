@@ -9,7 +9,7 @@ from certshift.gateway.observe.topology import Route
 from certshift.gateway.steps.curtain import is_idle
 from certshift_lab.manifests import deny_all, parent_ref
 from tests.support.commit_journeys import converge
-from tests.support.envoy_model import Connections, key_of, look_up
+from tests.support.envoy_model import NEW, OLD, Connections, key_of, look_up
 from tests.support.fake_cluster import DRAIN
 from tests.support.fake_git import FakeGit, offered
 from tests.support.layouts import WILDCARD, Layout
@@ -87,6 +87,42 @@ def test_lists_share_a_filter_and_need_no_curtain_beside_one_another(guard, curt
     assert (bool(made), reached, reply(stack).status) == (curtained, set(), 403)
 
 
+def with_old_listener_back_and_no_secret(where, version):
+    layout = guarded(where)
+    layout.config["gateways"]["public"]["rollbackWindow"] = "0s"
+    stack = moved(layout, version)
+    live, listeners = stack.cluster.objects[GATEWAY], layout.find("Gateway", "shared")["spec"]["listeners"]
+    stack.cluster.store(live | {"spec": live["spec"] | {"listeners": copy.deepcopy(listeners)}})
+    assert reply(stack).status == 404
+    return stack
+
+
+@pytest.mark.parametrize("version", [OLD, NEW])
+@pytest.mark.parametrize("where", ["gateway", "route"])
+@pytest.mark.parametrize("die_after", [None, 1, 2, 3])
+@pytest.mark.parametrize(("attach", "state"), [("listenerSet", "onListenerSet"), ("gateway", "onGateway")])
+def test_routes_that_a_listener_with_no_secret_kept_off_the_set_come_back_guarded(
+    attach, state, die_after, where, version
+):
+    stack = with_old_listener_back_and_no_secret(where, version)
+    reached = watch(stack)
+    stack.attach(attach)
+    with suppress(Killed):
+        all_in(stack.up(die_after), state)
+    all_in(stack.up(), state)
+    assert (reply(stack).status, reached, curtains(stack)) == (403, set(), [])
+
+
+@pytest.mark.parametrize("version", [OLD, NEW])
+@pytest.mark.parametrize("in_git", [[GATEWAY], [GATEWAY, ROUTE]])
+def test_the_same_holds_where_a_commit_removes_that_listener(in_git, version):
+    stack = with_old_listener_back_and_no_secret("gateway", version)
+    git = FakeGit(stack.cluster, keys=in_git)
+    reached = watch(stack)
+    all_in(converge(stack, git)[0], "onListenerSet")
+    assert (reply(stack).status, reached, curtains(stack)) == (403, set(), [])
+
+
 def test_an_unguarded_route_is_mended_at_once():
     stack = moved(layout := layout_of("shop"))
     sync_route(stack, layout)
@@ -151,7 +187,6 @@ def test_before_a_commit_the_listeners_guard_is_brought_into_force_and_the_merge
     reached = watch(stack)
     assert outcomes(stack.up()) == {"shop": "awaitingCommit"}
     stack.cluster.settle()
-    stack.cluster.tick(2 * DRAIN.total_seconds())
     git.commit(offered(stack))
     git.sync()
     assert (reply(stack).backend, reached) == ("shop/shop", set())

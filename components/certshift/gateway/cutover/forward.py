@@ -86,6 +86,9 @@ def check_source(cutover: Cutover) -> Step | None:
 
 
 def _baseline(move: Move) -> evidence.Baseline | Wait | Hold:
+    begun = move.record.moved_at or move.record.baseline is not None
+    if begun and move.old and move.view.lacks_certificate(move.old):
+        return move.record.baseline or ()  # It was put back after its Secret was retired, and answers nothing.
     return evidence.take_baseline(move, move.source_listener, f"before {evidence.circumstances(move)}", strict=True)
 
 

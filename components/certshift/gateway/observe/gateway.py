@@ -8,11 +8,12 @@ from certshift.gateway.observe.topology import Listener, Parent, Topology
 from certshift.gateway.spec.intents import GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY_CLASS, LISTENER_SET
 from certshift.gateway.spec.records import GatewayRecord, Plaintext, SetRecord, records_on
-from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, dig
+from certshift.kube.kinds import TLS_SECRET, Kind
+from certshift.kube.objects import Obj, condition, dig
 from certshift.planning import World
 
 MOST_LISTENERS = 64
+_NO_CERTIFICATE = ("InvalidCertificateRef", "RefNotPermitted")
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,15 @@ class GatewayView:
         for listener in sorted(self.topology.admitted[self.parent], key=lambda each: born.get(each.parent, ())):
             found.setdefault(listener.port, []).append(listener)
         return found
+
+    def lacks_certificate(self, listener: Listener) -> bool:
+        """Its Secrets are gone, which shows before any status does, or the controller cannot use them."""
+        cluster = self.world.cluster
+        if listener.secrets and not any(cluster.get(TLS_SECRET, *place) for place in listener.secrets):
+            return True
+        owner = self.topology.gateways.get(listener.parent) or cluster.get(LISTENER_SET, *listener.parent[1:]) or {}
+        said = (each for each in dig(owner, "status", "listeners") or [] if each["name"] == listener.name)
+        return any((refs := condition(owner, "ResolvedRefs", each)) and refs.reason in _NO_CERTIFICATE for each in said)
 
     def governing(self, kind: Kind, listener: Listener, listener_set: Obj | None = None) -> Obj | None:
         """The policy of a kind that decides for a listener: the nearest, and of those the oldest."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway.observe.certificates import chosen_for
+from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec.records import KEPT_NAME, Origin
-from certshift.kube.objects import Obj, annotations_of
+from certshift.kube.objects import Obj, annotations_of, namespace_of
 from certshift.pki.inheritance import with_password
 
 
@@ -68,13 +68,22 @@ class OwnListener(_OnGateway):
             return self.saved
         names = self.view.first_order
         served = chosen_for(self.hostname, self.secrets, self.view.world.cluster)
-        saved = [_to_save(found) for each in served if (found := self.view.survey.certificate_of(*each.place))]
+        saved = list(filter(None, map(self._certificate_of, served)))
         return Origin(
             listener=self.listener.spec,
             after=tuple(names[: names.index(self.listener.name)]),
             parents=self._parents(routes),
             certificate=next(iter(saved), None),
             other_certificates=tuple(saved[1:]) or None,
+        )
+
+    def _certificate_of(self, served: Served) -> Obj | None:
+        if live := self.view.survey.certificate_of(*served.place):
+            return _to_save(live)
+        # Somebody may have put the listener back after its Secret was retired.
+        retired = self.saved.certificates if self.saved and served.secret is None else []
+        return next(
+            (each for each in retired if (namespace_of(each), each["spec"]["secretName"]) == served.place), None
         )
 
 

@@ -34,6 +34,8 @@ _FITS_ANY_RUN_SECONDS = 60
 def around(move: Move, controller: Controller, decision: Decision) -> Decision:
     """The decision, with the curtains that its step needs, or the wait for those that are up."""
     step = decision.step
+    if isinstance(step, GatewayEdit) and step.remove and (freeing := _before_freeing(move, controller, step)):
+        return replace(decision, step=freeing)
     if isinstance(step, GatewayEdit) and step.urgent:
         return replace(decision, step=_before_removal(move, controller) or step)
     if isinstance(step, Act) and (arriving := _before_arrival(move, controller, step)):
@@ -62,7 +64,7 @@ def deleted(curtains: Sequence[Route]) -> Act | None:
     return Act(Reason.CURTAIN_DELETED, f"deleted {', '.join(map(str, curtains))}", writes) if writes else None
 
 
-def _before_arrival(move: Move, controller: Controller, act: Act) -> Act | Hold | None:
+def _before_arrival(move: Move, controller: Controller, act: Act) -> Step | None:
     """None unless the step puts a route on a listener now, or needs a curtain before its commit."""
     direct = list(takewhile(lambda write: not is_for_git(write), act.writes))
     arrivals = [each for write in direct or act.writes for each in _arrivals(move, controller, write)]
@@ -72,15 +74,33 @@ def _before_arrival(move: Move, controller: Controller, act: Act) -> Act | Hold 
         # the listener's guards into force ahead of the route.
         idle = not direct and listener.exact
         first += _put_up(move, controller, route, listener, _NO_REQUEST if idle else _ANY_REQUEST)
+    if not arrivals:
+        return None
     if not first:
-        return act if direct and arrivals else None
-    if (seconds := drain_seconds(move.view, controller)) > _FITS_ANY_RUN_SECONDS and (
-        hold := too_long(move, arrivals[0][1], seconds)
-    ):
+        return act if direct else _before_commit(move, controller)
+    if hold := _too_long(move, controller, arrivals[0][1]):
         return hold
     if not direct:
         return replace(act, reason=Reason.CURTAIN_MADE, message=_MADE, writes=first)
     return replace(act, message=f"{_MADE}, and {act.message}", writes=[*first, *act.writes])
+
+
+def _before_commit(move: Move, controller: Controller) -> Wait | None:
+    """A commit may be merged at once, so it waits out the connections that are older than an idle curtain."""
+    draining = move.follows(Reason.CURTAIN_MADE) or move.follows(Reason.CURTAIN_UP)
+    return _draining(move, controller) if draining and any(map(is_idle, of_app(move))) else None
+
+
+def _draining(move: Move, controller: Controller) -> Wait | None:
+    seconds = drain_seconds(move.view, controller)
+    message = f"{seconds:g}s for the proxy to end the connections that would get past a guard of {move.hostname}"
+    over = move.waited(Reason.CURTAIN_UP) > seconds + DRAIN_MARGIN_SECONDS
+    return None if over else Wait(Reason.CURTAIN_UP, message)
+
+
+def _too_long(move: Move, controller: Controller, listener: Listener) -> Hold | None:
+    seconds = drain_seconds(move.view, controller)
+    return too_long(move, listener, seconds) if seconds > _FITS_ANY_RUN_SECONDS else None
 
 
 def _arrivals(move: Move, controller: Controller, write: Write) -> Iterator[tuple[Route, Listener]]:
@@ -96,6 +116,28 @@ def _arrivals(move: Move, controller: Controller, write: Write) -> Iterator[tupl
         was_on = not isinstance(write, Create) and _is_on(move, controller, before, listener)
         if admitted and not was_on and _is_on(move, controller, after, listener):
             yield after, listener
+
+
+def _before_freeing(move: Move, controller: Controller, edit: GatewayEdit) -> Step | None:
+    """A listener with no certificate lets the set serve, but keeps routes off it until it is removed."""
+    listener = move.live_target
+    if not (move.old and listener and move.admitted and move.view.lacks_certificate(move.old)):
+        return None
+    writes: list[Write] = []
+    for route in (_as_it_reads(each.obj) for each in move.topology.attached(listener)):
+        if controller.loses_host(route, listener):
+            # An idle curtain must be in force before the merge, so it lists no host that it could lose.
+            bare = Route(route.obj | {"spec": route.obj["spec"] | {"hostnames": []}})
+            form, header = (bare, _NO_REQUEST) if edit.by_commit else (route, _ANY_REQUEST)
+            writes += _put_up(move, controller, form, listener, header)
+    if writes:
+        return _too_long(move, controller, listener) or Act(Reason.CURTAIN_MADE, _MADE, writes)
+    if edit.by_commit:
+        return _before_commit(move, controller)
+    # The Gateway's write could overtake the curtain's.
+    here = (each for each in of_app(move) if listener.named_by(each.parents[0], each.namespace))
+    unseen = next((each for each in here if route_condition(each, listener) is None), None)
+    return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {unseen}") if unseen else None
 
 
 def _before_removal(move: Move, controller: Controller) -> Act | None:
@@ -153,11 +195,9 @@ def _lift(move: Move, controller: Controller, step: Step) -> Act | Wait | None:
         # Their routes may still come. If another app has the turn, they would shadow its routes.
         given_up = isinstance(step, Done) or (isinstance(step, Hold) and not move.by_commit)
         return deleted(own) if given_up or step.reason == Reason.ROUTE_BUSY else None
-    seconds, waited = drain_seconds(move.view, controller), move.waited(Reason.CURTAIN_UP)
-    if all(map(is_idle, due)) or waited > seconds + DRAIN_MARGIN_SECONDS:
+    if all(map(is_idle, due)) or not (draining := _draining(move, controller)):
         return deleted(due)
-    message = f"{seconds:g}s for the proxy to end the connections that would get past a guard of {move.hostname}"
-    return (None if waited else pending or gateway_unseen(move.view)) or Wait(Reason.CURTAIN_UP, message)
+    return (None if move.waited(Reason.CURTAIN_UP) else pending or gateway_unseen(move.view)) or draining
 
 
 def _routes_on(move: Move, controller: Controller, listener: Listener) -> list[Route]:

@@ -67,7 +67,8 @@ def _old_secrets(move: Move) -> Iterator[_Old]:
         serving = servable(move, current) if current else None
         secret = move.cluster.get(TLS_SECRET, *place)
         fault = _fault(move, place, secret, isinstance(serving, Material) and is_trusted(move, serving))
-        users = [each for each in move.topology.secret_users.get(place, []) if each.parent != move.app.set_parent]
+        on_secret = move.topology.secret_users.get(place, [])
+        users = [each for each in on_secret if each.parent != move.app.set_parent and not each.is_(move.old)]
         others = users or origin.shared or set(shim.kept_names(certificate)) - {move.hostname}
         owner, copy = certificate or saved, list[Write]()
         if fault and current and isinstance(serving, Material) and not others:

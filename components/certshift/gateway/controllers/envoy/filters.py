@@ -37,10 +37,15 @@ def _filters_in(policy: Obj) -> set[str]:
 
 
 def loses_host(view: GatewayView, route: Route, listener: Listener, version: tuple[int, ...] | None) -> bool:
-    """Before 1.9.1, a route that lists a host gets it from neither of two listeners that claim it."""
+    """A route that lists a host gets it from neither of two listeners that claim it.
+
+    From 1.9.1 on, a listener that lost the conflict takes nothing. One with no certificate is never judged to lose.
+    """
     rivals = view.topology.claims(listener.gateway, listener.hostname, listener.port)
     if not route.hostnames or len(rivals) < 2:
         return False
+    if any(view.lacks_certificate(each) for each in rivals if not each.is_(listener)):
+        return True
     if version and version >= (1,):
         return version < (1, 9, 1)
     said = dig(route.obj, "status", "parents") or []
