@@ -3,21 +3,16 @@
 Blind spot: status is published apart from the proxy's configuration, so it never proves that traffic has moved.
 """
 
-from certshift.gateway.observe.gateway import GatewayView
+from certshift.gateway.observe.gateway import GatewayView, listener_condition
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Route
-from certshift.kube.objects import Condition, Obj, condition, dig
+from certshift.kube.objects import Condition, condition, dig
 from certshift.planning import Hold, Reason, Wait
 
 # Removing or admitting a listener changes no set's or route's generation, so a bad status may be only a moment old.
 _SETTLE_SECONDS = 15
 _UNREAD_SECONDS = 30
 _CONFLICTS = ("HostnameConflict", "ListenerConflict")
-
-
-def listener_condition(owner: Obj, name: str, type_: str) -> Condition | None:
-    status = next((each for each in dig(owner, "status", "listeners") or [] if each["name"] == name), None)
-    return condition(owner, type_, status) if status else None
 
 
 def gateway_unseen(view: GatewayView) -> Wait | None:

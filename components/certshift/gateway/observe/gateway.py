@@ -9,11 +9,16 @@ from certshift.gateway.spec.intents import GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY_CLASS, LISTENER_SET
 from certshift.gateway.spec.records import GatewayRecord, Plaintext, SetRecord, records_on
 from certshift.kube.kinds import TLS_SECRET, Kind
-from certshift.kube.objects import Obj, condition, dig
+from certshift.kube.objects import Condition, Obj, condition, dig
 from certshift.planning import World
 
 MOST_LISTENERS = 64
 _NO_CERTIFICATE = ("InvalidCertificateRef", "RefNotPermitted")
+
+
+def listener_condition(owner: Obj, name: str, type_: str) -> Condition | None:
+    status = next((each for each in dig(owner, "status", "listeners") or [] if each["name"] == name), None)
+    return condition(owner, type_, status) if status else None
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,8 @@ class GatewayView:
         if listener.secrets and not any(cluster.get(TLS_SECRET, *place) for place in listener.secrets):
             return True
         owner = self.topology.gateways.get(listener.parent) or cluster.get(LISTENER_SET, *listener.parent[1:]) or {}
-        said = (each for each in dig(owner, "status", "listeners") or [] if each["name"] == listener.name)
-        return any((refs := condition(owner, "ResolvedRefs", each)) and refs.reason in _NO_CERTIFICATE for each in said)
+        refs = listener_condition(owner, listener.name, "ResolvedRefs")
+        return refs is not None and refs.reason in _NO_CERTIFICATE
 
     def governing(self, kind: Kind, listener: Listener, listener_set: Obj | None = None) -> Obj | None:
         """The policy of a kind that decides for a listener: the nearest, and of those the oldest."""

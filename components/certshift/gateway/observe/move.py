@@ -16,7 +16,7 @@ from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP
 from certshift.gateway.spec.manifests import Host
 from certshift.gateway.spec.records import HostRecord, Origin, Plaintext
-from certshift.kube.objects import Obj, dig, is_true, namespace_of
+from certshift.kube.objects import Obj, dig, is_true
 from certshift.planning import Hold, Reason, Step
 from certshift.values import short_hash
 
@@ -265,7 +265,7 @@ class Move:
                 for name in self.intent.issued_names
                 if self.intent.issuer and self.app.made(CERTIFICATE, name)
             ]
-            old = [(namespace_of(each), each["spec"]["secretName"]) for each in self.kept.origin.certificates]
+            old = list(self.kept.origin.certificates_by_secret)
             found = [Served.at(place, self.cluster) for place in own or old]
         else:
             found = chosen_for(self.hostname, self.source.secrets if self.source else (), self.cluster)

@@ -9,7 +9,7 @@ from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec.records import KEPT_NAME, Origin
-from certshift.kube.objects import Obj, annotations_of, namespace_of
+from certshift.kube.objects import Obj, annotations_of
 from certshift.pki.inheritance import with_password
 
 
@@ -81,10 +81,7 @@ class OwnListener(_OnGateway):
         if live := self.view.survey.certificate_of(*served.place):
             return _to_save(live)
         # Somebody may have put the listener back after its Secret was retired.
-        retired = self.saved.certificates if self.saved and served.secret is None else []
-        return next(
-            (each for each in retired if (namespace_of(each), each["spec"]["secretName"]) == served.place), None
-        )
+        return self.saved.certificates_by_secret.get(served.place) if self.saved and served.secret is None else None
 
 
 def _to_save(certificate: Obj) -> Obj:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from certshift.gateway.spec.api import StoredListener, StoredParent, StoredSecret
 from certshift.gateway.spec.manifests import SET_LISTENER
-from certshift.kube.objects import Obj, annotations_of
+from certshift.kube.objects import Obj, annotations_of, namespace_of
 from certshift.planning.records import Record, Stored
 
 Json = dict[str, Any]
@@ -52,6 +52,10 @@ class Origin(Stored):
     @property
     def certificates(self) -> list[Json]:
         return [self.certificate, *(self.other_certificates or ())] if self.certificate else []
+
+    @property
+    def certificates_by_secret(self) -> dict[tuple[str, str], Json]:
+        return {(namespace_of(each), each["spec"]["secretName"]): each for each in self.certificates}
 
 
 class Failure(Stored):

@@ -12,7 +12,7 @@ from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.move import Move
 from certshift.gateway.steps import shim
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of
+from certshift.kube.objects import Obj, describe, dig, name_of
 from certshift.kube.writes import Create, Write, ensure
 from certshift.pki.adoption import secret_copy
 from certshift.pki.certificates import certificate_not_ready
@@ -60,7 +60,7 @@ def _old_secrets(move: Move) -> Iterator[_Old]:
     assert origin is not None and source is not None
     # The listener's other certificates are for other hosts.
     chosen = [each.place for each in chosen_for(move.hostname, source.secrets, move.cluster)]
-    saved_for = {(namespace_of(each), each["spec"]["secretName"]): each for each in origin.certificates}
+    saved_for = origin.certificates_by_secret
     for place in (each for each in source.secrets if each in chosen or each in saved_for):
         saved, certificate = saved_for.get(place), move.view.survey.certificate_of(*place)
         current = _stand_in(move, place, saved)
