@@ -56,6 +56,9 @@ def test_one_policy_s_filter_denies_for_another_on_an_open_connection(site):
 @pytest.mark.parametrize("guarded", ["listener", "route"])
 def test_a_route_that_a_sync_took_off_its_set_comes_back_guarded(site, guarded):
     (app,) = site.add_apps("shop")
+    # Envoy may get a route before its backend, and then answers 503. A parent that stays keeps the backend known.
+    set_parents(site, app, [site.parent_ref(app.listener), site.parent_ref("http")])
+    site.wait_until_served(app, port=80)
     if guarded == "route":
         site.kube.apply(manifests.deny_all(app.namespace, "deny", "HTTPRoute", app.route))
     else:
