@@ -194,6 +194,28 @@ def test_before_a_commit_the_listeners_guard_is_brought_into_force_and_the_merge
     assert curtains(stack) == []
 
 
+@pytest.mark.parametrize("in_git", [ROUTE, GATEWAY])
+def test_no_commit_is_offered_behind_a_curtain_whose_drain_no_run_has_seen_out(in_git):
+    if in_git == ROUTE:
+        stack = moved(layout := guarded("listener"))
+        sync_route(stack, layout)
+    else:
+        stack = with_old_listener_back_and_no_secret("gateway", NEW)
+    git, reached = FakeGit(stack.cluster, keys=[in_git]), watch(stack)
+    while not curtains(stack):
+        with pytest.raises(Killed):
+            stack.up(die_after=1)
+    stack.cluster.settle()
+    assert not offered(stack)
+    assert outcomes(stack.up()) == {"shop": "awaitingCommit"}
+    began = stack.cluster.now
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": "awaitingCommit"}, [])
+    assert stack.cluster.now - began < DRAIN
+    git.commit(offered(stack))
+    git.sync()
+    assert (reply(stack).backend, reached) == ("shop/shop", set())
+
+
 @pytest.mark.parametrize(("guard", "outcome"), [(False, "onListenerSet"), (True, "NoSafeOrder")])
 def test_a_rewritten_route_does_not_answer_for_a_host_that_has_left_past_its_guard(guard, outcome):
     layout = Layout()

@@ -16,8 +16,8 @@ from certshift.gateway.spec.kinds import HTTP_ROUTE, ROUTE_KINDS
 from certshift.gateway.spec.manifests import CURTAIN_LABEL
 from certshift.gateway.steps.drain import DRAIN_MARGIN_SECONDS, drain_seconds, too_long
 from certshift.gateway.steps.edits import HEAD_START_SECONDS, GatewayEdit
-from certshift.kube.objects import Obj, labels_of, name_of, without_nulls
-from certshift.kube.writes import Create, Delete, Patch, Write, ensure, manifest
+from certshift.kube.objects import Obj, annotations_of, labels_of, name_of, without_nulls
+from certshift.kube.writes import Create, Delete, Patch, Write, annotate, ensure, manifest
 from certshift.planning import Act, Decision, Done, Hold, Reason, Step, Wait
 from certshift.planning.commits import is_for_git
 from certshift.planning.records import is_ours, owned_labels
@@ -26,6 +26,7 @@ from certshift.values import short_hash
 # Header matches rank by their number. The capitals keep these apart from a route's own match on `host`.
 _ANY_REQUEST = {"type": "RegularExpression", "name": "HOST", "value": ".+"}
 _NO_REQUEST = {"type": "Exact", "name": "HOST", "value": "certshift.invalid"}
+_DRAINED = "certshift.io/drained"
 _MADE = "made a curtain, so that no open connection gets past a guard"
 _FITS_ANY_RUN_SECONDS = 60
 """A step that is finishing may run this long past the timeout."""
@@ -85,10 +86,17 @@ def _before_arrival(move: Move, controller: Controller, act: Act) -> Step | None
     return replace(act, message=f"{_MADE}, and {act.message}", writes=[*first, *act.writes])
 
 
-def _before_commit(move: Move, controller: Controller) -> Wait | None:
-    """A commit may be merged at once, so it waits out the connections that are older than an idle curtain."""
-    draining = move.follows(Reason.CURTAIN_MADE) or move.follows(Reason.CURTAIN_UP)
-    return _draining(move, controller) if draining and any(map(is_idle, of_app(move))) else None
+def _before_commit(move: Move, controller: Controller) -> Wait | Act | None:
+    """A commit may be merged at once, so it waits out the connections that are older than an idle curtain.
+
+    `patch` has no memory of a run, so the end of that wait is noted on the curtain.
+    """
+    fresh = [each for each in of_app(move) if is_idle(each) and _DRAINED not in annotations_of(each.obj)]
+    if not fresh:
+        return None
+    notes = [annotate(each.kind, each.obj, {_DRAINED: "true"}) for each in fresh]
+    message = f"noted that the connections older than the curtain of {move.hostname} have ended"
+    return _draining(move, controller) or Act(Reason.CURTAIN_UP, message, notes, announced=False)
 
 
 def _draining(move: Move, controller: Controller) -> Wait | None:
