@@ -17,10 +17,6 @@ def patch_gateway(site, **spec):
     site.kube.patch(*GATEWAY, site.namespace, site.name, {"spec": spec})
 
 
-def judged_generation(gateway):
-    return gateway["status"]["conditions"][0]["observedGeneration"]
-
-
 def foreign_set(site, namespace, hostname):
     site.add_certificate("foreign", "foreign-tls", hostname, namespace=namespace)
     listener = manifests.https_listener("web", hostname, "foreign-tls")
@@ -178,7 +174,7 @@ def test_with_no_controller_or_no_baseline_the_app_stays_as_it_was(site, lab):
     finally:
         lab.start("envoy-gateway")
         # If it starts after the Gateway is deleted, it never removes that Gateway's Envoy.
-        until(lambda: judged_generation(site.gateway()) == site.gateway()["metadata"]["generation"], "the controller")
+        site.add_apps("later")
     assert load.failed == 0, load
     assert (report["state"], "The timeout passed" in report["message"]) == ("held", True)
     assert (scene.route(app)["spec"], scene.listener_set(app)) == (route, None)
