@@ -8,7 +8,7 @@ from typing import Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from certshift_lab import manifests
 from certshift_lab.kube import Object, is_true
@@ -151,11 +151,11 @@ def _mint(signer: Files | None, left: timedelta) -> dict[str, bytes]:
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "caller")])
     issuer = x509.load_pem_x509_certificates(signer["tls.crt"])[0].subject if signer else subject
     signing_key = serialization.load_pem_private_key(signer["tls.key"], None) if signer else key
-    assert isinstance(signing_key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey)
+    assert isinstance(signing_key, ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey)
     validity = now - timedelta(days=1), now + left
     certificate = x509.CertificateBuilder(
         issuer, subject, key.public_key(), x509.random_serial_number(), *validity
-    ).sign(signing_key, hashes.SHA256())
+    ).sign(signing_key, None if isinstance(signing_key, ed25519.Ed25519PrivateKey) else hashes.SHA256())
     pem = serialization.Encoding.PEM
     return {
         "tls.crt": certificate.public_bytes(pem) + (signer["tls.crt"] if signer else b""),
