@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from certshift.certs.kinds import CERTIFICATE
-from certshift.gateway.guards.guard import is_trial
+from certshift.gateway.controllers.registry import controller_of
+from certshift.gateway.guards.guard import guards_of, is_trial
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.certificates import is_in_use
 from certshift.gateway.observe.gateway import GatewayView
@@ -11,7 +12,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.planner import moves_of
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, HTTP_ROUTE, LISTENER_SET, OWN_CONFIG_MAP
-from certshift.gateway.steps import challenge, curtain, setbacks, witness
+from certshift.gateway.steps import challenge, curtain, policy_bridges, setbacks, witness
 from certshift.gateway.steps.drain import spent_copies
 from certshift.gateway.steps.edits import record_change
 from certshift.gateway.steps.policies import copied_config_maps
@@ -87,8 +88,9 @@ def let_go(intents: Sequence[Intent], world: World) -> Iterator[Decision]:
         step = _forget(view, here)
         for move in here:
             curtained = not all(map(curtain.is_idle, curtain.of_app(move)))
-            if curtained or move.has_rewrites or (move.on_set and not parents.are_settled(move)):
-                cause = f"The routes of {move.hostname} do not have their last form yet"
+            bridged = any(map(policy_bridges.is_up, guards_of(move, controller_of(view))))
+            if curtained or bridged or move.has_rewrites or (move.on_set and not parents.are_settled(move)):
+                cause = f"The routes or guards of {move.hostname} do not have their last form yet"
                 yield Decision(move.entry, Hold("Unfinished", cause, "keep it in the stack until it is onListenerSet"))
             elif note := setbacks.forget(move):
                 yield Decision(move.entry, note)

@@ -14,11 +14,11 @@ from tests.support.runs import Killed
 from tests.support.scene import Scene, all_in
 
 
-def open_connection(site, host):
+def open_connection(site, host, status=404):
     context = ssl.create_default_context(cafile=site.lab.ca_file)
     connection = http.client.HTTPConnection(host, timeout=10)
     connection.sock = context.wrap_socket(socket.create_connection((site.address, 443), 10), server_hostname=host)
-    assert status_on(connection) == 404
+    assert status_on(connection) == status
     return closing(connection)
 
 

@@ -48,6 +48,12 @@ class PolicyRules(Protocol):
     def may_serve_untried(self, kind: Kind, before: Obj, after: Obj) -> bool:
         """Whether no request would get past a guard, were this edit of a spec written, refused and undone."""
 
+    def guards_in(self, kind: Kind, policy: Obj) -> Obj:
+        """The fields of its spec that a connection meets only if they were in force when it was opened."""
+
+    def would_be_missed(self, kind: Kind, before: Obj, after: Obj) -> bool:
+        """Whether an open connection would lose the guards of one policy, and lack those of the next."""
+
     def may_answer_with_errors(self, policy: Obj) -> bool:
         """Whether a 5xx may be this policy's way to keep a request out."""
 

@@ -52,6 +52,7 @@ def check_policies(cutover: Cutover) -> Step | None:
     """Late, so that a policy that cannot be copied does not keep the certificate from being looked after."""
     move, controller = cutover.move, cutover.controller
     hold = policy_edits.edit_refused(move, controller) or guards.drifted(move, controller)
+    hold = hold or policy_edits.bridge_barred(move, controller)
     return hold or policies.copies_refused(move, controller, must_be_judged=False)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from certshift.gateway.checks.gates import after_grace
 from certshift.gateway.from_ingress import dns
 from certshift.gateway.observe.move import Move
+from certshift.gateway.spec.manifests import NEW_GUARD
 from certshift.gateway.spec.records import IngressRecord, RefusalRecord
 from certshift.ingress import kinds
 from certshift.ingress.guards import guards_in
@@ -31,7 +32,6 @@ from certshift.kube.writes import Create, Delete, Patch, Write, annotate, manife
 from certshift.planning import Act, Hold, Reason, Wait
 from certshift.values import fit_name, short_hash
 
-_NEW_GUARD = "certshift.io/new-guard"
 _NOWHERE = {"matches": [{"path": {"type": "Exact", "value": "/.certshift-closed"}}]}
 _HANDSHAKE = ("spec", "tls", "clientValidation")
 _HEAD_START_SECONDS = 2
@@ -88,7 +88,7 @@ def _policy_writes(move: Move, found: Iterable[tuple[Kind, Obj, Obj | None]]) ->
         merges = kind == kinds.SECURITY_POLICY and live is None and "mergeType" in wanted["spec"]
         new = merges or guards_in(wanted).keys() - guards_in(live).keys()
         late = new and (move.app.set or name_of(wanted) in on_port_80)
-        writes += _write(kind, _noted(wanted, {_NEW_GUARD: "true"}) if late else wanted, live)
+        writes += _write(kind, _noted(wanted, {NEW_GUARD: "true"}) if late else wanted, live)
     return writes
 
 
@@ -112,11 +112,11 @@ def write_guards(move: Move, but: Collection[str]) -> Act | None:
 
 def await_drain(move: Move, seconds: float) -> Act | Wait | None:
     """A connection keeps the HTTP filters that it began with, so a new guard would let its next request through."""
-    new = [each for _, each in move.ingresses.made(kinds.SECURITY_POLICY) if _NEW_GUARD in annotations_of(each)]
+    new = [each for _, each in move.ingresses.made(kinds.SECURITY_POLICY) if NEW_GUARD in annotations_of(each)]
     if new and move.waited(Reason.DRAINING) <= seconds + _DRAIN_MARGIN_SECONDS:
         words = f"{seconds:g}s for the proxy to end the connections that are older than {describe(new[0])}"
         return Wait(Reason.DRAINING, words)
-    writes: list[Write] = [annotate(kinds.SECURITY_POLICY, each, {_NEW_GUARD: None}) for each in new]
+    writes: list[Write] = [annotate(kinds.SECURITY_POLICY, each, {NEW_GUARD: None}) for each in new]
     return _act("GuardsInForce", "no connection is older than", writes)
 
 

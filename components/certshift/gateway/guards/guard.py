@@ -8,11 +8,13 @@ from certshift.gateway.guards.copy import COPY_OF, Copy
 from certshift.gateway.guards.spec import effect
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.survey import targets_of
-from certshift.gateway.observe.topology import Parent
-from certshift.gateway.spec.kinds import REFERENCE_GRANT
+from certshift.gateway.observe.topology import Parent, Route
+from certshift.gateway.spec.kinds import LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Condition, Obj, annotations_of, condition, dig, labels_of
+
+TRIAL_ROUTE = "certshift-trial-"
 
 
 def originals(move: Move) -> list[tuple[Kind, Obj]]:
@@ -33,7 +35,14 @@ def _is_copy(policy: Obj) -> bool:
 
 def is_trial(policy: Obj) -> bool:
     """An edit that the controller judges apart: on a route of its own, or on the set, where the copy outranks it."""
-    return _is_copy(policy) and not any("sectionName" in ref for ref in targets_of(policy))
+    return _is_copy(policy) and any(
+        ref["name"].startswith(TRIAL_ROUTE) or (ref.get("kind") == LISTENER_SET.name and "sectionName" not in ref)
+        for ref in targets_of(policy)
+    )
+
+
+def names_listener(policy: Obj) -> bool:
+    return any("sectionName" in ref for ref in targets_of(policy))
 
 
 def guards_of(move: Move, controller: Controller) -> list["Guard"]:
@@ -84,7 +93,12 @@ class Guard:
     @cached_property
     def copy(self) -> Obj | None:
         """The oldest, which is the one that counts."""
-        return next((each for each in self.made if any("sectionName" in ref for ref in targets_of(each))), None)
+        return next((each for each in self.made if not is_trial(each)), None)
+
+    @property
+    def is_copy_on_listener(self) -> bool:
+        """While it is a bridge from one guard to another, it may be aimed at routes."""
+        return self.copy is not None and names_listener(self.copy)
 
     @cached_property
     def trial(self) -> Obj | None:
@@ -105,7 +119,15 @@ class Guard:
         """The original's `targetSelectors` pick the set, so a ReferenceGrant does in place of a copy."""
         survey = self.move.view.survey
         picks = self.original is not None and survey.would_select(self.original, self.move.app.set_to_be)
-        return picks and survey.can_target_sets(self.kind)
+        return picks and survey.can_target_sets(self.kind) and not self._needs_copy_first()
+
+    def _needs_copy_first(self) -> bool:
+        """The grant would put the original in the place of the Gateway's policy at once, with no bridge."""
+        now, original = self.on_set, self.original
+        if not (self.move.settled and now and original) or now is original or self.own or self.is_copy_on_listener:
+            return False
+        missed = self.controller.policies.would_be_missed(self.kind, now, original)
+        return missed and not Copy(self.move, self.controller, self.kind, original).fault
 
     @property
     def is_apps_own(self) -> bool:
@@ -119,9 +141,28 @@ class Guard:
     @cached_property
     def is_on_routes(self) -> bool:
         """The stack file leaves this kind to the app, and each route has one that outranks any listener's."""
-        survey, routes = self.move.view.survey, self.move.routes
-        own = (next((one for kind, one in survey.on_whole(each.obj) if kind == self.kind), None) for each in routes)
-        return self.is_apps_own and bool(routes) and all(each and not each["spec"].get("mergeType") for each in own)
+        return self.is_apps_own and bool(self.move.routes) and not self.inheriting
+
+    @cached_property
+    def inheriting(self) -> list[Route]:
+        """The routes for which the listener's policy decides, wholly or in part."""
+        nearest = ((route, self.own_on(route)) for route in self.move.routes)
+        return [route for route, own in nearest if own is None or own["spec"].get("mergeType")]
+
+    def own_on(self, route: Route) -> Obj | None:
+        found = self.move.view.survey.on_whole(route.obj)
+        return next((each for kind, each in found if kind == self.kind and not _is_copy(each)), None)
+
+    @property
+    def heir(self) -> Obj | None:
+        """The policy that is to take the copy's place."""
+        return self.own if self.is_replaced else self.original if self.selects_set else None
+
+    @property
+    def is_heir_ready(self) -> bool:
+        """The controller has taken it in. One on the copy's own section is in conflict with it until the copy goes."""
+        said = verdicts(self.heir, self.move.app.set_parent) if self.heir else []
+        return any(each.true or (self.is_replaced and each.reason == "Conflicted") for each in said)
 
     @cached_property
     def wanted(self) -> Copy | None:

@@ -8,12 +8,22 @@ from certshift.gateway.controllers.base import Controller
 from certshift.gateway.guards.guard import Guard, guards_of, is_accepted, refusal, verdicts
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec import manifests
-from certshift.gateway.spec.kinds import GROUP, LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
+from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE, LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj, contains, describe, labels_of, merge_patch, name_of, namespace_of
-from certshift.kube.writes import Create, Delete, Patch, Write, manifest
+from certshift.kube.objects import (
+    Obj,
+    contains,
+    describe,
+    labels_of,
+    merge_patch,
+    name_of,
+    namespace_of,
+    owner_reference,
+)
+from certshift.kube.writes import Create, Delete, Patch, Write, ensure, manifest
 from certshift.planning import Act, Hold, Reason, Wait
+from certshift.planning.records import owned_labels
 
 
 def carry_over(move: Move, controller: Controller) -> Act | None:
@@ -32,6 +42,17 @@ def carry_over(move: Move, controller: Controller) -> Act | None:
 def act(reason: Reason, doing: str, writes: Sequence[Write]) -> Act | None:
     names = ", ".join(describe(write.obj) for write in writes)
     return Act(reason, f"{doing}: {names}", writes) if writes else None
+
+
+def idle_route(move: Move, name: str, owner: Obj) -> list[Write]:
+    """One on the set's listener for a policy to apply to. It has no backend, so it opens nothing."""
+    rule = {"matches": [{"path": {"type": "Exact", "value": f"/.well-known/certshift/{name}"}}]}
+    labels = owned_labels(move.world.stack) | {manifests.WITNESS_LABEL: move.app.id}
+    metadata = {"labels": labels, "ownerReferences": [owner_reference(owner)]}
+    wanted = manifest(
+        HTTP_ROUTE, move.namespace, name, metadata, spec={"parentRefs": [move.target.ref()], "rules": [rule]}
+    )
+    return ensure(HTTP_ROUTE, move.cluster.get(HTTP_ROUTE, move.namespace, name), wanted)
 
 
 def head_start(move: Move, after: Reason) -> Wait | None:

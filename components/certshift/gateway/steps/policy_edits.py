@@ -7,11 +7,12 @@ from certshift.gateway.controllers.base import Controller
 from certshift.gateway.guards.guard import Guard, guards_of, refusal, verdicts
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
+from certshift.gateway.spec.manifests import NEW_GUARD
 from certshift.gateway.spec.records import PolicyEdit
-from certshift.gateway.steps import policy_trials
+from certshift.gateway.steps import policy_bridges, policy_trials
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.gateway.steps.policies import act, copied_config_maps, copy_writes, head_start, support_writes, supports
-from certshift.kube.objects import Obj, describe, dig, merge_patch
+from certshift.kube.objects import Obj, annotations_of, describe, dig, merge_patch
 from certshift.kube.writes import Delete, Patch, Write, annotate
 from certshift.planning import Act, Hold, Reason, Wait
 from certshift.values import short_hash
@@ -39,30 +40,37 @@ def edit_refused(move: Move, controller: Controller) -> Hold | None:
     return None
 
 
+def bridge_barred(move: Move, controller: Controller) -> Hold | None:
+    return next(filter(None, map(policy_bridges.obstacle, guards_of(move, controller))), None)
+
+
 def _follow(guard: Guard) -> Act | Wait | None:
     move, live = guard.move, guard.copy
     if live and (edit := PolicyEdit.read(live)) and edit.previous:
         return _judge(guard, live, edit)
-    if _objection(guard):
-        return None
+    if (draining := policy_bridges.await_drain(guard)) or _objection(guard):
+        return draining
     if granting := act(Reason.POLICY_DRIFTED, "wrote what an edited policy refers to", support_writes(guard)):
         return granting
-    if live and (heir := _heir(guard)) and not verdicts(heir, move.app.set_parent):
-        return _pending(heir)
-    if guard.wanted is None or guard.fault or not (writes := copy_writes(guard.kind, live, guard.wanted.policy)):
+    if live and guard.heir and not verdicts(guard.heir, move.app.set_parent):
+        return _pending(guard.heir)
+    if policy_bridges.obstacle(guard):
+        return None
+    if guard.wanted is None or guard.fault:
+        return policy_bridges.put_up(guard, {}) if policy_bridges.is_needed(guard) else None
+    wanted, notes = guard.wanted.policy, {}
+    if not copy_writes(guard.kind, live, wanted):
         return None
     if live and _is_edited(guard):
-        if step := policy_trials.try_edit(guard):
-            return step
-        if policy_trials.objection(guard):
-            return None
-        (patch,) = writes
-        assert isinstance(patch, Patch)
-        marks = patch.changes.get("metadata", {})
-        notes = marks.get("annotations", {}) | PolicyEdit(previous=live["spec"]).annotations()
-        writes = [Patch(guard.kind, live, patch.changes | {"metadata": marks | {"annotations": notes}})]
-    waiting = head_start(move, Reason.POLICY_DRIFTED) if supports(guard) else None
-    return waiting or act(Reason.POLICY_DRIFTED, "brought a policy's copy up to date", writes)
+        if (trial := policy_trials.try_edit(guard)) or policy_trials.objection(guard):
+            return trial
+        notes = PolicyEdit(previous=live["spec"]).annotations()
+    if waiting := head_start(move, Reason.POLICY_DRIFTED) if supports(guard) else None:
+        return waiting
+    if policy_bridges.is_needed(guard):
+        return policy_bridges.put_up(guard, notes)
+    noted = wanted | {"metadata": wanted["metadata"] | {"annotations": annotations_of(wanted) | notes}}
+    return act(Reason.POLICY_DRIFTED, "brought a policy's copy up to date", copy_writes(guard.kind, live, noted))
 
 
 def _is_edited(guard: Guard) -> bool:
@@ -94,8 +102,8 @@ def _digest(guard: Guard) -> str:
 
 def _judge(guard: Guard, live: Obj, edit: PolicyEdit) -> Act | Wait:
     if (refused := refusal(live)) and refused.reason != "Conflicted":
-        digest = _digest(guard) if guard.wanted and not _is_edited(guard) else None
-        notes = PolicyEdit(refused=digest, cause=f"it is not accepted: {refused}").annotations()
+        digest = _digest(guard) if guard.wanted and (policy_bridges.is_up(guard) or not _is_edited(guard)) else None
+        notes = PolicyEdit(refused=digest, cause=f"it is not accepted: {refused}").annotations() | {NEW_GUARD: None}
         undo = Patch(
             guard.kind, live, {"metadata": {"annotations": notes}, "spec": merge_patch(live["spec"], edit.previous)}
         )
@@ -112,6 +120,7 @@ def _pending(policy: Obj) -> Wait:
 
 def _tidy(move: Move, guards: list[Guard]) -> Act | None:
     spare: list[Write] = [Delete(guard.kind, each) for guard in guards for each in _spare(guard)]
+    spare += policy_bridges.spent_route(move, guards)
     # What a copy refers to stays for as long as the copy may.
     if not spare and all(not each.copy or (each.wanted and not (each.fault or _is_edited(each))) for each in guards):
         used = {describe(each) for guard in guards for _, each in supports(guard)}
@@ -127,15 +136,8 @@ def _serves_a_copy(grant: Obj) -> bool:
     return all(grant["spec"][side][0]["kind"] != LISTENER_SET.name for side in ("from", "to"))
 
 
-def _heir(guard: Guard) -> Obj | None:
-    return guard.own if guard.is_replaced else guard.original if guard.selects_set else None
-
-
 def _spare(guard: Guard) -> list[Obj]:
-    """The copy goes once the controller has taken in the policy that follows it."""
-    heir = _heir(guard)
-    said = verdicts(heir, guard.move.app.set_parent) if heir else []
-    # An heir on the copy's own section is in conflict with it until then.
-    if any(each.true or (guard.is_replaced and each.reason == "Conflicted") for each in said):
+    """The copy goes once the controller has taken in the policy that follows it, and every connection has that."""
+    if guard.is_heir_ready and not policy_bridges.is_needed(guard):
         return guard.made
     return [each for each in guard.made if each is not guard.copy and not (each is guard.trial and _is_edited(guard))]

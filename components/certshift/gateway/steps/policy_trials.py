@@ -1,14 +1,12 @@
 """Having the controller judge an edited policy where it decides no request of the app's."""
 
-from certshift.gateway.guards.guard import Guard, is_accepted, refusal
+from certshift.gateway.guards.guard import TRIAL_ROUTE, Guard, is_accepted, refusal
 from certshift.gateway.guards.holds import select_the_set
 from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE
-from certshift.gateway.spec.manifests import WITNESS_LABEL
-from certshift.gateway.steps.policies import act, copy_writes, head_start, supports
-from certshift.kube.objects import Obj, describe, name_of, owner_reference
-from certshift.kube.writes import ensure, manifest
+from certshift.gateway.steps.policies import act, copy_writes, head_start, idle_route, supports
+from certshift.kube.objects import Obj, describe, name_of
 from certshift.planning import Act, Hold, Reason, Wait
-from certshift.planning.records import is_ours, owned_labels
+from certshift.planning.records import is_ours
 from certshift.values import fit_name, short_hash
 
 
@@ -66,12 +64,12 @@ def _wanted(guard: Guard) -> Obj | None:
 def _is_outranked_on_set(guard: Guard) -> bool:
     """Then a trial that is aimed at the whole set changes nothing in the proxy."""
     move = guard.move
-    alone = len(move.topology.listeners[move.app.set_parent]) == 1 and guard.own is None
+    alone = len(move.topology.listeners[move.app.set_parent]) == 1 and guard.own is None and guard.is_copy_on_listener
     return alone and guard.controller.policies.judges_outranked(guard.kind)
 
 
 def _route_name(guard: Guard) -> str:
-    return f"certshift-trial-{short_hash(f'{guard.move.app.id} {guard.kind.resource}')}"
+    return f"{TRIAL_ROUTE}{short_hash(f'{guard.move.app.id} {guard.kind.resource}')}"
 
 
 def _route(guard: Guard) -> Obj | None:
@@ -90,12 +88,7 @@ def _can_have_route(guard: Guard) -> bool:
 
 
 def _make_route(guard: Guard, trial: Obj) -> Act | None:
-    """It has no backend, so it opens nothing. Kubernetes deletes it with the trial."""
-    move, name = guard.move, _route_name(guard)
-    rule = {"matches": [{"path": {"type": "Exact", "value": f"/.well-known/certshift/{name}"}}]}
-    labels = owned_labels(move.world.stack) | {WITNESS_LABEL: move.app.id}
-    metadata = {"labels": labels, "ownerReferences": [owner_reference(trial)]}
-    spec = {"parentRefs": [move.target.ref()], "rules": [rule]}
-    writes = ensure(HTTP_ROUTE, _route(guard), manifest(HTTP_ROUTE, move.namespace, name, metadata, spec=spec))
+    """Kubernetes deletes it with the trial."""
+    writes = idle_route(guard.move, _route_name(guard), trial)
     message = f"made a route with no backend, for {describe(trial)} to be judged on"
     return Act(Reason.TRIAL_ROUTE_MADE, message, writes, optional=True) if writes else None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from certshift.certs.material import certificates_in
 from certshift.gateway.controllers.base import Reference
+from certshift.gateway.controllers.envoy import filters
 from certshift.gateway.controllers.envoy.keys import refusal
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY, ENVOY_GROUP
 from certshift.gateway.observe.move import Move
@@ -76,6 +77,12 @@ class EnvoyPolicies:
             return kind.group == ENVOY_GROUP and kind.name == "BackendTrafficPolicy"
         risky = any(dig(after, *path) not in (None, dig(before, *path)) for path in _MAY_BE_REFUSED)
         return not (risky and dig(before, "tls", "clientValidation"))
+
+    def guards_in(self, kind: Kind, policy: Obj) -> Obj:
+        return filters.guards_in(kind, policy)
+
+    def would_be_missed(self, kind: Kind, before: Obj, after: Obj) -> bool:
+        return filters.would_be_missed(kind, before, after)
 
     def may_answer_with_errors(self, policy: Obj) -> bool:
         # These two ask no other service but the rate limiter. Any policy that is refused answers 500.
