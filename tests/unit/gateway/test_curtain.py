@@ -216,6 +216,14 @@ def test_no_commit_is_offered_behind_a_curtain_whose_drain_no_run_has_seen_out(i
     assert (reply(stack).backend, reached) == ("shop/shop", set())
 
 
+def test_a_curtain_s_drain_does_not_begin_before_the_controller_has_seen_it():
+    stack = moved(layout := guarded("listener"))
+    sync_route(stack, layout)
+    FakeGit(stack.cluster, keys=[ROUTE])
+    stack.cluster.amend_status = lambda key, status: {} if key in curtains(stack) else status
+    assert (outcomes(stack.up()), list(offered(stack))) == ({"shop": "RoutePending"}, [])
+
+
 @pytest.mark.parametrize(("guard", "outcome"), [(False, "onListenerSet"), (True, "NoSafeOrder")])
 def test_a_rewritten_route_does_not_answer_for_a_host_that_has_left_past_its_guard(guard, outcome):
     layout = Layout()

@@ -94,6 +94,11 @@ def _before_commit(move: Move, controller: Controller) -> Wait | Act | None:
     fresh = [each for each in of_app(move) if is_idle(each) and _DRAINED not in annotations_of(each.obj)]
     if not fresh:
         return None
+    for curtain in fresh:
+        if any(
+            route_condition(curtain, each) is None for each in move.topology.reached_by(curtain, curtain.parents[0])
+        ):
+            return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {curtain}")
     notes = [annotate(each.kind, each.obj, {_DRAINED: "true"}) for each in fresh]
     message = f"noted that the connections older than the curtain of {move.hostname} have ended"
     return _draining(move, controller) or Act(Reason.CURTAIN_UP, message, notes, announced=False)
