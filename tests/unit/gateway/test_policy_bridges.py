@@ -67,7 +67,7 @@ class Judge:
         chain = frozenset(each for route in routes for each in self.filters(route))
         self.open = {old: ends or now + DRAIN for old, ends in self.open.items() if not ends or ends > now}
         self.open[chain] = None
-        self.passed += [old for old in self.open if not old & self.filters(ROUTE)]
+        self.passed += [old for old in self.open if ROUTE in routes and not old & self.filters(ROUTE)]
 
 
 def guarded(first, arrange=lambda layout: None):
@@ -170,6 +170,12 @@ def test_a_change_that_brings_no_new_filter_waits_for_no_drain(first, then):
     assert (judge.passed, guards(judge.deciding(ROUTE)), stack.cluster.now - began < DRAIN) == ([], guards(then), True)
 
 
+def add_route(stack, name):
+    stack.cluster.store(stack.cluster.objects[ROUTE] | {"metadata": {"namespace": "shop", "name": name}})
+    stack.cluster.settle()
+    return "HTTPRoute", "shop", name
+
+
 def die_in_the_drain(stack):
     while not any("new-guard" in str(each["metadata"].get("annotations")) for each in stack.cluster.objects.values()):
         with pytest.raises(Killed):
@@ -187,10 +193,77 @@ def test_a_change_that_is_taken_back_after_a_kill_leaves_the_host_and_its_later_
     for gone in {key_of(then)} - {key_of(first)} | ({key_of(original({}))} if and_original else set()):
         stack.cluster.delete(gone)
     stack.up()
-    stack.cluster.store(stack.cluster.objects[ROUTE] | {"metadata": {"namespace": "shop", "name": "later"}})
-    stack.cluster.settle()
-    assert (judge.passed, bool(judge.filters(("HTTPRoute", "shop", "later")))) == ([], True)
+    assert (bool(judge.filters(add_route(stack, "later"))), judge.passed) == (True, [])
     assert made(stack).count("HTTPRoute") == 2
+    if first["metadata"]["name"] == "wide":
+        assert key_of(judge.deciding(ROUTE)) == key_of(first)
+        assert [key for key in stack.cluster.objects if key[2].startswith("certshift-securitypolicy")] == []
+
+
+def test_a_hand_over_that_is_taken_back_leaves_later_routes_guarded_although_the_original_is_broken():
+    stack, judge = guarded(original(LIST))
+    change(stack, own(LOGIN))
+    die_in_the_drain(stack)
+    stack.cluster.delete(key_of(own({})))
+    change(stack, original({"basicAuth": {"users": {"name": "typo"}}}))
+    assert outcomes(stack.up()) == {"shop": "PolicyRefused"}
+    assert judge.filters(add_route(stack, "later")) == {"authorization"}
+
+
+@pytest.mark.parametrize(("first", "then"), [(original(LOGIN), own(LOGIN)), (wide(LOGIN), original(LOGIN))])
+def test_an_edit_of_the_new_policy_starts_the_drain_again(first, then):
+    stack, judge = guarded(first)
+    change(stack, then)
+    began, tick, edits = stack.cluster.now, stack.cluster.tick, [then | {"spec": then["spec"] | TOKEN}]
+    del edits[0]["spec"]["basicAuth"]
+
+    def edit_late(*arguments):
+        tick(*arguments)
+        if edits and stack.cluster.now - began > DRAIN * 0.7:
+            change(stack, edits.pop())
+
+    stack.cluster.tick = edit_late
+    all_in(stack.up(), "onListenerSet")
+    stack.cluster.settle()
+    assert (edits, judge.passed, guards(judge.deciding(ROUTE))) == ([], [], TOKEN)
+
+
+@pytest.mark.parametrize(("first", "then"), [(original(LOGIN), own(LOGIN)), (wide(LOGIN), original(LOGIN))])
+def test_a_bridge_s_route_that_was_deleted_is_made_again(first, then):
+    stack, judge = guarded(first)
+    change(stack, then)
+    die_in_the_drain(stack)
+    stack.cluster.delete(next(key for key in stack.cluster.objects if key[2].startswith("certshift-bridge")))
+    stack.cluster.settle()
+    all_in(stack.up(), "onListenerSet")
+    stack.cluster.settle()
+    assert judge.passed == []
+
+
+def test_a_bridge_follows_a_route_that_is_renamed():
+    stack, _ = guarded(original(LOGIN))
+    change(stack, own(LOGIN))
+    die_in_the_drain(stack)
+    add_route(stack, "renamed")
+    stack.cluster.delete(ROUTE)
+    all_in(stack.up(), "onListenerSet")
+    assert made(stack) == ["HTTPRoute"]
+
+
+@pytest.mark.parametrize(("first", "then"), [(original(LOGIN), own(TOKEN)), (wide(LOGIN), original(TOKEN))])
+def test_a_new_policy_that_is_refused_in_mid_drain_does_not_take_over(first, then):
+    stack, judge = guarded(first)
+    change(stack, then)
+    die_in_the_drain(stack)
+
+    def refused(key, status):
+        obj = stack.cluster.objects[key]
+        said = {"ancestorRef": {"name": HOST}, "conditions": conditions(obj, Accepted="Invalid")}
+        return {"ancestors": [said]} if key[:2] == ("SecurityPolicy", "shop") and "jwt" in obj["spec"] else status
+
+    stack.cluster.amend_status = refused
+    add_route(stack, "later")
+    assert (outcomes(stack.up()), guards(judge.deciding(ROUTE))) == ({"shop": "PolicyRefused"}, LOGIN)
 
 
 def test_an_app_is_not_released_in_mid_drain():
@@ -226,8 +299,18 @@ def with_a_merging_policy(layout):
     layout.route("shop", "api", [HOST], [layout.ref("tls-shop")], path="/api")
 
 
+def with_a_merging_policy_on_a_rule(layout):
+    layout.find("HTTPRoute", "shop")["spec"]["rules"][0]["name"] = "main"
+    layout.objects.append(policy("shop", "own-rule", target("main", "HTTPRoute", "shop"), {"mergeType": "JSONMerge"}))
+
+
 @pytest.mark.parametrize(
-    ("arrange", "why"), [(also_on_port_80, "also serves another listener"), (with_a_merging_policy, "merges a policy")]
+    ("arrange", "why"),
+    [
+        (also_on_port_80, "also serves another listener"),
+        (with_a_merging_policy, "merges a policy"),
+        (with_a_merging_policy_on_a_rule, "merges a policy"),
+    ],
 )
 @pytest.mark.parametrize("then", [own(LOGIN), original(LOGIN | SELECTING)], ids=["own", "selector"])
 def test_a_copy_that_cannot_go_to_the_routes_stays_and_the_fix_lifts_the_hold(arrange, why, then):
@@ -250,10 +333,10 @@ def test_a_copy_that_cannot_go_to_the_routes_stays_and_the_fix_lifts_the_hold(ar
     assert (copy in stack.cluster.objects) != ("targetSelectors" in then["spec"])
 
 
-def test_a_drain_that_no_run_could_see_out_keeps_the_old_guard():
+def test_a_drain_that_no_run_could_see_out_leaves_both_guards():
     stack, judge = guarded(original(LIST))
     stack.gateway["drainTime"] = "15m"
     change(stack, original(LOGIN))
     report = stack.up()["shop"]
     assert (report["reason"], "raise certshift:timeout" in report["message"]) == ("PolicyDrifted", True)
-    assert guards(judge.deciding(ROUTE)) == LIST
+    assert guards(judge.deciding(ROUTE)) == LIST | LOGIN

@@ -41,10 +41,6 @@ def is_trial(policy: Obj) -> bool:
     )
 
 
-def names_listener(policy: Obj) -> bool:
-    return any("sectionName" in ref for ref in targets_of(policy))
-
-
 def guards_of(move: Move, controller: Controller) -> list["Guard"]:
     """One for each kind that reaches the host below the whole Gateway, or did when it was last seen."""
     survey = move.view.survey
@@ -98,7 +94,7 @@ class Guard:
     @property
     def is_copy_on_listener(self) -> bool:
         """While it is a bridge from one guard to another, it may be aimed at routes."""
-        return self.copy is not None and names_listener(self.copy)
+        return self.copy is not None and any("sectionName" in ref for ref in targets_of(self.copy))
 
     @cached_property
     def trial(self) -> Obj | None:

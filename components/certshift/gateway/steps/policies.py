@@ -1,7 +1,7 @@
 """Policies aimed at the old listener stop applying at the switch, so each gets a copy aimed at the set beforehand."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from certshift.gateway.checks.gates import after_grace
 from certshift.gateway.controllers.base import Controller
@@ -13,6 +13,7 @@ from certshift.gateway.steps.edits import HEAD_START_SECONDS
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import (
     Obj,
+    annotations_of,
     contains,
     describe,
     labels_of,
@@ -42,6 +43,14 @@ def carry_over(move: Move, controller: Controller) -> Act | None:
 def act(reason: Reason, doing: str, writes: Sequence[Write]) -> Act | None:
     names = ", ".join(describe(write.obj) for write in writes)
     return Act(reason, f"{doing}: {names}", writes) if writes else None
+
+
+def pending(policy: Obj) -> Wait:
+    return Wait(Reason.POLICY_PENDING, f"the controller has not yet judged {describe(policy)}")
+
+
+def noted(policy: Obj, notes: Mapping[str, str | None]) -> Obj:
+    return policy | {"metadata": policy["metadata"] | {"annotations": annotations_of(policy) | dict(notes)}}
 
 
 def idle_route(move: Move, name: str, owner: Obj) -> list[Write]:
@@ -76,6 +85,11 @@ def supports(guard: Guard) -> list[tuple[Kind, Obj]]:
     return [(REFERENCE_GRANT, manifest(REFERENCE_GRANT, move.namespace, name, {"labels": move.app.labels}, spec=spec))]
 
 
+def await_supports(guard: Guard) -> Wait | None:
+    """After the move, before a write that counts on them."""
+    return head_start(guard.move, Reason.POLICY_DRIFTED) if supports(guard) else None
+
+
 def support_writes(guard: Guard) -> list[Write]:
     get = guard.move.cluster.get
     found = ((kind, get(kind, namespace_of(each), name_of(each)), each) for kind, each in supports(guard))
@@ -86,7 +100,7 @@ def copy_writes(kind: Kind, live: Obj | None, wanted: Obj) -> list[Write]:
     """A copy keeps its name when another original takes over, since of two copies the older would count."""
     if live is None:
         return [Create(kind, wanted)]
-    content = {key: wanted[key] for key in wanted.keys() - {"apiVersion", "kind", "metadata"}}
+    content = {key: wanted[key] for key in wanted.keys() - {"apiVersion", "kind", "metadata", "status"}}
     changes = merge_patch({key: live[key] for key in content if key in live}, content)
     marks = {key: value for key, value in wanted["metadata"].items() if key in ("labels", "annotations")}
     if not contains(live["metadata"], marks):

@@ -2,78 +2,120 @@
 
 An open connection has only the guards that its listener had when it was opened, and would pass a new one once the old
 one is gone. So for one drain the copy takes a form, the *bridge*, in which the old guard decides and both are in force.
+Within one policy, that is the old spec with the new guards added. Between two, the copy stands *aside*, on routes.
 """
 
 from certshift.gateway.checks.gates import route_condition
-from certshift.gateway.guards.guard import Guard, names_listener, verdicts
+from certshift.gateway.guards.guard import Guard, refusal, verdicts
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.survey import targets_of
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE
 from certshift.gateway.spec.manifests import NEW_GUARD
 from certshift.gateway.steps.drain import DRAIN_MARGIN_SECONDS, drain_seconds, too_long
-from certshift.gateway.steps.policies import act, copy_writes, idle_route
-from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
-from certshift.kube.writes import Delete, Write, annotate, manifest
+from certshift.gateway.steps.policies import act, await_supports, copy_writes, idle_route, noted, pending
+from certshift.kube.objects import Obj, annotations_of, describe, name_of
+from certshift.kube.writes import Delete, Patch, Write, annotate
 from certshift.planning import Act, Hold, Reason, Wait
 from certshift.planning.records import is_ours
+from certshift.values import short_hash
+
+PUT_UP = "brought a new guard in beside the old one"
 
 
 def is_up(guard: Guard) -> bool:
-    return guard.copy is not None and (NEW_GUARD in annotations_of(guard.copy) or not guard.is_copy_on_listener)
+    return guard.copy is not None and NEW_GUARD in annotations_of(guard.copy)
 
 
-def is_needed(guard: Guard) -> bool:
-    """False once the copy has the bridge's form."""
-    return _bridge(guard) not in (None, dig(guard.copy, "spec"))
-
-
-def put_up(guard: Guard, notes: dict[str, str]) -> Act | None:
-    move, base = guard.move, guard.copy or (guard.wanted and guard.wanted.policy)
-    assert base and move.app.set
-    metadata = base["metadata"] | {"annotations": annotations_of(base) | notes | {NEW_GUARD: "true"}}
-    bridge = manifest(guard.kind, move.namespace, name_of(base), metadata, spec=_bridge(guard))
-    writes = [] if names_listener(bridge) else idle_route(move, _name(move), move.app.set)
-    writes += copy_writes(guard.kind, guard.copy, bridge)
-    return act(Reason.POLICY_DRIFTED, "brought a new guard in beside the old one", writes)
-
-
-def await_drain(guard: Guard) -> Act | Wait | None:
-    move, copy = guard.move, guard.copy
-    if copy is None or NEW_GUARD not in annotations_of(copy):
+def with_both_guards(guard: Guard) -> Obj | None:
+    """The copy with the guards that its original has gained, and with all that it had."""
+    if not (guard.copy and guard.wanted):
         return None
-    route = None if guard.is_copy_on_listener else _route(move)
-    if not verdicts(copy) or (route and route_condition(Route(route), move.target) is None):
-        return Wait(Reason.POLICY_PENDING, f"the controller has not yet judged {describe(copy)}")
-    seconds = drain_seconds(move.view, guard.controller)
-    if move.waited(Reason.DRAINING) <= seconds + DRAIN_MARGIN_SECONDS:
-        words = f"{seconds:g}s for the proxy to end the connections that lack the new guard of {move.hostname}"
-        return Wait(Reason.DRAINING, words)
-    done = annotate(guard.kind, copy, {NEW_GUARD: None})
-    return Act("GuardsInForce", f"every connection to {move.hostname} has its new guard", [done])
+    old, new = (guard.controller.policies.guards_in(guard.kind, each) for each in (guard.copy, guard.wanted.policy))
+    added = {key: value for key, value in new.items() if key not in old}
+    both = guard.wanted.policy | {"spec": guard.copy["spec"] | added}
+    return noted(both, {NEW_GUARD: "true"}) if old and added and guard.is_copy_on_listener else None
+
+
+def aside(guard: Guard) -> Obj | None:
+    """The copy as it must stand while it takes over from another policy, or another from it."""
+    missed, kind, copy = guard.controller.policies.would_be_missed, guard.kind, guard.copy
+    if copy and guard.heir:
+        # That leaves the heir the listener, and the idle route.
+        begun = guard.is_heir_ready or guard.on_set is guard.heir
+        routes = guard.inheriting if begun and missed(kind, copy, guard.heir) else []
+        base, new, refs = copy, guard.heir, [_ref(route.kind.name, name_of(route.obj)) for route in routes]
+    elif guard.wanted and guard.original and guard.on_set and not guard.fault and (copy is None or _is_idle(guard)):
+        base, new = guard.wanted.policy, guard.original
+        refs = [_ref(HTTP_ROUTE.name, _name(guard.move))] if missed(kind, guard.on_set, base) else []
+    else:
+        return None
+    # An edit of the new policy may bring yet another guard, and so starts the drain again.
+    version = short_hash(f"{new['metadata']['uid']} {new['metadata'].get('generation')}")
+    return noted(base | {"spec": base["spec"] | {"targetRefs": refs}}, {NEW_GUARD: version}) if refs else None
+
+
+def cross(guard: Guard, bridge: Obj) -> Act | Wait | None:
+    """The steps from `aside` to the end."""
+    move, copy = guard.move, guard.copy
+    if writes := _writes(guard, bridge):
+        return await_supports(guard) or act(Reason.POLICY_DRIFTED, PUT_UP, writes)
+    route = _route(move)
+    assert copy and route
+    if route_condition(Route(route), move.target) is None:
+        return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {Route(route)}")
+    if guard.wanted is None:
+        return _draining(guard) or _in_force(move, [Delete(guard.kind, copy)])
+    last = noted(guard.wanted.policy, {NEW_GUARD: None})
+    return _draining(guard) or _in_force(move, copy_writes(guard.kind, copy, last))
+
+
+def await_drain(guard: Guard) -> Act | Wait:
+    """For a copy that has both guards."""
+    assert guard.copy is not None
+    return _draining(guard) or _in_force(guard.move, [annotate(guard.kind, guard.copy, {NEW_GUARD: None})])
+
+
+def take_back(guard: Guard) -> Act | None:
+    """For a copy that stands aside for a policy which has gone again."""
+    move, copy = guard.move, guard.copy
+    if copy is None or guard.is_copy_on_listener:
+        return None
+    if _is_idle(guard):
+        unwanted = [Delete(guard.kind, copy)] if guard.wanted is None or guard.fault else []
+        return act(Reason.POLICY_PENDING, "deleted a copy that never came to decide", unwanted)
+    if guard.heir and guard.on_set is guard.heir:
+        return None
+    listener = _ref(move.app.set_parent.kind, move.app.set_parent.name) | {"sectionName": move.target.name}
+    back = Patch(guard.kind, copy, {"metadata": {"annotations": {NEW_GUARD: None}}, "spec": {"targetRefs": [listener]}})
+    return act(Reason.POLICY_DRIFTED, "aimed a policy's copy at its listener again", [back])
 
 
 def obstacle(guard: Guard) -> Hold | None:
-    """What keeps a bridge that is needed from going up. The old guard then stays."""
-    move, new = guard.move, guard.heir or guard.original
-    if new is None or not is_needed(guard):
+    """What keeps a bridge from being crossed. The old guard then stays."""
+    move, bridge, new = guard.move, aside(guard), guard.heir or guard.original or guard.copy
+    if new is None or not (bridge or is_up(guard)):
         return None
-    cause = f"{describe(new)} is not yet in force for {move.hostname}, since open connections would get past it"
+    cause = f"{describe(new)} cannot take over for {move.hostname} without open connections getting past it"
     if hold := too_long(move, move.target, drain_seconds(move.view, guard.controller)):
         return Hold(Reason.POLICY_DRIFTED, f"{cause}. {hold.cause}", hold.fix)
-    if names_listener({"spec": _bridge(guard)}):
+    if bridge is None:
         return None
     if not move.topology.allows(move.target, HTTP_ROUTE.name, move.namespace):
         return Hold(Reason.POLICY_DRIFTED, cause, f"let {move.target} take HTTPRoutes from namespace {move.namespace}")
     for route in guard.inheriting if guard.heir else ():
         if why := _out_of_reach(guard, route):
-            old = describe(guard.original or guard.copy or new)
+            old = describe(guard.original or bridge)
             fix = (
                 f"take {move.app.set_parent} out of its targets, and make your changes in {old}"
                 if guard.is_replaced
                 else "move the app back with `attach: gateway` and then forward again, after which it needs no copy"
             )
             return Hold(Reason.POLICY_DRIFTED, f"{cause} on {route}, which {why}", fix)
+    arriving = None if _writes(guard, bridge) else guard.heir or guard.copy
+    if arriving and (refused := refusal(arriving)) and refused.reason != "Conflicted":
+        cause = f"{describe(new)} is not accepted, and {move.hostname} is guarded as before: {refused}"
+        return Hold(Reason.POLICY_REFUSED, cause, "repair that policy")
     return None
 
 
@@ -82,25 +124,22 @@ def spent_route(move: Move, guards: list[Guard]) -> list[Write]:
     return [Delete(HTTP_ROUTE, live)] if live and is_ours(live, move.world.stack) else []
 
 
-def _bridge(guard: Guard) -> Obj | None:
-    """Its spec."""
-    rules, kind, copy, move = guard.controller.policies, guard.kind, guard.copy, guard.move
-    if copy and guard.heir:
-        # The copy goes to the routes, which leaves the heir the listener and one route of no consequence.
-        routes = guard.inheriting if guard.is_heir_ready and rules.would_be_missed(kind, copy, guard.heir) else []
-        refs = [_ref(route.kind.name, name_of(route.obj)) for route in routes]
-        return copy["spec"] | {"targetRefs": refs} if refs else None
-    if guard.wanted is None or guard.fault:
-        # What it was a bridge to is gone, and a copy with no original stays in force.
-        back = _ref(move.app.set_parent.kind, move.app.set_parent.name) | {"sectionName": move.target.name}
-        return copy["spec"] | {"targetRefs": [back]} if copy and not guard.is_copy_on_listener else None
-    wanted, idle = guard.wanted.policy, [_ref(HTTP_ROUTE.name, _name(move))]
-    if copy is None or targets_of(copy) == idle:
-        missed = guard.on_set and rules.would_be_missed(kind, guard.on_set, wanted)
-        return wanted["spec"] | {"targetRefs": idle} if missed else None
-    old, new = (rules.guards_in(kind, each) for each in (copy, wanted))
-    added = {key: value for key, value in new.items() if key not in old}
-    return copy["spec"] | added if old and added else None
+def _writes(guard: Guard, bridge: Obj) -> list[Write]:
+    move = guard.move
+    assert move.app.set is not None
+    return [*idle_route(move, _name(move), move.app.set), *copy_writes(guard.kind, guard.copy, bridge)]
+
+
+def _draining(guard: Guard) -> Wait | None:
+    move, seconds = guard.move, drain_seconds(guard.move.view, guard.controller)
+    if guard.copy and not verdicts(guard.copy):
+        return pending(guard.copy)
+    words = f"{seconds:g}s for the proxy to end the connections that lack the new guard of {move.hostname}"
+    return None if move.waited(Reason.DRAINING) > seconds + DRAIN_MARGIN_SECONDS else Wait(Reason.DRAINING, words)
+
+
+def _in_force(move: Move, writes: list[Write]) -> Act:
+    return Act(Reason.POLICY_PENDING, f"saw every connection to {move.hostname} get its new guard", writes)
 
 
 def _out_of_reach(guard: Guard, route: Route) -> str:
@@ -110,7 +149,12 @@ def _out_of_reach(guard: Guard, route: Route) -> str:
         return "is in another namespace"
     if any(move.topology.served(route, each) for each in reached if not each.is_(move.target)):
         return "also serves another listener"
-    return "merges a policy of its own with it" if guard.own_on(route) else ""
+    own = (each for kind, each in move.view.survey.policies_on_route(route.obj) if kind == guard.kind)
+    return "merges a policy of its own with it" if any(each["spec"].get("mergeType") for each in own) else ""
+
+
+def _is_idle(guard: Guard) -> bool:
+    return guard.copy is not None and targets_of(guard.copy) == [_ref(HTTP_ROUTE.name, _name(guard.move))]
 
 
 def _ref(kind: str, name: str) -> Obj:

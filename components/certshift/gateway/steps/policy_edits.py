@@ -11,8 +11,17 @@ from certshift.gateway.spec.manifests import NEW_GUARD
 from certshift.gateway.spec.records import PolicyEdit
 from certshift.gateway.steps import policy_bridges, policy_trials
 from certshift.gateway.steps.edits import HEAD_START_SECONDS
-from certshift.gateway.steps.policies import act, copied_config_maps, copy_writes, head_start, support_writes, supports
-from certshift.kube.objects import Obj, annotations_of, describe, dig, merge_patch
+from certshift.gateway.steps.policies import (
+    act,
+    await_supports,
+    copied_config_maps,
+    copy_writes,
+    noted,
+    pending,
+    support_writes,
+    supports,
+)
+from certshift.kube.objects import Obj, describe, dig, merge_patch
 from certshift.kube.writes import Delete, Patch, Write, annotate
 from certshift.planning import Act, Hold, Reason, Wait
 from certshift.values import short_hash
@@ -20,7 +29,7 @@ from certshift.values import short_hash
 
 def follow_originals(move: Move, controller: Controller) -> Act | Wait | None:
     guards = guards_of(move, controller)
-    if not guards or move.app.is_being_deleted:
+    if not (guards or policy_bridges.spent_route(move, guards)) or move.app.is_being_deleted:
         return None
     step = next(filter(None, map(_follow, guards)), None) or _tidy(move, guards)
     # The status comes before the proxy has the configuration, and requests may be compared next.
@@ -48,29 +57,31 @@ def _follow(guard: Guard) -> Act | Wait | None:
     move, live = guard.move, guard.copy
     if live and (edit := PolicyEdit.read(live)) and edit.previous:
         return _judge(guard, live, edit)
-    if (draining := policy_bridges.await_drain(guard)) or _objection(guard):
-        return draining
+    if (undoing := policy_bridges.take_back(guard)) or _objection(guard):
+        return undoing
     if granting := act(Reason.POLICY_DRIFTED, "wrote what an edited policy refers to", support_writes(guard)):
         return granting
     if live and guard.heir and not verdicts(guard.heir, move.app.set_parent):
-        return _pending(guard.heir)
+        return pending(guard.heir)
     if policy_bridges.obstacle(guard):
         return None
-    if guard.wanted is None or guard.fault:
-        return policy_bridges.put_up(guard, {}) if policy_bridges.is_needed(guard) else None
-    wanted, notes = guard.wanted.policy, {}
-    if not copy_writes(guard.kind, live, wanted):
-        return None
+    if guard.is_copy_on_listener and policy_bridges.is_up(guard):
+        return policy_bridges.await_drain(guard)
+    if bridge := policy_bridges.aside(guard):
+        return policy_bridges.cross(guard, bridge)
+    return _copy(guard, guard.wanted.policy) if guard.wanted and not guard.fault else None
+
+
+def _copy(guard: Guard, wanted: Obj) -> Act | Wait | None:
+    live, doing = guard.copy, "brought a policy's copy up to date"
     if live and _is_edited(guard):
         if (trial := policy_trials.try_edit(guard)) or policy_trials.objection(guard):
             return trial
-        notes = PolicyEdit(previous=live["spec"]).annotations()
-    if waiting := head_start(move, Reason.POLICY_DRIFTED) if supports(guard) else None:
-        return waiting
-    if policy_bridges.is_needed(guard):
-        return policy_bridges.put_up(guard, notes)
-    noted = wanted | {"metadata": wanted["metadata"] | {"annotations": annotations_of(wanted) | notes}}
-    return act(Reason.POLICY_DRIFTED, "brought a policy's copy up to date", copy_writes(guard.kind, live, noted))
+        if both := policy_bridges.with_both_guards(guard):
+            wanted, doing = both, policy_bridges.PUT_UP
+        wanted = noted(wanted, PolicyEdit(previous=live["spec"]).annotations())
+    step = act(Reason.POLICY_DRIFTED, doing, copy_writes(guard.kind, live, wanted))
+    return step and (await_supports(guard) or step)
 
 
 def _is_edited(guard: Guard) -> bool:
@@ -109,18 +120,13 @@ def _judge(guard: Guard, live: Obj, edit: PolicyEdit) -> Act | Wait:
         )
         return Act(Reason.POLICY_PENDING, f"undid a refused edit of {describe(live)}", [undo])
     if not verdicts(live):
-        return _pending(live)
+        return pending(live)
     forget = annotate(guard.kind, live, {PolicyEdit.annotation: None})
     return Act(Reason.POLICY_PENDING, f"saw the edit of {describe(live)} accepted", [forget])
 
 
-def _pending(policy: Obj) -> Wait:
-    return Wait(Reason.POLICY_PENDING, f"the controller has not yet judged {describe(policy)}")
-
-
 def _tidy(move: Move, guards: list[Guard]) -> Act | None:
     spare: list[Write] = [Delete(guard.kind, each) for guard in guards for each in _spare(guard)]
-    spare += policy_bridges.spent_route(move, guards)
     # What a copy refers to stays for as long as the copy may.
     if not spare and all(not each.copy or (each.wanted and not (each.fault or _is_edited(each))) for each in guards):
         used = {describe(each) for guard in guards for _, each in supports(guard)}
@@ -128,7 +134,11 @@ def _tidy(move: Move, guards: list[Guard]) -> Act | None:
         grants = [each for each in made if each[0] == REFERENCE_GRANT and _serves_a_copy(each[1])]
         found = [*grants, *((OWN_CONFIG_MAP, each) for each in copied_config_maps(move))]
         spare = [Delete(kind, each) for kind, each in found if describe(each) not in used]
-    return act(Reason.POLICY_PENDING, "deleted what no longer guards the host", spare)
+    return act(
+        Reason.POLICY_PENDING,
+        "deleted what no longer guards the host",
+        spare or policy_bridges.spent_route(move, guards),
+    )
 
 
 def _serves_a_copy(grant: Obj) -> bool:
@@ -138,6 +148,6 @@ def _serves_a_copy(grant: Obj) -> bool:
 
 def _spare(guard: Guard) -> list[Obj]:
     """The copy goes once the controller has taken in the policy that follows it, and every connection has that."""
-    if guard.is_heir_ready and not policy_bridges.is_needed(guard):
+    if guard.is_heir_ready and not policy_bridges.aside(guard):
         return guard.made
     return [each for each in guard.made if each is not guard.copy and not (each is guard.trial and _is_edited(guard))]

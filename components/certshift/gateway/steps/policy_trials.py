@@ -3,7 +3,7 @@
 from certshift.gateway.guards.guard import TRIAL_ROUTE, Guard, is_accepted, refusal
 from certshift.gateway.guards.holds import select_the_set
 from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE
-from certshift.gateway.steps.policies import act, copy_writes, head_start, idle_route, supports
+from certshift.gateway.steps.policies import act, await_supports, copy_writes, idle_route, pending
 from certshift.kube.objects import Obj, describe, name_of
 from certshift.planning import Act, Hold, Reason, Wait
 from certshift.planning.records import is_ours
@@ -16,12 +16,11 @@ def try_edit(guard: Guard) -> Act | Wait | None:
     if wanted is None:
         return None
     if step := act(Reason.POLICY_DRIFTED, "put an edited policy on trial", copy_writes(guard.kind, trial, wanted)):
-        return (head_start(guard.move, Reason.POLICY_DRIFTED) if supports(guard) else None) or step
+        return await_supports(guard) or step
     assert trial is not None
     if step := None if _is_outranked_on_set(guard) else _make_route(guard, trial):
         return step
-    judged = is_accepted(trial) or refusal(trial)
-    return None if judged else Wait(Reason.POLICY_PENDING, f"the controller has not yet judged {describe(trial)}")
+    return None if is_accepted(trial) or refusal(trial) else pending(trial)
 
 
 def refused(cause: str) -> Hold:
