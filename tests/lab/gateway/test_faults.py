@@ -26,7 +26,7 @@ def test_a_move_there_and_back_rides_out_every_fault_of_the_api_server(site, tmp
 
 
 class Restarter(runs.CountingClient):
-    """Restarts a program just after the first write to each of these kinds."""
+    """Restarts programs just after the first write to each of these kinds."""
 
     def __init__(self, lab, programs):
         super().__init__(lab.kubeconfig)
@@ -35,29 +35,28 @@ class Restarter(runs.CountingClient):
     def write(self, write):
         stored = super().write(write)
         switch = write.kind.name == "Gateway" and "listeners" in write.changes["spec"]
-        if program := self.programs.pop("switch" if switch else write.kind.name, None):
+        for program in self.programs.pop("switch" if switch else write.kind.name, ()):
             self.lab.restart(program)
         return stored
 
 
 def test_a_restart_of_the_controllers_in_mid_move_fails_no_request(site):
     apps = site.add_apps("one", "two")
-    scene, client = Scene(site, apps), Restarter(site.lab, {"Certificate": "cert-manager", "switch": "envoy-gateway"})
+    scene, client = (
+        Scene(site, apps),
+        Restarter(site.lab, {"Certificate": ["cert-manager"], "switch": ["envoy-gateway"]}),
+    )
     with site.load(*apps) as load:
         all_in(scene.up(client=client), "onListenerSet")
     assert (load.failed, client.programs) == (0, {}), load
 
 
 def test_a_restart_of_the_api_server_in_mid_move_fails_no_request(site):
-    """Envoy Gateway never repeats a status write that the restart cut off, so the first run may hold an app."""
+    """Envoy Gateway never repeats a status write that the restart cut off, so it is restarted too."""
     apps = site.add_apps("one", "two")
-    scene, client = Scene(site, apps), Restarter(site.lab, {"ListenerSet": "kube-apiserver"})
-    scene.config["timeout"] = "45s"
+    scene, client = Scene(site, apps), Restarter(site.lab, {"ListenerSet": ["kube-apiserver", "envoy-gateway"]})
     with site.load(*apps) as load:
-        for report in scene.up(client=client).values():
-            assert report["state"] == "onListenerSet" or report["reason"].endswith("Pending"), report
-        del scene.config["timeout"]
-        all_in(scene.up(), "onListenerSet")
+        all_in(scene.up(client=client), "onListenerSet")
     assert (load.failed, client.programs) == (0, {}), load
 
 
