@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import re
 import socket
 import ssl
 from contextlib import ExitStack, closing, suppress
@@ -196,10 +197,9 @@ def test_the_gateway_answers_as_a_real_nginx_does(lab, site, tmp_path):
 
         reports = scene.up()
         assert outcomes(reports) == dict.fromkeys(HOSTS, "onBoth") | {"hidden": "WouldBeOpen"}, reports
-        assert (
-            "GET https://hidden.lab.test/, the Ingress answers 403, and the Gateway answers 200"
-            in reports["hidden"]["message"]
-        )
+        # Every path of the host is open, and the first request to show that closes it.
+        shown = r"GET https://hidden\.lab\.test/\S*, the Ingress answers 403, and the Gateway answers 200"
+        assert re.search(shown, reports["hidden"]["message"])
         until(lambda: ask(lab, site.address, "hidden", "/")[0] == 500, "the open host to be closed again")
 
         def both(*request, **options):
