@@ -11,6 +11,8 @@ from certshift.gateway.from_ingress import dns
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.manifests import NEW_GUARD
 from certshift.gateway.spec.records import IngressRecord, RefusalRecord
+from certshift.gateway.steps.drain import waited_out
+from certshift.gateway.steps.policies import noted
 from certshift.ingress import kinds
 from certshift.ingress.guards import guards_in
 from certshift.ingress.kinds import CLOSED, DIGEST
@@ -35,7 +37,6 @@ from certshift.values import fit_name, short_hash
 _NOWHERE = {"matches": [{"path": {"type": "Exact", "value": "/.certshift-closed"}}]}
 _HANDSHAKE = ("spec", "tls", "clientValidation")
 _HEAD_START_SECONDS = 2
-_DRAIN_MARGIN_SECONDS = 3
 _CLOSING_SECONDS = 15
 
 
@@ -64,10 +65,6 @@ def _act(reason: str, verb: str, writes: list[Write]) -> Act | None:
     return Act(reason, f"{verb} {describe(writes[0].obj)}{more}", writes) if writes else None
 
 
-def _noted(route: Obj, notes: dict[str, str]) -> Obj:
-    return route | {"metadata": route["metadata"] | {"annotations": annotations_of(route) | notes}}
-
-
 def _without_backends(route: Obj) -> list[Obj]:
     """It keeps its paths and answers 500, so that no other route gets them."""
     return [{"matches": rule["matches"]} for rule in route["spec"].get("rules") or [] if "matches" in rule]
@@ -88,7 +85,7 @@ def _policy_writes(move: Move, found: Iterable[tuple[Kind, Obj, Obj | None]]) ->
         merges = kind == kinds.SECURITY_POLICY and live is None and "mergeType" in wanted["spec"]
         new = merges or guards_in(wanted).keys() - guards_in(live).keys()
         late = new and (move.app.set or name_of(wanted) in on_port_80)
-        writes += _write(kind, _noted(wanted, {NEW_GUARD: "true"}) if late else wanted, live)
+        writes += _write(kind, noted(wanted, {NEW_GUARD: "true"}) if late else wanted, live)
     return writes
 
 
@@ -105,7 +102,7 @@ def write_guards(move: Move, but: Collection[str]) -> Act | None:
     for kind, policy, live in _wanted(move, kinds.SECURITY_POLICY):
         if not contains(guards_in(live), guards_in(policy)) and describe(policy | {"kind": "HTTPRoute"}) not in but:
             both = policy | {"spec": guards_in(live) | policy["spec"]}
-            found.append((kind, _noted(both, {DIGEST: short_hash(repr(both["spec"]))}), live))
+            found.append((kind, noted(both, {DIGEST: short_hash(repr(both["spec"]))}), live))
     ours = (each for each in found if each[2] is None or move.ingresses.owns(each[2]))
     return _act(Reason.GUARDS_WRITTEN, "wrote", _policy_writes(move, ours))
 
@@ -113,7 +110,7 @@ def write_guards(move: Move, but: Collection[str]) -> Act | None:
 def await_drain(move: Move, seconds: float) -> Act | Wait | None:
     """A connection keeps the HTTP filters that it began with, so a new guard would let its next request through."""
     new = [each for _, each in move.ingresses.made(kinds.SECURITY_POLICY) if NEW_GUARD in annotations_of(each)]
-    if new and move.waited(Reason.DRAINING) <= seconds + _DRAIN_MARGIN_SECONDS:
+    if new and not waited_out(move, Reason.DRAINING, seconds):
         words = f"{seconds:g}s for the proxy to end the connections that are older than {describe(new[0])}"
         return Wait(Reason.DRAINING, words)
     writes: list[Write] = [annotate(kinds.SECURITY_POLICY, each, {NEW_GUARD: None}) for each in new]
@@ -127,7 +124,7 @@ def make_closed_routes(move: Move) -> Act | None:
         if live is None or IngressRecord.read(live) is None:
             rules = [_NOWHERE] if move.ingresses.was_compared else _without_backends(route)
             closed = route | {"spec": route["spec"] | {"rules": rules}}
-            writes += _write(kind, _noted(closed, {DIGEST: CLOSED, **dns.HIDDEN}), live)
+            writes += _write(kind, noted(closed, {DIGEST: CLOSED, **dns.HIDDEN}), live)
     return _act("RoutesMade", "made, with no backend yet,", writes)
 
 
@@ -161,7 +158,7 @@ def open_routes(move: Move) -> Act | Wait | Hold | None:
         for kind, route, live in found:
             if bool(record := IngressRecord.read(live)) == was_open:
                 new = (record or IngressRecord()).model_copy(update=source.read_from)
-                writes += _write(kind, _noted(route, new.annotations(live)), live)
+                writes += _write(kind, noted(route, new.annotations(live)), live)
         if writes:
             return _act("RoutesOpened", "gave their rules to", writes)
     return _not_accepted(move, [live for *_, live in found if live], "Accepted", "ResolvedRefs")

@@ -14,7 +14,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Route
 from certshift.gateway.spec.kinds import HTTP_ROUTE, ROUTE_KINDS
 from certshift.gateway.spec.manifests import CURTAIN_LABEL
-from certshift.gateway.steps.drain import DRAIN_MARGIN_SECONDS, drain_seconds, too_long
+from certshift.gateway.steps.drain import drain_seconds, too_long, waited_out
 from certshift.gateway.steps.edits import HEAD_START_SECONDS, GatewayEdit
 from certshift.kube.objects import Obj, annotations_of, labels_of, name_of, without_nulls
 from certshift.kube.writes import Create, Delete, Patch, Write, annotate, ensure, manifest
@@ -107,8 +107,7 @@ def _before_commit(move: Move, controller: Controller) -> Wait | Act | None:
 def _draining(move: Move, controller: Controller) -> Wait | None:
     seconds = drain_seconds(move.view, controller)
     message = f"{seconds:g}s for the proxy to end the connections that would get past a guard of {move.hostname}"
-    over = move.waited(Reason.CURTAIN_UP) > seconds + DRAIN_MARGIN_SECONDS
-    return None if over else Wait(Reason.CURTAIN_UP, message)
+    return None if waited_out(move, Reason.CURTAIN_UP, seconds) else Wait(Reason.CURTAIN_UP, message)
 
 
 def _too_long(move: Move, controller: Controller, listener: Listener) -> Hold | None:

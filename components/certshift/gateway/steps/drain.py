@@ -27,12 +27,17 @@ from certshift.values import fit_name, short_hash
 
 _COPY_LABEL = "certshift.io/drain"
 _COPIES = TLS_SECRET.labelled(_COPY_LABEL)
-DRAIN_MARGIN_SECONDS = 3
+_MARGIN_SECONDS = 3
 
 
 def drain_seconds(view: GatewayView, controller: Controller) -> float:
     given = view.intent.spec.drain_time
     return controller.drain_seconds() if given is None else given.total_seconds()
+
+
+def waited_out(move: Move, reason: Reason, seconds: float) -> bool:
+    """Whether this run has waited for a whole drain under this reason."""
+    return move.waited(reason) > seconds + _MARGIN_SECONDS
 
 
 def too_long(move: Move, listener: Listener, seconds: float) -> Hold | None:
@@ -49,7 +54,7 @@ def drain_source(move: Move, controller: Controller) -> Wait | None:
     running = view.record.drains.get(listener.name)
     if running and move.hostname in running.hostnames and _is_on_copies(view, listener.name):
         seconds = drain_seconds(view, controller)
-        if move.follows(Reason.ROUTES_SETTLED) or move.waited(Reason.DRAINING) > seconds + DRAIN_MARGIN_SECONDS:
+        if move.follows(Reason.ROUTES_SETTLED) or waited_out(move, Reason.DRAINING, seconds):
             return None
         draining = Wait(
             Reason.DRAINING, f"{seconds:g}s for the proxy to end the connections that were open on {listener}"

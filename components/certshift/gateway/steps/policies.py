@@ -49,8 +49,8 @@ def pending(policy: Obj) -> Wait:
     return Wait(Reason.POLICY_PENDING, f"the controller has not yet judged {describe(policy)}")
 
 
-def noted(policy: Obj, notes: Mapping[str, str | None]) -> Obj:
-    return policy | {"metadata": policy["metadata"] | {"annotations": annotations_of(policy) | dict(notes)}}
+def noted(obj: Obj, notes: Mapping[str, str | None]) -> Obj:
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations_of(obj) | dict(notes)}}
 
 
 def idle_route(move: Move, name: str, owner: Obj) -> list[Write]:

@@ -12,7 +12,7 @@ from certshift.gateway.observe.survey import targets_of
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE
 from certshift.gateway.spec.manifests import NEW_GUARD
-from certshift.gateway.steps.drain import DRAIN_MARGIN_SECONDS, drain_seconds, too_long
+from certshift.gateway.steps.drain import drain_seconds, too_long, waited_out
 from certshift.gateway.steps.policies import act, await_supports, copy_writes, idle_route, noted, pending
 from certshift.kube.objects import Obj, annotations_of, describe, name_of
 from certshift.kube.writes import Delete, Patch, Write, annotate
@@ -135,7 +135,7 @@ def _draining(guard: Guard) -> Wait | None:
     if guard.copy and not verdicts(guard.copy):
         return pending(guard.copy)
     words = f"{seconds:g}s for the proxy to end the connections that lack the new guard of {move.hostname}"
-    return None if move.waited(Reason.DRAINING) > seconds + DRAIN_MARGIN_SECONDS else Wait(Reason.DRAINING, words)
+    return None if waited_out(move, Reason.DRAINING, seconds) else Wait(Reason.DRAINING, words)
 
 
 def _in_force(move: Move, writes: list[Write]) -> Act:
