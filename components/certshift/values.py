@@ -1,6 +1,7 @@
 """The base model and the scalar types that every part of the stack file shares."""
 
 import hashlib
+import inspect
 import re
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -23,13 +24,21 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 
-def _readable_defaults(schema: dict[str, Any], model: type[BaseModel]) -> None:
-    """Pydantic would write `PT1H`, and Pulumi hands a policy its schema's defaults as settings."""
+def _for_readers(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Adds each field's docstring. Pydantic could, but would read the source of every model at every start."""
+    from docstring_parser import Docstring, attrdoc
+
+    written = Docstring()
+    for base in model.__mro__[: model.__mro__.index(Model)]:
+        attrdoc.add_attribute_docstrings(base, written)
+    descriptions = {each.arg_name: inspect.cleandoc(each.description or "") for each in written.params}
     for name, field in model.model_fields.items():
+        described = schema["properties"][field.alias or name]
+        described |= {"description": descriptions[name]} if name in descriptions else {}
+        # Pydantic would write `PT1H`, and Pulumi hands a policy its schema's defaults as settings.
         if isinstance(default := field.default, timedelta):
             whole_days = default.days and not default.seconds
-            written = f"{default.days}d" if whole_days else format_duration(default)
-            schema["properties"][field.alias or name]["default"] = written
+            described["default"] = f"{default.days}d" if whole_days else format_duration(default)
 
 
 @dataclass(frozen=True)
@@ -55,9 +64,8 @@ class Model(BaseModel):
         extra="forbid",
         frozen=True,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
         defer_build=True,
-        json_schema_extra=_readable_defaults,
+        json_schema_extra=_for_readers,
     )
 
     def __new__(cls, /, **fields: Any) -> Any:

@@ -20,7 +20,9 @@ from certshift.planning import Act, Entry, Probe
 
 _WORKERS = 8
 _TICK_SECONDS = 0.1
-_LULL_SECONDS = 0.05
+_SHORTEST_LULL_SECONDS = 0.05
+_LONGEST_LULL_SECONDS = 0.25
+_PAUSE_SECONDS = 0.2
 _REST_PER_WORK = 12
 _LONGEST_REST_SECONDS = 1.5
 
@@ -98,20 +100,25 @@ class _Prober:
 
     def start(self, probes: Sequence[Probe[Any]]) -> None:
         for probe in probes:
-            if probe not in self._running and self._due.get(probe, 0) <= time.monotonic():
-                self._running[probe] = self._pool.submit(probe.run, self._cache.client)
+            # One that is nearly due waits in its thread, since another round only to start it would cost more.
+            if probe not in self._running and (due := self._due.get(probe, 0)) <= time.monotonic() + _PAUSE_SECONDS:
+                self._running[probe] = self._pool.submit(self._run, probe, due)
                 self._running[probe].add_done_callback(lambda _: self._cache.changed.set())
+
+    def _run(self, probe: Probe[Any], due: float) -> Any:
+        time.sleep(max(due - time.monotonic(), 0))
+        return probe.run(self._cache.client)
 
     def results(self, *, wait: bool) -> Iterator[tuple[Probe[Any], Any]]:
         for probe in [probe for probe, future in self._running.items() if wait or future.done()]:
             self._runs[probe] += 1
-            self._due[probe] = 0 if wait else time.monotonic() + min(0.2 * self._runs[probe], 2)
+            self._due[probe] = 0 if wait else time.monotonic() + min(_PAUSE_SECONDS * self._runs[probe], 2)
             yield probe, self._running.pop(probe).result()
 
 
 class _Clock:
     def __init__(self, changed: threading.Event) -> None:
-        self._changed, self._longest_rest = changed, 0.0
+        self._changed, self._work = changed, 0.0
 
     def now(self) -> datetime:
         return datetime.now(UTC)
@@ -124,14 +131,15 @@ class _Clock:
         self._changed.clear()
         before = time.thread_time()
         yield
-        self._longest_rest = min((time.thread_time() - before) * _REST_PER_WORK, _LONGEST_REST_SECONDS)
+        self._work = time.thread_time() - before
 
     def rest(self, *, idle: bool) -> None:
+        longest = min(self._work * _REST_PER_WORK, _LONGEST_REST_SECONDS)
         if idle:
-            self._changed.wait(max(_TICK_SECONDS, self._longest_rest))
+            self._changed.wait(max(_TICK_SECONDS, longest))
         # A round for each change of a burst would take a small machine from the controllers that are making it.
-        latest = time.monotonic() + self._longest_rest
+        latest, lull = time.monotonic() + longest, min(max(self._work, _SHORTEST_LULL_SECONDS), _LONGEST_LULL_SECONDS)
         while (left := latest - time.monotonic()) > 0:
             self._changed.clear()
-            if not self._changed.wait(min(left, _LULL_SECONDS)):
+            if not self._changed.wait(min(left, lull)):
                 return

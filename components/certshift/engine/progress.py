@@ -3,13 +3,17 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import islice
 
 from certshift.planning import Act, Commit, Decision, Done, Entry, Hold, Step, Wait
 
 FEW = 3
 """Up to so many busy entries of a section are followed one by one. Of more, the first to take a step speaks for all."""
 _SILENCE_SECONDS = 10
+_ALIKE = 0.75
+_MOST_NAMED = 10
 Topic = tuple[str, type[Step], str]
 
 
@@ -80,8 +84,23 @@ class Progress:
                 self.say(f"{decision.entry}: awaits a commit: {decision.step.message}")
             elif decision.pending:
                 self.say(f"{decision.entry}: {decision.preview or 'next: ' + decision.step.message}")
-            for warning in decision.warnings:
-                self.say(f"{decision.entry}: warning: {warning}")
+        warnings = ((decision.entry, warning) for decision in decisions for warning in decision.warnings)
+        for entry, warning in folded(warnings, "`certshift plan`"):
+            self.say(f"{entry}: warning: {warning}")
+
+
+def folded(warnings: Iterable[tuple[Entry, str]], see: str) -> Iterator[tuple[Entry, str]]:
+    """Of many warnings that differ in little but names, the first speaks for all. The odd one out is then seen."""
+    kinds: dict[str, list[tuple[Entry, str]]] = {}
+    for entry, warning in warnings:
+        alike = (each for each in kinds if SequenceMatcher(None, each.split(), warning.split()).ratio() >= _ALIKE)
+        kinds.setdefault(next(alike, warning), []).append((entry, warning))
+    for first, *rest in kinds.values():
+        if len(others := dict.fromkeys(str(entry) for entry, _ in rest if entry != first[0])) < FEW:
+            yield from (first, *rest)
+        else:
+            named = ", ".join(islice(others, _MOST_NAMED)) + (" and others" if len(others) > _MOST_NAMED else "")
+            yield first[0], f"{first[1]} {len(rest)} more like it, for {named}: see {see}."
 
 
 def _topic(entry: Entry, step: Step) -> Topic:

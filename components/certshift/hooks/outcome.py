@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pulumi
 
+from certshift.engine.progress import folded
 from certshift.hooks.inputs import output
 from certshift.planning import Commit, Entry, Intent, Report, Settings
 from certshift.planning.secrets import leaves, redact
@@ -47,9 +48,10 @@ class Outcome:
         return ((Entry(section, name), each) for section, found in self.reports.items() for name, each in found.items())
 
     def announce(self, rollout: pulumi.Resource) -> None:
+        warnings = ((entry, warning) for entry, report in self._all() for warning in report.get("warnings", ()))
+        for entry, warning in folded(warnings, "`pulumi stack output`"):
+            pulumi.log.warn(redact(f"{entry}: {warning}", self.secrets), rollout)
         for entry, report in self._all():
-            for warning in report.get("warnings", ()):
-                pulumi.log.warn(redact(f"{entry}: {warning}", self.secrets), rollout)
             if report["state"] == _HELD:
                 log = pulumi.log.error if self._fails(report) else pulumi.log.warn
                 log(redact(f"{entry} is held ({report['reason']}): {report['message']}", self.secrets), rollout)

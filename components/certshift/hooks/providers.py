@@ -40,8 +40,7 @@ class LedgerProvider(dynamic.ResourceProvider):
 
         def past() -> Props:
             today.update(found := _session(news).open_ledger(olds, news))
-            copies = _folded(news, "manifests", *(["entries"] if "components" in news else []))
-            return found | copies | (_folded(found, "dropped") if secrets_in(found) else {})
+            return found | ({"dropped": as_secret(found["dropped"])} if secrets_in(found) else {})
 
         return _checked(olds, news, past)
 
@@ -102,12 +101,7 @@ class ShiftProvider(dynamic.ResourceProvider):
         # When only the cluster has changed, this is the one difference for the engine to show.
         news["run"] = olds.get("run", 0) + 1
         is_preview = news.pop("preview")
-
-        def check() -> Props:
-            _session(news).check(olds, news, is_preview=is_preview)
-            return _folded(news, "entries")
-
-        return _checked(olds, news, check)
+        return _checked(olds, news, lambda: _session(news).check(olds, news, is_preview=is_preview))
 
     def diff(self, id_: str, olds: Props, news: Props) -> dynamic.DiffResult:
         with _plain_errors(olds, news):
@@ -147,19 +141,14 @@ def _known(props: Props) -> bool:
     return not any(map(is_unknown, props.values()))
 
 
-def _folded(props: Props, *keys: str) -> Props:
-    """A diff gives a secret one line. So an edit is printed once, and not again in each copy of the entries."""
-    return {key: as_secret(props[key]) for key in keys}
-
-
 def _with_reports(props: Props, reports: object) -> Props:
     return props | {"reports": as_secret(json.dumps(reports)) if secrets_in(props) else json.dumps(reports)}
 
 
-def _checked(olds: Props, news: Props, check: Callable[[], Props]) -> dynamic.CheckResult:
+def _checked(olds: Props, news: Props, check: Callable[[], Props | None]) -> dynamic.CheckResult:
     """An input that is unknown in preview is known, and checked, before the first write of the update."""
     try:
-        return dynamic.CheckResult(news | check() if _known(news) else news, [])
+        return dynamic.CheckResult(news | (check() or {}) if _known(news) else news, [])
     except CertshiftError as error:
         return _refused(news, redact(str(error), secrets_in(olds, news)))
 

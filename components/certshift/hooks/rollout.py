@@ -208,8 +208,9 @@ class Rollout(pulumi.ComponentResource):
         others = {member for members in self._program.waiting.values() for member in members} - set(self._members)
         settings, shared = await self._shared()
         lists = {
-            "entries": output(encode(intents), secret=bool(secrets), known=not nameless),
-            "manifests": output(_manifests(intents), secret=bool(secrets)),
+            # A diff gives a secret one line. So an edit is printed once, and not again in each copy of the entries.
+            "entries": output(encode(intents), secret=bool(secrets or self._members), known=not nameless),
+            "manifests": output(_manifests(intents), secret=True),
             "components": {str(member.entry): _options(member) for member in self._members} or None,
             "unknown": unknown or None,
             "elsewhere": sorted({str(member.entry) for member in others}) or None,
@@ -255,7 +256,7 @@ class Rollout(pulumi.ComponentResource):
         gathered = await self._gathered
         for member in self._members:
             await member.resource.registered.future()
-        return gathered.props
+        return gathered.props | {"entries": pulumi.Output.secret(gathered.props["entries"])}
 
     async def _finish(self) -> Outcome | None:
         """None in a preview that has changes."""

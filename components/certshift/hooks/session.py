@@ -63,11 +63,11 @@ class Session:
             self.preview(olds, news)
 
     def _keep(self, news: Props, cache: Cache) -> None:
-        self._kept[json.dumps(news, sort_keys=True)] = cache, time.monotonic()
+        self._kept[_key(news)] = cache, time.monotonic()
 
     def _take(self, news: Props) -> Cache:
         """The engine checks, diffs and updates in one breath, so each need not list the cluster again."""
-        cache, read = self._kept.pop(json.dumps(news, sort_keys=True), (None, 0))
+        cache, read = self._kept.pop(_key(news), (None, 0))
         return cache if cache and time.monotonic() - read < _FRESH_SECONDS else Cache(self._client)
 
     def preview(self, olds: Props, news: Props) -> bool:
@@ -168,6 +168,11 @@ class Session:
 
     def _cache(self) -> closing[Cache]:
         return closing(Cache(self._client))
+
+
+def _key(news: Props) -> str:
+    """The same from check to update, although the engine hands back a number such as `run` as a double."""
+    return json.dumps(news.get("entries"), sort_keys=True)
 
 
 def _run(cache: Cache, props: Props, entries: Entries, dropped: Entries) -> Run:

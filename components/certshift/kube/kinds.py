@@ -1,6 +1,7 @@
 """Kinds of Kubernetes object, and the built-in ones."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from urllib.parse import quote
 
 
@@ -17,11 +18,11 @@ class Kind:
     by_name: bool = False
     """Read single objects one at a time, because the whole kind is large or sensitive."""
 
-    @property
+    @cached_property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
-    @property
+    @cached_property
     def resource(self) -> str:
         """The name that RBAC and CRDs use, such as `certificates.cert-manager.io`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural

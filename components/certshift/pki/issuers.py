@@ -13,8 +13,8 @@ from certshift.planning import READ, Done, Entry, Hold, Need, Reason, Wait, Worl
 
 def issuer_kind(ref: IssuerRef, world: World) -> Kind:
     known = (ISSUER, CLUSTER_ISSUER) if ref.group == GROUP else world.cluster.kinds()
-    unserved = Kind(f"{ref.group}/v1", ref.kind, f"{ref.kind.lower()}s", namespaced=False)
-    return next((kind for kind in known if (kind.group, kind.name) == (ref.group, ref.kind)), unserved)
+    served = next((kind for kind in known if (kind.group, kind.name) == (ref.group, ref.kind)), None)
+    return served or Kind(f"{ref.group}/v1", ref.kind, f"{ref.kind.lower()}s", namespaced=False)
 
 
 def issuer_needs(ref: IssuerRef, namespace: str | None, world: World) -> list[Need]:

@@ -61,9 +61,9 @@ def where_it_answered(move: Move, path: str) -> list[HttpsProbe]:
 
 
 def circumstances(move: Move) -> str:
-    """Changes when earlier answers no longer count: with a policy, and after the wait for a certificate."""
+    """Changes when earlier answers no longer count: with a policy, and after the wait for a new certificate."""
     policies = sorted((each["metadata"]["uid"], each["metadata"].get("generation")) for each in policies_near(move))
-    return f"{policies} {fingerprints(move, move.target)}"
+    return f"{policies} {sorted({*fingerprints(move, move.source_listener), *fingerprints(move, move.target)})}"
 
 
 def _others_part(move: Move, hostname: str) -> str:

@@ -6,6 +6,7 @@ changes to that. The first name, now free, then adopts a copy, and the listener 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from certshift.certs.kinds import CERTIFICATE
@@ -130,6 +131,7 @@ def _is_issued_alike(app: AppView, lead: Serving, other: Served, model: Served |
 def _issued(app: AppView, name: str, own: Serving, lead: Serving, model: Served | None, *, main: bool) -> Slot:
     inherited = _inherited(app, lead, model) if model and (app.intent.inherits or not main) else None
 
+    @cache
     def wanted(as_name: str) -> Obj:
         return manifests.certificate(app.intent, app.shared_labels, app.owner, as_name, inherited, main=main)
 

@@ -291,7 +291,7 @@ class Move:
         found = self.source.routes(settled=self.settled or self.set_lost) if self.source else []
         found = [route for route in found if not self.name_reused or self.hostname in route.hostnames]
         found += self.topology.attached(self.target)
-        found += [route for route in self.topology.rewritten if self.rewrote(route)]
+        found += [route for route in self.topology.rewritten_for.get(self.app.id, ()) if self.rewrote(route)]
         return [route for _, route in sorted({route.key: route for route in found}.items()) if not route.is_solver]
 
     def rewrote(self, route: Route) -> bool:

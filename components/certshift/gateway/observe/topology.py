@@ -198,6 +198,15 @@ class Topology:
         return [route for route in self.routes if route.record]
 
     @cached_property
+    def rewritten_for(self) -> dict[str, list[Route]]:
+        """By the label of each app that shares the rewrite."""
+        found = defaultdict(list)
+        for route in self.rewritten:
+            for app in route.record.hosts if route.record else ():
+                found[app].append(route)
+        return dict(found)
+
+    @cached_property
     def secret_users(self) -> dict[tuple[str, str], list[Listener]]:
         users = defaultdict(list)
         for listeners in self.listeners.values():
