@@ -161,7 +161,7 @@ def restore_routes(cutover: Cutover) -> Step | None:
     move = cutover.move
     # From a shared listener the set served until it was deleted, and no status shows that the controller has seen that.
     # Routes that keep their hostnames lose them to a set that it still sees, if that set's Secret goes first.
-    unseen_set = move.follows(Reason.SET_DELETED) and move.waited(Reason.SET_DELETED) < edits.HEAD_START_SECONDS
+    unseen_set = move.follows_within(Reason.SET_DELETED, edits.HEAD_START_SECONDS)
     if unseen_set and (move.shared or cutover.needed.done_without):
         return Wait(Reason.SET_DELETED, "a moment, for the controller to see the ListenerSet go before its routes do")
     if step := routes.detach_from_set(move):

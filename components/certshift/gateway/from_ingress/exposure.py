@@ -36,8 +36,7 @@ def limit(move: Move, hold: Hold) -> tuple[Act | Wait | None, Hold]:
     shut = _unguardable(move, hold)
     if isinstance(shut, Wait):
         return shut, hold
-    refused = (move.entry, Reason.GUARDS_WRITTEN) in move.world.memory.refused
-    if not refused and (written := objects.write_guards(move, shut)):
+    if not move.was_refused(Reason.GUARDS_WRITTEN) and (written := objects.write_guards(move, shut)):
         return written, hold
     record = hold.record if isinstance(hold, comparison.Opened) else None
     closing = objects.close_paths(move, shut, list(_exposed(move, shut)), record)

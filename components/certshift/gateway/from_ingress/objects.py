@@ -179,7 +179,7 @@ def _unwanted(move: Move) -> list[tuple[Kind, Obj]]:
 def _delete(move: Move, found: list[tuple[Kind, Obj]]) -> Act | Wait | None:
     if routes := [Delete(kind, obj) for kind, obj in found if kind == kinds.ROUTE]:
         return _act(Reason.ROUTES_DELETED, "deleted", [*routes])
-    if found and move.follows(Reason.ROUTES_DELETED) and move.waited(Reason.ROUTES_DELETED) < _HEAD_START_SECONDS:
+    if found and move.follows_within(Reason.ROUTES_DELETED, _HEAD_START_SECONDS):
         return Wait(Reason.ROUTES_DELETED, "a moment, for the controller to see the routes go before their policies")
     # The policies go last: they are what shows that there is anything else.
     return _act("Tidied", "deleted", [Delete(kind, obj) for kind, obj in found])
@@ -226,6 +226,6 @@ def remove(move: Move) -> Act | Wait | None:
     if closing := close_routes(move):
         return closing
     unseen = any(not _said(route, "Accepted") for route in move.ingresses.made_routes)
-    if unseen and move.follows(Reason.ROUTES_CLOSED) and move.waited(Reason.ROUTES_CLOSED) < _CLOSING_SECONDS:
+    if unseen and move.follows_within(Reason.ROUTES_CLOSED, _CLOSING_SECONDS):
         return Wait(Reason.ROUTES_CLOSED, "for the controller to see that the routes are closed")
     return _delete(move, move.ingresses.made(*kinds.MADE))

@@ -150,6 +150,14 @@ class Move:
     def follows(self, reason: Reason) -> bool:
         return self.last_step is not None and self.last_step.reason == reason
 
+    def follows_within(self, reason: Reason, seconds: float) -> bool:
+        """Whether its last step had this reason, and the reason is younger than this."""
+        return self.follows(reason) and self.waited(reason) < seconds
+
+    def was_refused(self, reason: Reason) -> bool:
+        """Whether the API server refused a write with this reason in this run."""
+        return (self.entry, reason) in self.world.memory.refused
+
     def waited(self, reason: Reason) -> float:
         return self.world.waited(self.entry, reason)
 

@@ -88,7 +88,7 @@ def _due(view: GatewayView, plans: Sequence[Plan], reason: Reason) -> list[Plan]
     asking = [
         plan for plan, step in steps if isinstance(step, GatewayEdit) and step.reason == reason and not step.by_commit
     ]
-    asking = [plan for plan in asking if (plan.move.entry, reason) not in view.world.memory.refused]
+    asking = [plan for plan in asking if not plan.move.was_refused(reason)]
     if not asking:
         return []
     asked = {plan.move.app.id for plan in asking}

@@ -42,11 +42,7 @@ def around(move: Move, controller: Controller, decision: Decision) -> Decision:
     if isinstance(step, Act) and (arriving := _before_arrival(move, controller, step)):
         return replace(decision, step=arriving, rollback=None if isinstance(arriving, Hold) else decision.rollback)
     lifting = _lift(move, controller, step) if move.topology.curtains else None
-    if (
-        not lifting
-        and move.follows(Reason.CURTAIN_DELETED)
-        and move.waited(Reason.CURTAIN_DELETED) < HEAD_START_SECONDS
-    ):
+    if not lifting and move.follows_within(Reason.CURTAIN_DELETED, HEAD_START_SECONDS):
         lifting = Wait(Reason.CURTAIN_DELETED, "a moment, for the controller to see the curtain go")
     return replace(decision, step=lifting, finishing=True, critical=True, probed=False) if lifting else decision
 
@@ -154,7 +150,7 @@ def _before_freeing(move: Move, controller: Controller, edit: GatewayEdit) -> St
 
 def _before_removal(move: Move, controller: Controller) -> Act | None:
     """A listener was put back with no routes. Its connections outlast it, and would get those of its next return."""
-    if move.old is None or move.by_commit or (move.entry, Reason.CURTAIN_MADE) in move.world.memory.refused:
+    if move.old is None or move.by_commit or move.was_refused(Reason.CURTAIN_MADE):
         return None
     routes = (_as_it_reads(each.obj) for each in move.routes)
     off = (route for route in routes if not _is_on(move, controller, route, move.old))

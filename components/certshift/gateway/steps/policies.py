@@ -66,8 +66,7 @@ def idle_route(move: Move, name: str, owner: Obj) -> list[Write]:
 
 def head_start(move: Move, after: Reason) -> Wait | None:
     """No status shows that the controller has seen a grant, or a policy whose target is still to come."""
-    waiting = move.follows(Reason.POLICY_WRITTEN) and move.waited(Reason.POLICY_WRITTEN) < HEAD_START_SECONDS
-    if waiting or move.follows(after):
+    if move.follows_within(Reason.POLICY_WRITTEN, HEAD_START_SECONDS) or move.follows(after):
         return Wait(Reason.POLICY_WRITTEN, "a moment, for the controller to see what was written for the policies")
     return None
 

@@ -33,7 +33,7 @@ def follow_originals(move: Move, controller: Controller) -> Act | Wait | None:
         return None
     step = next(filter(None, map(_follow, guards)), None) or _tidy(move, guards)
     # The status comes before the proxy has the configuration, and requests may be compared next.
-    if step is None and move.follows(Reason.POLICY_PENDING) and move.waited(Reason.POLICY_PENDING) < HEAD_START_SECONDS:
+    if step is None and move.follows_within(Reason.POLICY_PENDING, HEAD_START_SECONDS):
         return Wait(Reason.POLICY_PENDING, "a moment, for the proxy to get the edited policy")
     return step
 

@@ -82,7 +82,7 @@ def _can_have_route(guard: Guard) -> bool:
         and move.live_target is not None
         and move.topology.allows(move.live_target, HTTP_ROUTE.name, move.namespace)
         and (live is None or is_ours(live, move.world.stack))
-        and (move.entry, Reason.TRIAL_ROUTE_MADE) not in move.world.memory.refused
+        and not move.was_refused(Reason.TRIAL_ROUTE_MADE)
     )
 
 

@@ -166,8 +166,7 @@ def _wait_for_turn(move: Move, claim: Claims, claimed: Claims) -> Wait | None:
         if any(route.is_solver and move.hostname in route.hostnames for route in move.topology.routes):
             return Wait(Reason.ROUTE_BUSY, f"an HTTP-01 challenge for {move.hostname} is under way")
         # The controller watches each kind apart, so this app's HTTPRoute could overtake that one's GRPCRoute.
-        handed = move.follows(Reason.TURN_COMING) and move.waited(Reason.TURN_COMING) < HEAD_START_SECONDS
-        if handed or move.follows(Reason.ROUTE_BUSY):
+        if move.follows_within(Reason.TURN_COMING, HEAD_START_SECONDS) or move.follows(Reason.ROUTE_BUSY):
             return Wait(Reason.TURN_COMING, "a moment, for the controller to see the routes of the app before this one")
     return None
 

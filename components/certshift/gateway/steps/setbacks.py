@@ -48,8 +48,7 @@ def recalled(move: Move) -> Hold | None:
 
 def remember(move: Move, hold: Hold) -> Act | Hold:
     """For a change that has been undone in full."""
-    refused = (move.entry, Reason.SETBACK_NOTED) in move.world.memory.refused
-    if hold.reason != Reason.PROBE_WORSE or isinstance(hold, Inconclusive) or refused:
+    if hold.reason != Reason.PROBE_WORSE or isinstance(hold, Inconclusive) or move.was_refused(Reason.SETBACK_NOTED):
         return hold
     note = _noting(move, f"{_circumstances(move)} {hold.cause}")
     return recalled(move) or Act(Reason.SETBACK_NOTED, f"noted why {move.hostname} went back", [note], optional=True)

@@ -47,7 +47,7 @@ def _can_have_one(move: Move, listener: Listener) -> bool:
     return (
         move.topology.allows(listener, HTTP_ROUTE.name, move.namespace)
         and (live is None or is_ours(live, move.world.stack))
-        and (move.entry, Reason.WITNESS_MADE) not in move.world.memory.refused
+        and not move.was_refused(Reason.WITNESS_MADE)
     )
 
 
