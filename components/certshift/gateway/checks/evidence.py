@@ -9,11 +9,11 @@ from certshift.gateway.controllers.registry import controller_of
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import plain_rules, probe_paths
-from certshift.gateway.observe.survey import targets_of
+from certshift.gateway.observe.survey import targets_of, verdicts
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.records import Reading
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, condition, dig
+from certshift.kube.objects import Obj, dig
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.records import is_ours
 from certshift.planning.secrets import HIDDEN
@@ -80,10 +80,7 @@ def _others_part(move: Move, hostname: str) -> str:
     ]
     if move.record.moved_at:
         in_force += [copy for _, copy in move.view.survey.made_for(move.app.id)]
-    judged = [
-        any(condition(policy, "Accepted", each) for each in dig(policy, "status", "ancestors") or [])
-        for policy in in_force
-    ]
+    judged = [bool(verdicts(policy)) for policy in in_force]
     # A route that was added during a return reaches the set only after its baseline.
     off_set = [each.key for each in move.routes if move.record.moved_at and parents.is_undone(move, each)]
     facts = [each.get("spec") for each in policies], judged, [plain_rules(each) for each in routes], off_set

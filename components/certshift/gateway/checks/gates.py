@@ -50,13 +50,17 @@ def route_condition(route: Route, listener: Listener) -> Condition | None:
     return None
 
 
+def not_judged(what: object) -> Wait:
+    return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {what}")
+
+
 def routes_not_accepted(move: Move, listener: Listener | None) -> Wait | Hold | None:
     for route in move.routes:
         if listener is None or not any(listener.named_by(ref, route.namespace) for ref in route.live_parents):
             continue
         accepted = route_condition(route, listener)
         if accepted is None:
-            return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {route} on {listener.parent}")
+            return not_judged(f"{route} on {listener.parent}")
         if not accepted.true:
             cause = f"{route} is not accepted by {listener}: {accepted}"
             return after_grace(
@@ -72,8 +76,12 @@ def routes_unseen(move: Move) -> Wait | None:
     return None
 
 
+def _target_condition(move: Move, type_: str) -> Condition | None:
+    return listener_condition(move.app.set, move.target.name, type_) if move.app.set else None
+
+
 def set_is_serving(move: Move) -> bool:
-    programmed = listener_condition(move.app.set, move.target.name, "Programmed") if move.app.set else None
+    programmed = _target_condition(move, "Programmed")
     return programmed is not None and programmed.true
 
 
@@ -87,8 +95,8 @@ def set_not_ready(move: Move, *, refused: bool) -> Wait | Hold | None:
         return (
             None if accepted.reason == "NotAllowed" else Wait("SetPending", f"{move.app.set_parent} is not yet refused")
         )
-    conflicted = listener_condition(move.app.set, move.target.name, "Conflicted")
-    refs = listener_condition(move.app.set, move.target.name, "ResolvedRefs")
+    conflicted = _target_condition(move, "Conflicted")
+    refs = _target_condition(move, "ResolvedRefs")
     if conflicted and conflicted.true and conflicted.reason in _CONFLICTS and refs and refs.true:
         return None
     return set_not_serving(move)
@@ -96,29 +104,27 @@ def set_not_ready(move: Move, *, refused: bool) -> Wait | Hold | None:
 
 def set_not_serving(move: Move) -> Wait | Hold | None:
     assert move.app.set is not None
-    said = {
-        type_: listener_condition(move.app.set, move.target.name, type_)
-        for type_ in ("ResolvedRefs", "Conflicted", "Accepted", "Programmed")
-    }
-    refs, conflicted, programmed = said["ResolvedRefs"], said["Conflicted"], said["Programmed"]
     accepted = condition(move.app.set, "Accepted")
     if accepted is None or accepted.status == "Unknown":
         return _unread(move)
     if accepted.reason == "NotAllowed":
         cause = f"{move.view.parent} does not admit {move.app.set_parent}: {accepted}"
         return after_grace(move, Hold("NotAllowed", cause, "let the Gateway's allowedListeners select the namespace"))
+    refs = _target_condition(move, "ResolvedRefs")
     if refs and refs.false:
         hold = Hold(
             Reason.UNRESOLVED_REFS, f"{move.app.set_parent} cannot use its Secret: {refs}", "repair what it names"
         )
         return hold if move.on_set and move.source_listener and not move.shared else after_grace(move, hold)
+    conflicted = _target_condition(move, "Conflicted")
     if conflicted and conflicted.true:
         cause = f"{move.app.set_parent} still conflicts with another listener: {conflicted}"
         fix = "leave the app out of the stack while that listener has the host"
         return after_grace(move, Hold(Reason.HOST_CLAIMED, cause, fix))
+    programmed = _target_condition(move, "Programmed")
     if programmed and programmed.true:
         return None
-    fault = next((each for each in (said["Accepted"], programmed) if each and each.false), accepted)
+    fault = next((each for each in (_target_condition(move, "Accepted"), programmed) if each and each.false), accepted)
     return after_grace(
         move, Hold(Reason.NOT_PROGRAMMED, f"{move.app.set_parent} is not serving: {fault}", "see that condition")
     )

@@ -6,7 +6,7 @@ backends once the controller has accepted its policies.
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from certshift.gateway.checks.gates import after_grace
+from certshift.gateway.checks.gates import after_grace, not_judged
 from certshift.gateway.from_ingress import dns
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.manifests import NEW_GUARD
@@ -140,7 +140,7 @@ def _not_accepted(move: Move, objects: Iterable[Obj], *types: str) -> Wait | Hol
             cause = f"{describe(obj)}, made for {move.hostname}, is refused: {refused}"
             return after_grace(move, Hold(Reason.CONVERSION_REFUSED, cause, "repair what that condition names"))
         if not said:
-            return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {describe(obj)}")
+            return not_judged(describe(obj))
     return None
 
 

@@ -7,12 +7,12 @@ from certshift.gateway.controllers.base import Controller
 from certshift.gateway.guards.copy import COPY_OF, Copy
 from certshift.gateway.guards.spec import effect
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.survey import targets_of
+from certshift.gateway.observe.survey import targets_of, verdicts
 from certshift.gateway.observe.topology import Parent, Route
 from certshift.gateway.spec.kinds import LISTENER_SET, REFERENCE_GRANT
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Condition, Obj, annotations_of, condition, dig, labels_of
+from certshift.kube.objects import Condition, Obj, annotations_of, labels_of
 
 TRIAL_ROUTE = "certshift-trial-"
 
@@ -48,13 +48,6 @@ def guards_of(move: Move, controller: Controller) -> list["Guard"]:
     saved = {*move.kept.copied, *move.kept.own}
     kinds = [kind for kind, _ in found] + [kind for kind in survey.policy_kinds.read if kind.resource in saved]
     return [Guard(move, controller, kind) for kind in dict.fromkeys(kinds) if kind != REFERENCE_GRANT]
-
-
-def verdicts(policy: Obj, on: Parent | None = None) -> list[Condition]:
-    """What the controller says of the policy as it is now, on one of its targets or on all."""
-    ancestors = dig(policy, "status", "ancestors") or []
-    about = (each for each in ancestors if on is None or dig(each, "ancestorRef", "name") == on.name)
-    return [found for each in about if (found := condition(policy, "Accepted", each))]
 
 
 def refusal(policy: Obj) -> Condition | None:

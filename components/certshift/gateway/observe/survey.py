@@ -15,7 +15,7 @@ from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.ingress import kinds as converted
 from certshift.ingress.controller import Nginx, find_nginx
 from certshift.kube.kinds import DEPLOYMENT, NAMESPACE, Kind
-from certshift.kube.objects import Obj, dig, labels_of, name_of, namespace_of, selects
+from certshift.kube.objects import Condition, Obj, condition, dig, labels_of, name_of, namespace_of, selects
 from certshift.planning import Hold
 from certshift.planning.world import Objects
 
@@ -24,6 +24,13 @@ def targets_of(policy: Obj) -> list[Any]:
     many = dig(policy, "spec", "targetRefs")
     refs = [dig(policy, "spec", "targetRef"), *(many if isinstance(many, list) else [])]
     return [ref for ref in refs if isinstance(ref, dict) and "name" in ref]
+
+
+def verdicts(policy: Obj, on: Parent | None = None) -> list[Condition]:
+    """What the controller says of the policy as it is now, on one of its targets or on all."""
+    ancestors = dig(policy, "status", "ancestors") or []
+    about = (each for each in ancestors if on is None or dig(each, "ancestorRef", "name") == on.name)
+    return [found for each in about if (found := condition(policy, "Accepted", each))]
 
 
 class Survey:

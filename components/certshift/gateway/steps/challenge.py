@@ -58,7 +58,7 @@ def _rehearse(move: Move, way: Way) -> Act | Wait | Hold | None:
     if writes := ensure(HTTP_ROUTE, live, wanted):
         return Act("ChallengeRouted", f"made {describe(wanted)}, to try the path of an HTTP-01 challenge", writes)
     if live is None or gates.route_condition(Route(live), way.listener) is None:
-        return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {describe(wanted)}")
+        return gates.not_judged(describe(wanted))
     return Wait(Reason.PROBING, f"checking that a challenge for {way.name} reaches namespace {move.namespace}", [probe])
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from certshift.gateway.checks.gates import gateway_unseen, route_condition
+from certshift.gateway.checks.gates import gateway_unseen, not_judged, route_condition
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Route
@@ -94,7 +94,7 @@ def _before_commit(move: Move, controller: Controller) -> Wait | Act | None:
         if any(
             route_condition(curtain, each) is None for each in move.topology.reached_by(curtain, curtain.parents[0])
         ):
-            return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {curtain}")
+            return not_judged(curtain)
     notes = [annotate(each.kind, each.obj, {_DRAINED: "true"}) for each in fresh]
     message = f"noted that the connections older than the curtain of {move.hostname} have ended"
     return _draining(move, controller) or Act(Reason.CURTAIN_UP, message, notes, announced=False)
@@ -145,7 +145,7 @@ def _before_freeing(move: Move, controller: Controller, edit: GatewayEdit) -> St
     # The Gateway's write could overtake the curtain's.
     here = (each for each in of_app(move) if listener.named_by(each.parents[0], each.namespace))
     unseen = next((each for each in here if route_condition(each, listener) is None), None)
-    return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {unseen}") if unseen else None
+    return not_judged(unseen) if unseen else None
 
 
 def _before_removal(move: Move, controller: Controller) -> Act | None:
@@ -198,7 +198,7 @@ def _lift(move: Move, controller: Controller, step: Step) -> Act | Wait | None:
             if _name(route, listener) == name_of(curtain.obj) and (curtain in own or route.key in keys):
                 due.append(curtain)
                 if route_condition(route, listener) is None:
-                    pending = Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {route} on {listener}")
+                    pending = not_judged(f"{route} on {listener}")
     if not due:
         # Their routes may still come. If another app has the turn, they would shadow its routes.
         given_up = isinstance(step, Done) or (isinstance(step, Hold) and not move.by_commit)

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from certshift.gateway.checks.gates import after_grace
 from certshift.gateway.controllers.base import Controller
-from certshift.gateway.guards.guard import Guard, guards_of, is_accepted, refusal, verdicts
+from certshift.gateway.guards.guard import Guard, guards_of, is_accepted, refusal
 from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.survey import verdicts
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE, LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
 from certshift.gateway.steps.edits import HEAD_START_SECONDS

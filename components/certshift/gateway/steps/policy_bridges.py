@@ -5,10 +5,10 @@ one is gone. So for one drain the copy takes a form, the *bridge*, in which the 
 Within one policy, that is the old spec with the new guards added. Between two, the copy stands *aside*, on routes.
 """
 
-from certshift.gateway.checks.gates import route_condition
-from certshift.gateway.guards.guard import Guard, refusal, verdicts
+from certshift.gateway.checks.gates import not_judged, route_condition
+from certshift.gateway.guards.guard import Guard, refusal
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.survey import targets_of
+from certshift.gateway.observe.survey import targets_of, verdicts
 from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec.kinds import GROUP, HTTP_ROUTE
 from certshift.gateway.spec.manifests import NEW_GUARD
@@ -63,7 +63,7 @@ def cross(guard: Guard, bridge: Obj) -> Act | Wait | None:
     route = _route(move)
     assert copy and route
     if route_condition(Route(route), move.target) is None:
-        return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {Route(route)}")
+        return not_judged(describe(route))
     if guard.wanted is None:
         return _draining(guard) or _in_force(move, [Delete(guard.kind, copy)])
     last = noted(guard.wanted.policy, {NEW_GUARD: None})

@@ -4,8 +4,9 @@ import json
 from dataclasses import replace
 
 from certshift.gateway.controllers.base import Controller
-from certshift.gateway.guards.guard import Guard, guards_of, refusal, verdicts
+from certshift.gateway.guards.guard import Guard, guards_of, refusal
 from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.survey import verdicts
 from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP, REFERENCE_GRANT
 from certshift.gateway.spec.manifests import NEW_GUARD
 from certshift.gateway.spec.records import PolicyEdit

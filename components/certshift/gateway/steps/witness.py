@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from certshift.gateway.checks import evidence
-from certshift.gateway.checks.gates import route_condition
+from certshift.gateway.checks.gates import not_judged, route_condition
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.observe.topology import Listener, Route
 from certshift.gateway.spec.kinds import HTTP_ROUTE
@@ -119,7 +119,7 @@ def told_apart(move: Move, listener: Listener, lead: Move | None = None) -> bool
         return _vouched(move, lead)
     accepted = route_condition(Route(live), listener)
     if accepted is None:
-        return Wait(Reason.ROUTE_PENDING, f"the controller has not yet judged {Route(live)}")
+        return not_judged(Route(live))
     if not accepted.true:
         return False
     token, again, unsure = _token(move, listener), [], False

@@ -8,8 +8,9 @@ from certshift.gateway.controllers.envoy import filters
 from certshift.gateway.controllers.envoy.keys import refusal
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY, ENVOY_GROUP
 from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.survey import verdicts
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
-from certshift.kube.objects import Obj, condition, describe, dig, namespace_of, secret_value
+from certshift.kube.objects import Obj, describe, dig, namespace_of, secret_value
 
 _SECRET, _BACKEND, _LOCAL = Reference("Secret"), Reference("Service"), Reference("", local=True)
 
@@ -87,9 +88,8 @@ class EnvoyPolicies:
     def may_answer_with_errors(self, policy: Obj) -> bool:
         # These two ask no other service but the rate limiter. Any policy that is refused answers 500.
         plain = policy["kind"] in (CLIENT_TRAFFIC_POLICY.name, "BackendTrafficPolicy")
-        said = (condition(policy, "Accepted", each) for each in dig(policy, "status", "ancestors") or [])
         shuts = dig(policy, "spec", "rateLimit", "global") or dig(policy, "spec", "faultInjection", "abort")
-        return not plain or bool(shuts) or any(each and each.false for each in said)
+        return not plain or bool(shuts) or any(each.false for each in verdicts(policy))
 
     def needs_tls(self, kind: Kind, policy: Obj | None) -> str:
         checked = kind == CLIENT_TRAFFIC_POLICY and dig(policy, "spec", "tls", "clientValidation") is not None
