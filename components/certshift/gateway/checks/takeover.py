@@ -53,11 +53,7 @@ def _taken(move: Move, peers: Sequence[Parent]) -> Iterator[tuple[Listener, Rout
 
 
 def _passed_through(move: Move, listener: Listener) -> dict[str, list[Route]]:
-    routes = [
-        route
-        for route in move.topology.tls_routes
-        if any(listener.named_by(ref, route.namespace) for ref in route.parents)
-    ]
+    routes = [route for route in move.topology.tls_routes if route.names(listener)]
     return {host: [route] for route in routes for host in route.hosts_on(listener)}
 
 

@@ -109,7 +109,7 @@ def restore_listener(cutover: Cutover) -> Step | None:
 def mend_routes(cutover: Cutover) -> Step | None:
     """The old listener is there, and wins, so every route must name it."""
     move = cutover.move
-    if all(any(parents.names_source(move, route, ref) for ref in route.live_parents) for route in move.routes):
+    if all(parents.has_source_ref(move, route) for route in move.routes):
         return None
     rewrites = _rewrites(cutover)
     step = routes.attach_to_both(move, NO_REWRITES if rewrites.unsafe else rewrites, cutover.claimed)

@@ -246,11 +246,9 @@ def remove_again(cutover: Cutover) -> Step | None:
     move = cutover.move
     if not (move.old and move.record.moved_at and move.admitted) or move.by_commit:
         return None
-    named = [
-        [any(names(move, route, ref) for ref in route.live_parents) for route in move.routes]
-        for names in (parents.names_set, parents.names_source)
-    ]
+    all_on_set = all(parents.has_set_ref(move, route) for route in move.routes)
+    none_on_old = not any(parents.has_source_ref(move, route) for route in move.routes)
     as_settled = not (move.has_rewrites or gates.routes_unseen(move))
-    if not all(named[0]) or not (as_settled or not any(named[1]) or gates.source_lacks_secret(move)):
+    if not all_on_set or not (as_settled or none_on_old or gates.source_lacks_secret(move)):
         return None
     return copy_policies.step(cutover) or replace(remove_listener(move.old), urgent=True)

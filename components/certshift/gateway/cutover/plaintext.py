@@ -47,8 +47,7 @@ def disable(cutover: Cutover) -> Step:
         return GatewayEdit(Reason.RECORD_UPDATED, message, plaintext=(move.plaintext_key, saved))
 
     def with_http(_: Move, route: Route) -> list[ParentRef]:
-        there = any(http.named_by(ref, route.namespace) for ref in route.parents)
-        return route.parents if there else [*route.parents, http.ref()]
+        return route.parents if route.names(http) else [*route.parents, http.ref()]
 
     def http_alone(_: Move, route: Route) -> list[ParentRef]:
         kept = parents.on_set(move, route, with_http(move, route))
@@ -84,8 +83,7 @@ def enable(cutover: Cutover) -> Step:
         return before if move.app.set or move.source is None else parents.on_gateway(move, route, before)
 
     def on_both(_: Move, route: Route) -> list[ParentRef]:
-        there = any(secure.named_by(ref, route.namespace) for ref in route.parents)
-        return route.parents if there else [*route.parents, secure.ref()]
+        return route.parents if route.names(secure) else [*route.parents, secure.ref()]
 
     # The routes come first, so that the listener never accepts a connection without their guards.
     moved = [route for route in move.topology.routes if route.key in saved.parents]
@@ -115,9 +113,7 @@ def precondition(move: Move, controller: Controller) -> Hold | None:
         if not move.topology.allows(http, route.kind.name, route.namespace):
             fix = f"add namespace {route.namespace}, and no other, to its allowedRoutes"
             return Hold("NoHttpListener", f"The {http} does not allow {route}", fix)
-        if route.hosts_on(http) != {move.hostname} and not any(
-            http.named_by(ref, route.namespace) for ref in route.parents
-        ):
+        if route.hosts_on(http) != {move.hostname} and not route.names(http):
             cause = f"On {http}, {route} would also serve other hosts without TLS"
             return Hold("RouteNotPortable", cause, f"give the route the one hostname {move.hostname}")
     ours = {route.key for route in move.routes}

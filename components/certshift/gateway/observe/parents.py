@@ -20,6 +20,14 @@ def names_source(move: Move, route: Route, ref: ParentRef) -> bool:
     return move.source_listener is not None and move.source_listener.named_by(ref, route.namespace)
 
 
+def has_set_ref(move: Move, route: Route) -> bool:
+    return any(names_set(move, route, ref) for ref in route.live_parents)
+
+
+def has_source_ref(move: Move, route: Route) -> bool:
+    return any(names_source(move, route, ref) for ref in route.live_parents)
+
+
 def on_both(move: Move, route: Route, parents: list[ParentRef] | None = None) -> list[ParentRef]:
     """The set's ref follows the old one, so that dropping either leaves the other in its place."""
     refs = list(route.parents if parents is None else parents)
@@ -96,4 +104,4 @@ def is_undone(move: Move, route: Route) -> bool:
     unmasked = (
         route.record is not None and move.rewrote(route) and route.record.masked_hostnames != route.live_hostnames
     )
-    return unmasked or not any(names_set(move, route, ref) for ref in route.live_parents)
+    return unmasked or not has_set_ref(move, route)

@@ -55,7 +55,7 @@ def is_shared_as(move: Move, route: Route, form: Rewrite | None) -> bool:
     if (record.masked_hostnames, record.masked_parents) != (route.live_hostnames, live):
         return False
     if form is None:
-        return all(any(names(move, route, ref) for ref in live) for names in (parents.names_set, parents.names_source))
+        return parents.has_set_ref(move, route) and parents.has_source_ref(move, route)
     wanted = rewritten_spec(move, route, form)
     same = move.rewrote(route) and all(
         (route.obj["spec"].get(key) or []) == wanted[key] for key in ("hostnames", "rules")
@@ -86,11 +86,12 @@ def _with(obj: Obj, key: str, value: list[Obj]) -> Any:
 def _host_matched_rules(route: Route) -> list[RouteRule]:
     hosts = "|".join(re.escape(host).replace(r"\*", ".+") for host in route.hostnames)
     header = {"type": "RegularExpression", "name": "host", "value": f"{_MATCH_PREFIX}{hosts})(:[0-9]+)?"}
-    return [
-        rule
-        | {"matches": [each | {"headers": [*each.get("headers", []), header]} for each in rule.get("matches") or [{}]]}
-        for rule in plain_rules(route)
-    ]
+    return [rule | {"matches": matches_with(rule, header)} for rule in plain_rules(route)]
+
+
+def matches_with(rule: RouteRule, header: dict[str, str]) -> list[RouteMatch]:
+    """The rule's matches, each of which also asks for this header."""
+    return [each | {"headers": [*each.get("headers", []), header]} for each in rule.get("matches") or [{}]]
 
 
 def reached(move: Move, route: Route, ref: ParentRef) -> list[Listener]:
@@ -157,7 +158,7 @@ def narrowness(route: Route) -> tuple[bool, int, int]:
     def of(match: RouteMatch) -> tuple[bool, int, int]:
         return dig(match, "path", "type") == "Exact", len(path_of(match)), len(match.get("headers") or [])
 
-    return min(of(match) for rule in plain_rules(route) or [{}] for match in rule.get("matches") or [{}])
+    return min(map(of, matches_of(route) or [{}]))
 
 
 def path_of(match: RouteMatch) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from certshift.acme.solvers import SOLVER_LABEL
 from certshift.gateway.spec.api import ListenerSpec, ParentRef
 from certshift.gateway.spec.kinds import GATEWAY, GROUP, LISTENER_SET, ROUTE_KINDS, TLS_ROUTE
 from certshift.gateway.spec.manifests import CURTAIN_LABEL, WITNESS_LABEL
@@ -111,7 +112,7 @@ class Route:
     @property
     def is_solver(self) -> bool:
         """cert-manager's short-lived route for an HTTP-01 challenge."""
-        return "acme.cert-manager.io/http01-solver" in labels_of(self.obj)
+        return SOLVER_LABEL in labels_of(self.obj)
 
     @cached_property
     def attachments(self) -> list[tuple[tuple[Parent, str], str]]:
@@ -119,6 +120,9 @@ class Route:
         hosts = [ANY_HOST if host.startswith("*") else host for host in self.hostnames or [ANY_HOST]]
         named = ((Parent.named_by(ref, self.namespace), ref.get("sectionName", "")) for ref in self.parents)
         return [(place, host) for place in named for host in hosts]
+
+    def names(self, listener: Listener) -> bool:
+        return any(listener.named_by(ref, self.namespace) for ref in self.parents)
 
     def hosts_on(self, listener: Listener) -> set[str]:
         """Where the route's hostnames and the listener's meet."""
@@ -265,7 +269,7 @@ class Topology:
         return [
             route
             for _, route in sorted(found.items())
-            if any(listener.named_by(ref, route.namespace) for ref in route.parents)
+            if route.names(listener)
             and route.hosts_on(listener)
             and self.allows(listener, route.kind.name, route.namespace)
         ]

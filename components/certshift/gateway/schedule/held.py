@@ -85,5 +85,5 @@ def end_conflict(move: Move) -> Act | None:
     if move.phase is not Phase.PREPARED or not move.admitted or not any(route.hostnames for route in move.routes):
         return None
     theirs = all(move.git.tool(route.obj) for route in move.routes)
-    named = any(parents.names_set(move, route, ref) for route in move.routes for ref in route.live_parents)
+    named = any(parents.has_set_ref(move, route) for route in move.routes)
     return delete_set(move) if theirs and not named else None

@@ -11,6 +11,7 @@ from itertools import takewhile
 from certshift.gateway.checks.gates import gateway_unseen, not_judged, route_condition
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.move import Move
+from certshift.gateway.observe.rewrites import matches_with
 from certshift.gateway.observe.topology import Listener, Route
 from certshift.gateway.spec.kinds import HTTP_ROUTE, ROUTE_KINDS
 from certshift.gateway.spec.manifests import CURTAIN_LABEL
@@ -163,11 +164,7 @@ def _put_up(move: Move, controller: Controller, route: Route, listener: Listener
         return []
     to_https = {"type": "RequestRedirect", "requestRedirect": {"scheme": "https", "port": move.port}}
     reply = {"filters": [to_https]} if listener.protocol == "HTTP" and route.kind is HTTP_ROUTE else {}
-    rules = [
-        {"matches": [each | {"headers": [*each.get("headers", []), header]} for each in rule.get("matches") or [{}]]}
-        | reply
-        for rule in route.obj["spec"]["rules"]
-    ]
+    rules = [{"matches": matches_with(rule, header)} | reply for rule in route.obj["spec"]["rules"]]
     spec = {"parentRefs": [listener.ref()], "hostnames": route.hostnames or None, "rules": rules}
     name = _name(route, listener)
     live = move.cluster.get(route.kind, route.namespace, name)
@@ -219,8 +216,8 @@ def _as_it_reads(route: Obj) -> Route:
 
 
 def _is_on(move: Move, controller: Controller, route: Route, listener: Listener) -> bool:
-    named = any(listener.named_by(ref, route.namespace) for ref in route.parents)
-    return named and bool(move.topology.served(route, listener)) and not controller.loses_host(route, listener)
+    served = route.names(listener) and move.topology.served(route, listener)
+    return bool(served) and not controller.loses_host(route, listener)
 
 
 def _name(route: Route, listener: Listener) -> str:
