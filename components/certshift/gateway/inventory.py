@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cache
 from typing import cast
 
-from certshift.certs.material import Material, read_material
+from certshift.certs.material import material_in
 from certshift.gateway.checks.evidence import paths, probes_for, probes_wanted
 from certshift.gateway.checks.gates import route_condition
+from certshift.gateway.observe.gateway import probe_addresses
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.planner import moves_of
@@ -16,12 +17,10 @@ from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY
 from certshift.gateway.steps import curtain
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import dig
 from certshift.planning import World
 from certshift.planning.inventory import Activity, Item, Kept
 from certshift.probes.https import HttpsProbe, system_roots
 from certshift.probes.served import ServedOverHttps
-from certshift.values import split_address
 
 
 def inventory(world: World) -> Iterator[Item]:
@@ -57,8 +56,7 @@ def _gateways(world: World) -> Iterator[Item]:
     for intent in world.wanted(GatewayIntent):
         spec, parent = intent.spec, Parent(GATEWAY.name, intent.spec.namespace, intent.spec.name)
         gateway = world.cluster.get(GATEWAY, spec.namespace, spec.name)
-        published = [each["value"] for each in dig(gateway, "status", "addresses") or []]
-        address, port = split_address(spec.probe.address) if spec.probe.address else (next(iter(published), ""), None)
+        address, port = next(iter(probe_addresses(intent, gateway)), ("", None))
         declared = cast(tuple[ListenerSpec, ...], spec.create.listeners if spec.create else ())
         for listener in (Listener(parent, parent, each) for each in declared):
             name = listener.hostname.replace("*", "certshift-probe")
@@ -100,9 +98,8 @@ def _of_listener(base: Kept, listener: Listener, requests: list[HttpsProbe], wor
 
 
 def _fingerprint(world: World, namespace: str, name: str) -> str:
-    secret = world.cluster.get(TLS_SECRET, namespace, name)
-    material = read_material(secret) if secret else None
-    return material.fingerprint if isinstance(material, Material) else ""
+    material = material_in(world.cluster.get(TLS_SECRET, namespace, name))
+    return material.fingerprint if material else ""
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import fingerprint, read_certificates, signed_by
+from certshift.gateway.observe.gateway import probe_addresses
 from certshift.gateway.spec.intents import AppIntent, GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
 from certshift.kube.objects import dig, is_true
@@ -10,7 +11,6 @@ from certshift.pki.certificates import issued_leaf
 from certshift.planning import Hold, Pending, Reason, Wait, World
 from certshift.planning.records import is_ours
 from certshift.probes.https import HttpsProbe, system_roots
-from certshift.values import split_address
 
 _TRIES_FOR_PROXY = 30
 
@@ -77,9 +77,8 @@ def _probe(app: AppIntent, intent: GatewayIntent, occasion: str, world: World) -
     claimed = {(each.get("hostname"), each["port"]) for each in gateway["spec"]["listeners"]}
     if not is_true(listener_set, "Programmed") or (own.get("hostname"), own["port"]) in claimed:
         return None
-    published = [each["value"] for each in dig(gateway, "status", "addresses") or []]
-    if not intent.spec.probe.address and not published:
+    if not (addresses := probe_addresses(intent, gateway)):
         return None
-    address, port = split_address(intent.spec.probe.address) if intent.spec.probe.address else (published[0], None)
+    address, port = addresses[0]
     hostname = app.spec.hostname.replace("*", "certshift-probe")
     return HttpsProbe(address, port or own["port"], hostname, app.spec.probe.path or "/", intent.roots, occasion)

@@ -4,21 +4,23 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from certshift.certs.material import Material, read_material
+from certshift.certs.material import material_in
 from certshift.gateway.controllers.registry import controller_of
 from certshift.gateway.observe import parents
+from certshift.gateway.observe.gateway import probe_addresses
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import plain_rules, probe_paths
+from certshift.gateway.observe.source import Source
 from certshift.gateway.observe.survey import targets_of, verdicts
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.records import Reading
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, dig
+from certshift.kube.objects import Obj
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.records import is_ours
 from certshift.planning.secrets import HIDDEN
 from certshift.probes.https import Answer, HttpsProbe
-from certshift.values import short_hash, split_address
+from certshift.values import short_hash
 
 Baseline = tuple[Reading, ...]
 TRIES = 3
@@ -42,11 +44,9 @@ def probes_wanted(move: Move) -> bool:
 
 def probes_for(move: Move, hostname: str, path: str, occasion: str, key: str | None = None) -> list[HttpsProbe]:
     """One for each address of the Gateway."""
-    given = move.view.intent.spec.probe.address
-    published = [(each["value"], None) for each in dig(move.view.gateway, "status", "addresses") or []]
     return [
         HttpsProbe(address, port or move.port, hostname, path, move.view.intent.roots, occasion, key)
-        for address, port in ([split_address(given)] if given else dict.fromkeys(published))
+        for address, port in probe_addresses(move.view.intent, move.view.gateway)
     ]
 
 
@@ -253,10 +253,9 @@ def worse_hold(place: str, fault: str) -> Hold:
     return Hold(Reason.PROBE_WORSE, cause, "find what differs between the two listeners, then run `pulumi up` again")
 
 
-def fingerprints(move: Move, listener: Listener | None) -> list[str]:
-    secrets = (move.cluster.get(TLS_SECRET, *place) for place in (listener.secrets if listener else ()))
-    found = (read_material(secret) for secret in secrets if secret)
-    return [material.fingerprint for material in found if isinstance(material, Material)]
+def fingerprints(move: Move, server: Listener | Source | None) -> list[str]:
+    found = (material_in(move.cluster.get(TLS_SECRET, *place)) for place in (server.secrets if server else ()))
+    return [material.fingerprint for material in found if material]
 
 
 def _unfit(answer: Answer, expected: Sequence[str] | None) -> str:

@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from certshift.certs.material import material_in
-from certshift.gateway.checks.evidence import probes_for, probes_wanted
+from certshift.gateway.checks.evidence import fingerprints, probes_for, probes_wanted
 from certshift.gateway.from_ingress.dns import addresses_of
 from certshift.gateway.observe.move import Move
 from certshift.gateway.spec.records import IngressRecord, RefusalRecord
 from certshift.ingress import kinds
 from certshift.ingress.compare import Request, difference, lets_through, requests_for
-from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import describe
 from certshift.kube.writes import annotate
 from certshift.planning import Act, Hold, Reason, Wait
@@ -187,14 +185,10 @@ def _fault(move: Move, request: Request, old: Answer, new: Answer, accepted: boo
 
 
 def _certificate_fault(move: Move, old: Answer, new: Answer) -> str:
-    def fingerprints(places: Sequence[tuple[str, str]]) -> set[str]:
-        found = (material_in(move.cluster.get(TLS_SECRET, *place)) for place in places)
-        return {each.fingerprint for each in found if each}
-
     before, after = old.fingerprint or old.refused_under, new.fingerprint or new.refused_under
-    if after not in fingerprints(move.target.secrets):
+    if after not in fingerprints(move, move.target):
         return "the Gateway serves a certificate that is not in the app's Secret"
-    if before != after and after in fingerprints(move.ingresses.secrets):
+    if before != after and after in fingerprints(move, move.ingresses):
         return "the Ingress serves a certificate that is not in its Secret, so its address leads elsewhere"
     if old.fingerprint and not old.distrust and new.distrust:
         return f"clients trust the Ingress's certificate, and not the Gateway's ({new.distrust})"

@@ -10,6 +10,7 @@ from enum import Enum, auto
 
 from certshift.gateway.checks.evidence import probes_wanted
 from certshift.gateway.checks.external_dns import Install
+from certshift.gateway.observe.gateway import published_addresses
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Route
 from certshift.ingress import kinds
@@ -36,10 +37,6 @@ def addresses_of(objects: Iterable[Obj]) -> list[str]:
     return list(dict.fromkeys(filter(None, (each.get("ip") or each.get("hostname") for each in found))))
 
 
-def gateway_addresses(move: Move) -> list[str]:
-    return [each["value"] for each in dig(move.view.gateway, "status", "addresses") or []]
-
-
 def record_type(address: str) -> str:
     try:
         return "A" if ipaddress.ip_address(address).version == 4 else "AAAA"
@@ -49,7 +46,7 @@ def record_type(address: str) -> str:
 
 def _resolved(move: Move, hostname: str) -> tuple[set[str], ...] | Wait:
     """The addresses of the host, of the Gateway and of the Ingress, or of its ingress-nginx once it is gone."""
-    server, own = move.ingresses.server, gateway_addresses(move)
+    server, own = move.ingresses.server, published_addresses(move.view.gateway)
     rest = (obj for nginx in move.ingresses.former_controllers for obj in (*nginx.services, *nginx.ingresses))
     groups = [[hostname.replace("*", "certshift-probe")], own, addresses_of(server.mains if server else rest)]
     if not probes_wanted(move):
@@ -85,7 +82,7 @@ def leads(move: Move, hostname: str) -> Leads | Wait:
     if not now & new:
         return Leads.ELSEWHERE if now else Leads.UNKNOWN
     # A load balancer with a name gives a few of its addresses at a time.
-    named = "CNAME" in map(record_type, gateway_addresses(move))
+    named = "CNAME" in map(record_type, published_addresses(move.view.gateway))
     return Leads.TO_GATEWAY if now <= new or (named and not now & old) else Leads.TO_BOTH
 
 
@@ -102,7 +99,7 @@ def _targets(move: Move) -> set[str]:
 
 def is_targeted(move: Move) -> bool:
     """Whether the Ingress tells external-dns to point the record at the Gateway."""
-    return bool(_targets(move)) and _targets(move) <= set(gateway_addresses(move))
+    return bool(_targets(move)) and _targets(move) <= set(published_addresses(move.view.gateway))
 
 
 def _installs(move: Move) -> list[Install]:
@@ -130,7 +127,7 @@ def _stays_with_ingress(move: Move) -> bool:
     """By its TXT registry, external-dns leaves a record with the object that has it, if the types of record agree."""
     server, takers = move.ingresses.server, [each for each in _installs(move) if _takes_routes(move, each)]
     old = _targets(move) or addresses_of(server.mains if server else ())
-    same_type = set(map(record_type, old)) == set(map(record_type, gateway_addresses(move)))
+    same_type = set(map(record_type, old)) == set(map(record_type, published_addresses(move.view.gateway)))
     return bool(takers) and same_type and all(each in keepers(move) and each.remembers_owners for each in takers)
 
 
@@ -154,7 +151,7 @@ def carried(move: Move) -> dict[str, str]:
 
 
 def change_words(move: Move) -> str:
-    addresses = gateway_addresses(move)
+    addresses = published_addresses(move.view.gateway)
     if keeper := next(iter(keepers(move)), None):
         key = f"{_PREFIXES[keeper.version is not None and keeper.version >= (0, 22)]}target"
         return f"external-dns keeps its record, so annotate its Ingresses with {key}: {','.join(addresses)}"

@@ -11,6 +11,7 @@ from certshift.gateway.spec.records import GatewayRecord, Plaintext, SetRecord, 
 from certshift.kube.kinds import TLS_SECRET, Kind
 from certshift.kube.objects import Condition, Obj, condition, dig
 from certshift.planning import World
+from certshift.values import split_address
 
 MOST_LISTENERS = 64
 _NO_CERTIFICATE = ("InvalidCertificateRef", "RefNotPermitted")
@@ -19,6 +20,17 @@ _NO_CERTIFICATE = ("InvalidCertificateRef", "RefNotPermitted")
 def listener_condition(owner: Obj, name: str, type_: str) -> Condition | None:
     status = next((each for each in dig(owner, "status", "listeners") or [] if each["name"] == name), None)
     return condition(owner, type_, status) if status else None
+
+
+def published_addresses(gateway: Obj | None) -> list[str]:
+    return [each["value"] for each in dig(gateway, "status", "addresses") or []]
+
+
+def probe_addresses(intent: GatewayIntent, gateway: Obj | None) -> list[tuple[str, int | None]]:
+    """Where real requests go. With no port, to the listener's."""
+    if given := intent.spec.probe.address:
+        return [split_address(given)]
+    return [(address, None) for address in dict.fromkeys(published_addresses(gateway))]
 
 
 @dataclass(frozen=True)

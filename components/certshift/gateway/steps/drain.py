@@ -6,7 +6,7 @@ A proxy drains a listener only when it changes, so the listener points at copies
 from collections.abc import Sequence
 from dataclasses import replace
 
-from certshift.certs.material import Material, read_material
+from certshift.certs.material import material_in
 from certshift.gateway.checks.gates import gateway_unseen
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.gateway import GatewayView
@@ -112,7 +112,7 @@ def renew_copies(view: GatewayView) -> Act | None:
             own = view.world.cluster.get(TLS_SECRET, ref.get("namespace") or view.parent.namespace, ref["name"])
             copy = view.world.cluster.get(TLS_SECRET, *place)
             # cert-manager's Gateway shim renews the copy itself.
-            if own and copy and not view.survey.certificate_of(*place) and isinstance(read_material(own), Material):
+            if own and copy and not view.survey.certificate_of(*place) and material_in(own):
                 writes += ensure(TLS_SECRET, copy, secret_copy(own, *place, labels_of(copy)))
     return Act("CopyRenewed", "brought the copy of the shared listener's Secret up to date", writes) if writes else None
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from certshift.certs.kinds import CERTIFICATE, GROUP
-from certshift.certs.material import Material, read_material
+from certshift.certs.material import material_in
 from certshift.gateway.observe.move import Move
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, namespace_of
@@ -93,8 +93,8 @@ def _left_of(move: Move, saved: Obj) -> list[Obj]:
     if certificate and with_password(certificate):
         return []  # Going back could not make it again.
     if secret:
-        material = read_material(secret)
+        material = material_in(secret)
         issued_for = annotations_of(secret).get(f"{GROUP}/certificate-name")
-        if issued_for != name_of(saved) or not isinstance(material, Material) or set(material.names) != set(names):
+        if issued_for != name_of(saved) or material is None or set(material.names) != set(names):
             return []
     return [each for each in (certificate, secret) if each]

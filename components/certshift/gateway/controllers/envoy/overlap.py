@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from certshift.certs.material import Material, read_material, wildcard_for
+from certshift.certs.material import wildcard_for
 from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY
-from certshift.gateway.observe.certificates import Slot
+from certshift.gateway.observe.certificates import Served, Slot
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import Listener
-from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import dig
 from certshift.planning import Hold
 from certshift.planning.world import Objects
@@ -142,10 +141,7 @@ def _look_up(index: _Index, names: Sequence[str]) -> list[Listener]:
 
 
 def _names(cluster: Objects, places: Sequence[tuple[str, str]]) -> list[str]:
-    readable = (place for place in places if cluster.can_list(TLS_SECRET, place[0]))
-    secrets = (cluster.get(TLS_SECRET, *place) for place in readable)
-    found = (read_material(secret) for secret in secrets if secret)
-    return [name for material in found if isinstance(material, Material) for name in material.names]
+    return [name for place in places for name in Served.at(place, cluster).names]
 
 
 def _names_in(move: Move, slot: Slot) -> list[str]:
