@@ -14,16 +14,9 @@ from certshift.certs.material import Material, chain_fault, material_in, signed_
 from certshift.gateway.observe.certificates import chosen_for
 from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.manifests import APP_LABEL, SET_LISTENER
+from certshift.gateway.steps.shim import is_shims
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import (
-    Obj,
-    annotations_of,
-    describe,
-    dig,
-    labels_of,
-    merge_patch,
-    owners_of,
-)
+from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, merge_patch
 from certshift.pki.certificates import certificate_manifest
 from certshift.pki.inheritance import CertificateRecord, as_written, successor
 from certshift.pki.issuers import find_issuer, issuer_kind, signing_certificates
@@ -109,8 +102,7 @@ class Certificates:
         if namespace == host.namespace or not issuer_kind(ref, self._world).namespaced:
             return False
         # The Gateway's annotation keeps a Certificate only for as long as a listener names its Secret.
-        owners = {owner["kind"] for owner in owners_of(certificate)}
-        if "Gateway" in owners and host.listener and host.listener.hostname == host.hostname:
+        if is_shims(certificate) and host.listener and host.listener.hostname == host.hostname:
             return False
         here, there = (find_issuer(ref, each, self._world) for each in (namespace, host.namespace))
         if here is None or there is None or here["spec"] != there["spec"]:

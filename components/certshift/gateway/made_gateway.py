@@ -4,7 +4,7 @@ from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY
-from certshift.gateway.spec.records import GatewayRecord, SetRecord, records_on
+from certshift.gateway.spec.records import GatewayRecord, SetRecord
 from certshift.gateway.steps.edits import record_change
 from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import contains
@@ -26,10 +26,9 @@ def make(intent: GatewayIntent, view: GatewayView | None, world: World) -> Act |
     declared = {listener["name"]: listener for listener in spec.create.listeners}
     record = view.record if view else GatewayRecord()
     if view:
-        records = [SetRecord.read(each) for each in view.topology.sets[view.parent]]
-        records += [record for each in view.topology.sets[view.parent] for record in records_on(each)]
-        origins = [each.origin for each in (*records, *record.plaintext.values()) if each and each.origin]
-        away = {origin.listener["name"] for origin in origins if not origin.shared}
+        for each_set in view.topology.sets[view.parent]:
+            SetRecord.read(each_set)  # Raises if it is damaged, as its listener would otherwise be put back.
+        away = {origin.listener["name"] for origin in view.origins if not origin.shared}
         live = {each.name: each.spec for each in view.listeners}
         kept = {name: each for name, each in live.items() if name in declared or name not in record.declared_listeners}
         changed = {name: each for name, each in declared.items() if not contains(live.get(name), each)}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from certshift.acme.solvers import SOLVER_LABEL
 from certshift.ingress.kinds import DAEMON_SET, INGRESS, INGRESS_CLASS
 from certshift.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, namespace_of
@@ -77,7 +78,7 @@ class Nginx:
             for each in self.cluster.list(INGRESS)
             if class_of(each) in self.classes
             and watched in (None, "", namespace_of(each))
-            and "acme.cert-manager.io/http01-solver" not in labels_of(each)
+            and SOLVER_LABEL not in labels_of(each)
         ]
         by_name = sorted(found, key=key_of, reverse=True)
         return sorted(by_name, key=lambda each: each["metadata"].get("creationTimestamp") or "")

@@ -14,7 +14,6 @@ from certshift.gateway.spec.intents import AppIntent
 from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.gateway.spec.records import RouteRecord
-from certshift.kube.kinds import NAMESPACE
 from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of
 from certshift.planning import Hold, Reason, Wait
 from certshift.planning.records import STACK_LABEL, is_ours
@@ -24,8 +23,7 @@ _ELSEWHERE = "give this app another namespace"
 
 
 def namespace_missing(move: Move) -> Hold | None:
-    found = move.cluster.get(NAMESPACE, None, move.namespace)
-    if found and not found["metadata"].get("deletionTimestamp"):
+    if not move.app.is_being_deleted:
         return None
     return Hold("NamespaceNotFound", f"Namespace {move.namespace} does not exist", "create it, or correct the name")
 

@@ -7,7 +7,7 @@ from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Listener, Parent, Topology
 from certshift.gateway.spec.intents import GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY_CLASS, LISTENER_SET
-from certshift.gateway.spec.records import GatewayRecord, Plaintext, SetRecord, records_on
+from certshift.gateway.spec.records import GatewayRecord, Origin, Plaintext, SetRecord, records_on
 from certshift.kube.kinds import TLS_SECRET, Kind
 from certshift.kube.objects import Condition, Obj, condition, dig
 from certshift.planning import World
@@ -104,11 +104,21 @@ class GatewayView:
         return self.survey.on_whole(self.gateway)
 
     @cached_property
+    def _set_records(self) -> list[SetRecord]:
+        return [record for each in self.topology.sets[self.parent] for record in records_on(each)]
+
+    @property
+    def origins(self) -> list[Origin]:
+        """Of the hosts that have a set, or `tls: disabled`."""
+        records: list[SetRecord | Plaintext] = [*self._set_records, *self.record.plaintext.values()]
+        return [record.origin for record in records if record.origin]
+
+    @cached_property
     def former_listeners(self) -> dict[str, list[SetRecord]]:
         """By the name of a listener that has left, the records of the sets that came from it."""
         found: dict[str, list[SetRecord]] = {}
-        for record in (record for each in self.topology.sets[self.parent] for record in records_on(each)):
-            if record and record.origin and not record.origin.shared:
+        for record in self._set_records:
+            if record.origin and not record.origin.shared:
                 found.setdefault(record.origin.listener["name"], []).append(record)
         return found
 
@@ -120,12 +130,7 @@ class GatewayView:
     def first_order(self) -> list[str]:
         """The names of the listeners, with those that have left in their old places."""
         names = [listener.name for listener in self.listeners]
-        records: list[SetRecord | Plaintext] = [
-            *(record for each in self.topology.sets[self.parent] for record in records_on(each)),
-            *self.record.plaintext.values(),
-        ]
-        origins = (record.origin for record in records if record and record.origin)
-        for origin in sorted(origins, key=lambda origin: len(origin.after)):
+        for origin in sorted(self.origins, key=lambda origin: len(origin.after)):
             if origin.listener["name"] not in names:
                 earlier = (index for index, name in enumerate(names) if name in origin.after)
                 names.insert(max(earlier, default=-1) + 1, origin.listener["name"])

@@ -6,12 +6,13 @@ from functools import cached_property
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import covers
+from certshift.gateway.observe.admission import allow_names
 from certshift.gateway.observe.app import AppView
 from certshift.gateway.observe.certificates import Place, Served, Serving, Slot, chosen_for, slots_of
 from certshift.gateway.observe.ingress import Ingresses
 from certshift.gateway.observe.ownership import Git
 from certshift.gateway.observe.source import OwnListener, SharedListener, Source
-from certshift.gateway.observe.topology import NAME_LABEL, Listener, Route, most_specific
+from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.kinds import LISTENER_SET, OWN_CONFIG_MAP
 from certshift.gateway.spec.manifests import Host
@@ -233,9 +234,7 @@ class Move:
         """The host's listener on the set, as it should be."""
         secrets = [slot.place for slot in self.certificates]
         if self.on_ingress and len(self.ingresses.namespaces) > 1:
-            names = {"key": NAME_LABEL, "operator": "In", "values": self.ingresses.namespaces}
-            allowed = {"namespaces": {"from": "Selector", "selector": {"matchExpressions": [names]}}}
-            return self._set_listener(allowed, None, secrets)
+            return self._set_listener(allow_names(self.ingresses.namespaces), None, secrets)
         if self.live_target and (self.settled or not self.source_listener):
             was = self.live_target.spec
             return self._set_listener(was.get("allowedRoutes") or {}, dig(was, "tls", "options"), secrets)
@@ -290,8 +289,7 @@ class Move:
         """`Same` means the Gateway's namespace on a Gateway, and the set's on a set."""
         if (dig(allowed, "namespaces", "from") or "Same") != "Same":
             return allowed
-        names = {"key": NAME_LABEL, "operator": "In", "values": sorted({self.view.parent.namespace, self.namespace})}
-        return allowed | {"namespaces": {"from": "Selector", "selector": {"matchExpressions": [names]}}}
+        return allowed | allow_names(sorted({self.view.parent.namespace, self.namespace}))
 
     @cached_property
     def routes(self) -> list[Route]:

@@ -7,7 +7,7 @@ from certshift.gateway.spec.api import ListenerSpec, ParentRef, with_secrets
 from certshift.gateway.spec.kinds import HTTP_ROUTE, LISTENER_SET
 from certshift.gateway.spec.records import SetRecord
 from certshift.kube.objects import describe, dig
-from certshift.kube.writes import Delete, Patch, ensure
+from certshift.kube.writes import Delete, Patch, annotate, ensure
 from certshift.planning import Act, Reason
 
 
@@ -35,7 +35,7 @@ def upkeep(move: Move, controller: Controller) -> Act | None:
 
 def write_record(move: Move, record: SetRecord, reason: str, message: str) -> Act | None:
     assert move.app.set is not None
-    change = Patch(LISTENER_SET, move.app.set, {"metadata": {"annotations": move.app.note(record)}})
+    change = annotate(LISTENER_SET, move.app.set, move.app.note(record))
     return Act(reason, message, [change]) if record != move.record else None
 
 

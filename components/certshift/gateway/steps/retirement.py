@@ -6,12 +6,12 @@ from certshift.certs.kinds import CERTIFICATE, GROUP
 from certshift.certs.material import material_in
 from certshift.gateway.observe.move import Move
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, namespace_of
+from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of, name_of, namespace_of, owners_of
 from certshift.kube.writes import Delete
 from certshift.pki.inheritance import with_password
 from certshift.planning import Act
 from certshift.planning.users import users_of
-from certshift.planning.writers import reconciler_of
+from certshift.planning.writers import LAST_APPLIED, reconciler_of
 
 
 def retirement_time(move: Move) -> datetime | None:
@@ -54,11 +54,11 @@ def _due(move: Move) -> datetime | None:
 
 def _owner(obj: Obj) -> str | None:
     """cert-manager makes the Certificate the owner of its Secret, if it is set to."""
-    owners = [each for each in obj["metadata"].get("ownerReferences") or [] if each["kind"] != CERTIFICATE.name]
+    owners = [each for each in owners_of(obj) if each["kind"] != CERTIFICATE.name]
     if owners:
         return f"The {owners[0]['kind']} {owners[0]['name']}"
     bare = obj | {"metadata": obj["metadata"] | {"ownerReferences": []}}
-    applied = "kubectl.kubernetes.io/last-applied-configuration" in annotations_of(obj)
+    applied = LAST_APPLIED in annotations_of(obj)
     return (
         reconciler_of(bare) or labels_of(obj).get("app.kubernetes.io/managed-by") or ("A manifest" if applied else None)
     )

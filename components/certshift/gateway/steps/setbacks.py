@@ -7,7 +7,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import plain_rules
 from certshift.gateway.spec.kinds import GATEWAY
 from certshift.kube.objects import annotations_of, describe, dig
-from certshift.kube.writes import Patch
+from certshift.kube.writes import Patch, annotate
 from certshift.planning import Act, Hold, Reason
 from certshift.values import short_hash
 
@@ -60,4 +60,4 @@ def forget(move: Move) -> Act | None:
 
 
 def _noting(move: Move, text: str | None) -> Patch:
-    return Patch(GATEWAY, move.view.gateway, {"metadata": {"annotations": {_key(move): text}}})
+    return annotate(GATEWAY, move.view.gateway, {_key(move): text})
