@@ -42,8 +42,7 @@ def _moves(intents: Sequence[Intent], world: World) -> list[Move]:
 def _of_app(move: Move) -> Iterator[Marked]:
     """The set comes late, as what belongs to it is found through it."""
     app, cluster, names = move.app, move.cluster, move.intent.issued_names
-    found = [*move.view.survey.made_for(app.id), *((OWN_CONFIG_MAP, each) for each in copied_config_maps(move))][::-1]
-    found = [(kind, obj) for kind, obj in found if app.owns(obj)]
+    found = [*app.policies_and_grants, *((OWN_CONFIG_MAP, each) for each in copied_config_maps(move))][::-1]
     for kind in move.view.survey.policy_kinds.read if app.holder else ():
         owned = (obj for obj in cluster.list(kind, move.namespace) if is_ours(obj, move.world.stack))
         found += [(kind, obj) for obj in owned if any(each["name"] == move.intent.name for each in owners_of(obj))]
@@ -55,8 +54,7 @@ def _of_app(move: Move) -> Iterator[Marked]:
     ]
     for kind, name in [*places, *((TLS_SECRET, name) for name in names)]:
         found += [(kind, obj)] if cluster.can_list(kind, move.namespace) and (obj := app.made(kind, name)) else []
-    spent = witness.remove(move)
-    for write in (*challenge.leftovers(move), *(spent.writes if spent else ())):
+    for write in (*challenge.leftovers(move), *witness.leftovers(move)):
         yield Marked(move.entry, write.kind, write.obj, is_scratch=True)
     yield from (Marked(move.entry, each.kind, each.obj, is_scratch=True) for each in curtain.of_app(move))
     yield from (Marked(move.entry, kind, obj, is_scratch=_is_on_trial(move, kind, obj)) for kind, obj in found)

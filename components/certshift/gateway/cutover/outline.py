@@ -99,7 +99,7 @@ def _left_over(move: Move) -> Iterator[Change]:
     for kind, (_, name) in product((CERTIFICATE, TLS_SECRET), (slot.place for slot in move.certificates)):
         if move.cluster.can_list(kind, move.namespace) and (made := move.app.made(kind, name)):
             yield Change("delete", describe(made))
-    yield from map(Change.of, [*policies.leftovers(move, keep=False), *kept.forget(move)])
+    yield from map(Change.of, [*policies.leftovers(move), *kept.forget(move)])
 
 
 def _plaintext(move: Move) -> Iterator[Change]:

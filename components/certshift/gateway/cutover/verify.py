@@ -96,8 +96,5 @@ def confirm(cutover: Cutover) -> Step | None:
 
 
 def _record_move(move: Move, record: SetRecord) -> Act | None:
-    act, spent = (
-        write_record(move, record, Reason.MOVED, f"{move.app.set_parent} serves {move.hostname}"),
-        witness.remove(move),
-    )
-    return replace(act, writes=[*act.writes, *spent.writes]) if act and spent else act
+    act = write_record(move, record, Reason.MOVED, f"{move.app.set_parent} serves {move.hostname}")
+    return replace(act, writes=[*act.writes, *witness.leftovers(move)]) if act else None

@@ -53,6 +53,11 @@ class AppView:
     def owns(self, obj: Obj) -> bool:
         return any(each.items() <= labels_of(obj).items() for each in (self.labels, self.shared_labels))
 
+    @property
+    def policies_and_grants(self) -> list[tuple[Kind, Obj]]:
+        """Those that this stack made for the app."""
+        return [(kind, obj) for kind, obj in self.view.survey.made_for(self.id) if self.owns(obj)]
+
     @cached_property
     def own_listeners(self) -> list[Listener]:
         """A set that was handed to the stack has names of its first owner's choosing."""

@@ -39,21 +39,21 @@ def _own_certificates(move: Move, keep: Collection[str] = ()) -> list[Write]:
 def unused_secret(move: Move) -> Act | None:
     """After the set has changed to another source."""
     keep = [name for host in move.hosts for _, name in host.target.secrets]
-    return deleted("Tidied", _own_certificates(move, keep) + policies.leftovers(move, keep=True))
+    return deleted("Tidied", _own_certificates(move, keep) + policies.unused_secret_grants(move))
 
 
 def attachments(move: Move) -> Act | None:
     """A held app keeps its Certificate, so that the next try costs no new one."""
     on_gateway = move.old or (move.shared and not (move.set_lost or move.kept.own))
     record = kept.forget(move) if on_gateway else []
-    spent = policies.leftovers(move, keep=False) + challenge.leftovers(move) + record
+    spent = policies.leftovers(move) + challenge.leftovers(move) + record
     return shim.resume(move) or deleted("Tidied", spent)
 
 
 def everything(move: Move) -> Act | None:
     certificates = [] if is_lost_host(move) else _own_certificates(move)
     return shim.resume(move) or deleted(
-        "Tidied", policies.leftovers(move, keep=False) + challenge.leftovers(move) + certificates + kept.forget(move)
+        "Tidied", policies.leftovers(move) + challenge.leftovers(move) + certificates + kept.forget(move)
     )
 
 

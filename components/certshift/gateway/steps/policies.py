@@ -133,18 +133,18 @@ def copied_config_maps(move: Move) -> list[Obj]:
     ]
 
 
-def leftovers(move: Move, *, keep: bool) -> list[Write]:
-    """Copies and grants to delete. With `keep`, only a grant for a Secret that the set no longer uses."""
-    made = move.view.survey.made_for(move.app.id)
-    made = [(kind, obj) for kind, obj in made if move.app.owns(obj)]
-    if keep:
-        wanted = {describe(each) for each in manifests.secret_grants(move.intent, move.target.secrets, {})}
-        return [
-            Delete(kind, obj)
-            for kind, obj in made
-            if kind == REFERENCE_GRANT
-            and obj["spec"]["from"][0]["kind"] == move.app.set_parent.kind
-            and describe(obj) not in wanted
-        ]
+def unused_secret_grants(move: Move) -> list[Write]:
+    wanted = {describe(each) for each in manifests.secret_grants(move.intent, move.target.secrets, {})}
+    return [
+        Delete(kind, obj)
+        for kind, obj in move.app.policies_and_grants
+        if kind == REFERENCE_GRANT
+        and obj["spec"]["from"][0]["kind"] == move.app.set_parent.kind
+        and describe(obj) not in wanted
+    ]
+
+
+def leftovers(move: Move) -> list[Write]:
     # The ConfigMaps go first: the policies are what shows that there are any.
-    return [Delete(*each) for each in [(OWN_CONFIG_MAP, each) for each in copied_config_maps(move)] + made]
+    config_maps = [(OWN_CONFIG_MAP, each) for each in copied_config_maps(move)]
+    return [Delete(*each) for each in config_maps + move.app.policies_and_grants]

@@ -131,8 +131,9 @@ def _tidy(move: Move, guards: list[Guard]) -> Act | None:
     # What a copy refers to stays for as long as the copy may.
     if not spare and all(not each.copy or (each.wanted and not (each.fault or _is_edited(each))) for each in guards):
         used = {describe(each) for guard in guards for _, each in supports(guard)}
-        made = [(kind, each) for kind, each in move.view.survey.made_for(move.app.id) if move.app.owns(each)]
-        grants = [each for each in made if each[0] == REFERENCE_GRANT and _serves_a_copy(each[1])]
+        grants = [
+            each for each in move.app.policies_and_grants if each[0] == REFERENCE_GRANT and _serves_a_copy(each[1])
+        ]
         found = [*grants, *((OWN_CONFIG_MAP, each) for each in copied_config_maps(move))]
         spare = [Delete(kind, each) for kind, each in found if describe(each) not in used]
     return act(

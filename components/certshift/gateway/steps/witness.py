@@ -13,8 +13,8 @@ from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.observe.topology import Listener, Route
 from certshift.gateway.spec.kinds import HTTP_ROUTE
 from certshift.gateway.spec.manifests import WITNESS_LABEL
-from certshift.kube.objects import Obj, owner_reference
-from certshift.kube.writes import Delete, ensure, manifest
+from certshift.kube.objects import Obj, describe, owner_reference
+from certshift.kube.writes import Delete, Write, ensure, manifest
 from certshift.planning import Act, Entry, Hold, Reason, Wait
 from certshift.planning.records import is_ours, owned_labels
 from certshift.values import short_hash
@@ -119,7 +119,7 @@ def told_apart(move: Move, listener: Listener, lead: Move | None = None) -> bool
         return _vouched(move, lead)
     accepted = route_condition(Route(live), listener)
     if accepted is None:
-        return not_judged(Route(live))
+        return not_judged(describe(live))
     if not accepted.true:
         return False
     token, again, unsure = _token(move, listener), [], False
@@ -145,7 +145,11 @@ def _has_guards(move: Move, listener: Listener) -> bool:
     return any(survey.policies_on(*each) for each in places) or any(survey.selecting(move.view.gateway))
 
 
-def remove(move: Move) -> Act | None:
+def leftovers(move: Move) -> list[Write]:
     live = _live(move)
-    ours = live is not None and is_ours(live, move.world.stack)
-    return Act("WitnessDeleted", f"deleted {Route(live)}", [Delete(HTTP_ROUTE, live)]) if live and ours else None
+    return [Delete(HTTP_ROUTE, live)] if live and is_ours(live, move.world.stack) else []
+
+
+def remove(move: Move) -> Act | None:
+    spent = leftovers(move)
+    return Act("WitnessDeleted", f"deleted {describe(spent[0].obj)}", spent) if spent else None
