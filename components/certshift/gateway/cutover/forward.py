@@ -104,7 +104,7 @@ def _certificate_words(cutover: Cutover) -> str:
 
 @stage("get the certificate", _certificate_words)
 def get_certificate(cutover: Cutover) -> Step | None:
-    return secrets.prepare_secret(cutover.move, cutover.schedule.over_limit.get(cutover.move.app.id))
+    return secrets.prepare_secret(cutover.move, cutover.schedule.over_limit.get(cutover.move))
 
 
 def _policy_words(cutover: Cutover) -> str:

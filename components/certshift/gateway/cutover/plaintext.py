@@ -38,7 +38,7 @@ def disable(cutover: Cutover) -> Step:
     assert http is not None
     has_tls = bool(move.old or move.app.set)
     if (has_tls or not move.plaintext) and (
-        hold := precondition(move, cutover.controller) or cutover.schedule.no_room.get(move.app.id)
+        hold := precondition(move, cutover.controller) or cutover.schedule.no_room.get(move)
     ):
         return hold
     if move.plaintext is None and (move.source or move.app.set):
@@ -89,7 +89,7 @@ def enable(cutover: Cutover) -> Step:
     moved = [route for route in move.topology.routes if route.key in saved.parents]
     attach = routes.restore(move, on_both, "its HTTPS listener too", moved)
     if move.origin and needs_listener(move):
-        hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move.app.id)
+        hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move)
         return hold or revive(move) or attach or restore_listener(move.origin)
     message = "the Gateway write that ends `tls: disabled`"
     forget = GatewayEdit(Reason.RECORD_UPDATED, message, plaintext=(move.plaintext_key, None))

@@ -65,7 +65,7 @@ def keep_certificate(cutover: Cutover) -> Step | None:
         or write_route(move, move.target.ref())
         or secrets.secret_precondition(move)
         or cutover.controller.would_degrade(move)
-        or secrets.prepare_secret(move, cutover.schedule.over_limit.get(move.app.id))
+        or secrets.prepare_secret(move, cutover.schedule.over_limit.get(move))
         or setbacks.recalled(move)
         or _change_secret(move)
         or write_set(move, move.record)

@@ -41,23 +41,23 @@ class CutoverOrder(Enum):
 
 @dataclass(frozen=True)
 class Schedule:
-    """What the apps of one Gateway share in a round. Apps are named by their label."""
+    """What the apps of one Gateway share in a round."""
 
     known: frozenset[str] = frozenset()
-    """The stack's own apps."""
+    """The labels of the stack's own apps."""
     together: frozenset[str] = frozenset()
     """Namespaces whose apps switch in the write that admits the namespace, or withdraws it."""
-    not_yet: Mapping[str, Wait | Hold] = field(default_factory=dict)
+    not_yet: Mapping[Move, Wait | Hold] = field(default_factory=dict)
     """What keeps an app from going forward: a precondition, its wave, or a neighbour's rollback."""
-    no_return: Mapping[str, Hold] = field(default_factory=dict)
+    no_return: Mapping[Move, Hold] = field(default_factory=dict)
     """What keeps an app on its set."""
-    no_room: Mapping[str, Hold] = field(default_factory=dict)
+    no_room: Mapping[Move, Hold] = field(default_factory=dict)
     """Apps changing `tls` that would leave the Gateway with no listener, or with too many."""
-    over_limit: Mapping[str, Hold] = field(default_factory=dict)
+    over_limit: Mapping[Move, Hold] = field(default_factory=dict)
     """Apps whose ACME order would pass a rate limit."""
-    apart: frozenset[str] = frozenset()
+    apart: frozenset[Move] = frozenset()
     """Apps whose listener cannot go in the write that admits their namespace, as only one of the two is Git's."""
-    leads: Mapping[str, Move] = field(default_factory=dict)
+    leads: Mapping[Move, Move] = field(default_factory=dict)
     """For an app that has switched in one write with many, the one whose witness route stands for it."""
 
 
@@ -73,12 +73,12 @@ class Cutover:
     @property
     def together(self) -> bool:
         move = self.move
-        joins = move.namespace in self.schedule.together and move.app.id not in self.schedule.apart
+        joins = move.namespace in self.schedule.together and move not in self.schedule.apart
         return joins and move.source_listener is not None and not move.shared
 
     @property
     def lead(self) -> Move | None:
-        return self.schedule.leads.get(self.move.app.id)
+        return self.schedule.leads.get(self.move)
 
     @cached_property
     def needed(self) -> Rewrites:

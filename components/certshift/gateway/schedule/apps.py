@@ -86,7 +86,7 @@ def _words(cutover: Cutover) -> str:
 
 def _plan_move(cutover: Cutover) -> Plan:
     move = cutover.move
-    step = cutover.schedule.not_yet.get(move.app.id) or move.stop or _advance(cutover)
+    step = cutover.schedule.not_yet.get(move) or move.stop or _advance(cutover)
     if move.by_commit:
         step = held.end_conflict(move) or held.keep_guarded(move, cutover.controller) or held.with_failure(move, step)
     details = {"listenerSet": f"{move.namespace}/{move.intent.name}" if move.on_set else None}
@@ -129,7 +129,7 @@ def _undo(cutover: Cutover, hold: Hold) -> Step | None:
     if move.phase is Phase.SWITCHED and (move.source_listener is None or not (move.stop or move.record.failure)):
         # A rollback depends on the neighbours, who learn of it in the next round.
         return Wait("GoingBack", hold.cause) if move.source_listener else None
-    return cutover.schedule.no_return.get(move.app.id) or next_step(cutover, Goal.GATEWAY) or cleanup.attachments(move)
+    return cutover.schedule.no_return.get(move) or next_step(cutover, Goal.GATEWAY) or cleanup.attachments(move)
 
 
 def _roll_back(move: Move, decision: Decision, hold: Hold, undo: Step | None) -> Decision:
@@ -156,7 +156,7 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
     restored = not move.on_set
     # Once the old listener serves again, only a worse answer or a broken listener is a reason to turn round.
     stop = move.stop if not restored or (move.stop and move.stop.reason in HARM) else None
-    step = stop or cutover.schedule.no_return.get(move.app.id) or next_step(cutover, Goal.GATEWAY)
+    step = stop or cutover.schedule.no_return.get(move) or next_step(cutover, Goal.GATEWAY)
     step = step or setbacks.forget(move) or (None if dropped else cleanup.everything(move))
     decision = Decision(move.entry, step or _on_gateway(move, dropped), finishing=restored)
     if isinstance(step, Hold):

@@ -1,8 +1,6 @@
 """The schedule of one Gateway: who may start, which namespaces switch together, and who has room."""
 
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import TypeVar
+from collections.abc import Sequence
 
 from certshift.gateway.checks import preconditions
 from certshift.gateway.controllers.base import Controller
@@ -19,8 +17,6 @@ from certshift.gateway.steps.old_certificate import orders_going_back
 from certshift.gateway.steps.secrets import orders_of
 from certshift.planning import Hold, Wait
 from certshift.planning.reasons import HARM, Reason
-
-StepT = TypeVar("StepT")
 
 
 def goal_of(move: Move, *, dropped: bool) -> Goal:
@@ -75,14 +71,14 @@ def make_schedule(
     free = [move for move in returning if move not in no_return]
     withdrawn, dragged = _return_together(view, controller, moves, outbound, free)
     return Schedule(
-        known,
-        frozenset(together | withdrawn),
-        _by_id(dragged | not_yet),
-        _by_id(no_return),
-        _by_id(no_room),
-        _by_id(over_limit),
-        frozenset(move.app.id for move in apart),
-        _by_id(witness.leads(outbound) if controller.takes_port_whole else {}),
+        known=known,
+        together=frozenset(together | withdrawn),
+        not_yet=dragged | not_yet,
+        no_return=no_return,
+        no_room=no_room,
+        over_limit=over_limit,
+        apart=frozenset(apart),
+        leads=witness.leads(outbound) if controller.takes_port_whole else {},
     )
 
 
@@ -103,10 +99,6 @@ def _missed_commit(move: Move) -> Wait | None:
     if move.app.set or not (move.git.may_be_admitting and _sets_beside(move)):
         return None
     return Wait(Reason.NAMESPACE_BUSY, f"the commit that admits namespace {move.namespace} was offered without it")
-
-
-def _by_id(found: Mapping[Move, StepT]) -> Mapping[str, StepT]:
-    return MappingProxyType({move.app.id: step for move, step in found.items()})
 
 
 def _is_returning(move: Move, goal: Goal, dropped: bool) -> bool:
