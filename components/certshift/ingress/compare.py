@@ -47,7 +47,7 @@ def requests_for(server: Server, conversion: Conversion, schemes: tuple[str, ...
 
 
 def _paths(server: Server) -> Iterator[str]:
-    for location in (each for each in server.locations if not server.unportable(each)):
+    for location in server.portable:
         for path in examples(location.path) if server.regex else [location.path]:
             yield "/" + quote(path, safe="/!$&'()*+,=:@").removeprefix("/")
 

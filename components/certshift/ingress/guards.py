@@ -181,9 +181,10 @@ def read_client_certificates(values: Values) -> ClientCertificates | None:
     if values.matching("auth-tls-verify-client", "on|off", "on or off", "on") == "off":
         return None
     secret = values.secret("auth-tls-secret")
-    if secret and not dig(secret, "data", "ca.crt"):
+    if secret is None:
+        return None
+    if not dig(secret, "data", "ca.crt"):
         values.lose("auth-tls-secret", f"{describe(secret)} has no ca.crt")
-    if not (secret and dig(secret, "data", "ca.crt")):
         return None
     ref = {"group": "", "kind": "Secret", "name": name_of(secret), "namespace": namespace_of(secret)}
     headers = {

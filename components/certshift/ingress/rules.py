@@ -17,12 +17,11 @@ MOST_HEADERS = 16
 
 def path_matches(server: Server) -> Iterator[tuple[Location, Obj]]:
     """Each location that needs a match of its own, first to last."""
-    locations = [each for each in server.locations if not server.unportable(each)]
     if server.regex:
-        yield from reversed(list(_ordered_patterns(locations[::-1])))
+        yield from reversed(list(_ordered_patterns(server.portable[::-1])))
         return
-    below = {each.path: each for each in locations if not each.exact}
-    for each in locations:
+    below = {each.path: each for each in server.portable if not each.exact}
+    for each in server.portable:
         # A PathPrefix takes in the path itself.
         twin = below.get(each.path.removesuffix("/") + "/")
         if not each.exact:

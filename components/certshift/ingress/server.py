@@ -136,15 +136,19 @@ class Server:
         return "" if plain and not re.search(r"//|/\.\.?(/|$)", location.path) else "a route cannot match it as text"
 
     @cached_property
+    def portable(self) -> list[Location]:
+        return [each for each in self.locations if not self.unportable(each)]
+
+    @cached_property
     def slash_redirects(self) -> dict[str, Location]:
         """nginx answers `/dir` with a 301 if it has only `/dir/`."""
         known = {each.path for each in self.locations}
-        ending = (each for each in self.locations if each.path.endswith("/") and not self.unportable(each))
+        ending = (each for each in self.portable if each.path.endswith("/"))
         return {} if self.regex else {each.path[:-1]: each for each in ending if each.path[:-1] not in ("", *known)}
 
     def location_for(self, path: str) -> Location | None:
         """For a path as nginx has decoded it."""
-        for each in (each for each in self.locations if not self.unportable(each)):
+        for each in self.portable:
             if self.regex:
                 fits = re.match(each.path, path, re.IGNORECASE) is not None
             else:

@@ -79,9 +79,14 @@ def would_fail(move: Move, slot: Slot, *, issues: bool) -> Wait | Hold | None:
 
 def _renewing(move: Move, slot: Slot) -> Obj | None:
     """The user's own Certificate behind a Secret, with only this host. It stays, but its challenge may lose its way."""
-    found = None if move.on_ingress else move.view.survey.certificate_of(*slot.place)
-    listed = found and move.hostname in (found["spec"].get("dnsNames") or ())
-    return found | {"spec": found["spec"] | {"dnsNames": [move.hostname]}} if found and listed else None
+    return None if move.on_ingress else narrowed(move.view.survey.certificate_of(*slot.place), move.hostname)
+
+
+def narrowed(certificate: Obj | None, name: str) -> Obj | None:
+    """The Certificate with this name alone, if it lists it."""
+    if certificate is None or name not in (certificate["spec"].get("dnsNames") or ()):
+        return None
+    return certificate | {"spec": certificate["spec"] | {"dnsNames": [name]}}
 
 
 def ways(move: Move, certificate: Obj, *, issues: bool) -> list[Way] | Hold:

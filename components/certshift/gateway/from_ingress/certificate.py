@@ -57,10 +57,12 @@ def give_back(move: Move) -> Act | None:
     return Act("CertificateReturned", f"gave {describe(certificate)} back", [Patch(CERTIFICATE, certificate, changes)])
 
 
-def _solvers(certificate: Obj | None, move: Move) -> Iterator[tuple[str, Obj]]:
-    issuer = renewal.acme_issuer_of(certificate, move.world) if certificate else None
-    for name in certificate["spec"].get("dnsNames") or [] if certificate and issuer else ():
-        yield name, (solvers.pick_solver(issuer or {}, name, labels_of(certificate or {})) or {}).get("http01") or {}
+def _http01_solver(move: Move, certificate: Obj | None) -> Obj:
+    """Empty unless the Certificate lists the host, and that is validated by HTTP-01."""
+    own = renewal.narrowed(certificate, move.hostname)
+    if own is None or (issuer := renewal.acme_issuer_of(own, move.world)) is None:
+        return {}
+    return dig(solvers.pick_solver(issuer, move.hostname, labels_of(own)), "http01") or {}
 
 
 def _due(certificate: Obj) -> str:
@@ -72,7 +74,7 @@ def fails_on_gateway(move: Move) -> Hold | None:
     certificate = certificate_of(move)
     if certificate is None:
         return None
-    if any(name == move.hostname and "ingress" in solver for name, solver in _solvers(certificate, move)):
+    if "ingress" in _http01_solver(move, certificate):
         return Hold(
             "RenewalWouldFail",
             f"{describe(certificate)} renews{_due(certificate)}{',' * bool(_due(certificate))} by an HTTP-01 solver of "
@@ -80,15 +82,14 @@ def fails_on_gateway(move: Move) -> Hold | None:
             f"give the issuer a DNS-01 solver for {move.hostname}, which works throughout, or, as DNS moves, a "
             f"gatewayHTTPRoute solver whose parent is {move.view.parent}",
         )
-    own = certificate | {"spec": certificate["spec"] | {"dnsNames": [move.hostname]}}
-    listed = move.hostname in (certificate["spec"].get("dnsNames") or [])
-    found = renewal.ways(move, own, issues=False) if listed else None
+    own = renewal.narrowed(certificate, move.hostname)
+    found = renewal.ways(move, own, issues=False) if own else None
     return found if isinstance(found, Hold) else None
 
 
 def needs_gateway(move: Move, certificate: Obj | None) -> bool:
     """Whether it can be issued only once DNS leads to the Gateway."""
-    return any(name == move.hostname and "gatewayHTTPRoute" in solver for name, solver in _solvers(certificate, move))
+    return "gatewayHTTPRoute" in _http01_solver(move, certificate)
 
 
 def cannot_be_issued_yet(move: Move) -> Hold | None:

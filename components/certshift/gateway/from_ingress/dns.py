@@ -87,8 +87,7 @@ def leads(move: Move, hostname: str) -> Leads | Wait:
 
 
 def _notes(move: Move) -> dict[str, str]:
-    mains = move.ingresses.server.mains if move.ingresses.server else []
-    found = (item for ingress in reversed(mains) for item in annotations_of(ingress).items())
+    found = (item for ingress in reversed(move.ingresses.mains) for item in annotations_of(ingress).items())
     return {key: value for key, value in found if key.startswith(_PREFIXES)}
 
 
@@ -108,7 +107,7 @@ def _installs(move: Move) -> list[Install]:
 
 def keepers(move: Move) -> list[Install]:
     """Those that publish the host from its Ingress."""
-    mains = move.ingresses.server.mains if move.ingresses.server else []
+    mains = move.ingresses.mains
     return [each for each in _installs(move) if any(each.publishes_ingress(move, namespace_of(one)) for one in mains)]
 
 
@@ -125,8 +124,8 @@ def would_delete(move: Move) -> Install | None:
 
 def _stays_with_ingress(move: Move) -> bool:
     """By its TXT registry, external-dns leaves a record with the object that has it, if the types of record agree."""
-    server, takers = move.ingresses.server, [each for each in _installs(move) if _takes_routes(move, each)]
-    old = _targets(move) or addresses_of(server.mains if server else ())
+    takers = [each for each in _installs(move) if _takes_routes(move, each)]
+    old = _targets(move) or addresses_of(move.ingresses.mains)
     same_type = set(map(record_type, old)) == set(map(record_type, published_addresses(move.view.gateway)))
     return bool(takers) and same_type and all(each in keepers(move) and each.remembers_owners for each in takers)
 

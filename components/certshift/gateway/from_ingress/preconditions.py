@@ -2,7 +2,6 @@
 
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.topology import most_specific
 from certshift.ingress import kinds
 from certshift.ingress.controller import key_of
 from certshift.ingress.reading import Loss
@@ -44,14 +43,14 @@ def ingress_missing(move: Move) -> Hold | None:
 
 def partly_gone(move: Move) -> Hold | None:
     """To convert only the rest would hand the lost Ingress's paths to another, whose guards may be weaker."""
-    server = move.ingresses.server
-    present = {*map(key_of, server.mains), *(move.intent.spec.accept_loss or ())} if server else None
-    gone = [key for key in move.ingresses.sources if present is not None and key not in present]
-    if server is None or not gone:
+    mains = move.ingresses.mains
+    present = {*map(key_of, mains), *(move.intent.spec.accept_loss or ())}
+    gone = [key for key in move.ingresses.sources if key not in present]
+    if not (mains and gone):
         return None
     return Hold(
         "IngressPartlyGone",
-        f"Ingress {gone[0]} no longer serves {move.hostname} and {describe(server.mains[0])} still does, so the "
+        f"Ingress {gone[0]} no longer serves {move.hostname} and {describe(mains[0])} still does, so the "
         "Gateway keeps the routes of both",
         f"once DNS leads to the Gateway, delete the host's other Ingresses too. If its paths are meant to go, list "
         f"{gone[0]} in acceptLoss",
@@ -60,12 +59,11 @@ def partly_gone(move: Move) -> Hold | None:
 
 def host_on_gateway(move: Move) -> Hold | None:
     """Routes of one host merge, so a stranger's could take a guarded path."""
-    listeners = [move.old, move.covering("HTTPS", move.port), move.ingresses.http_listener]
     if move.old:
         return Hold(Reason.HOST_CLAIMED, f"The {move.old} already serves {move.hostname}", _ALREADY_THERE)
+    listeners = [move.covering("HTTPS", move.port), move.ingresses.http_listener]
     for listener in filter(None, [] if move.ingresses.was_compared else listeners):
-        hosts = move.topology.virtual_hosts(listener)
-        routes = hosts[move.hostname] if most_specific(move.hostname, hosts) == move.hostname else []
+        routes = move.topology.virtual_hosts(listener).get(move.hostname, [])
         for route in (each for each in routes if not (each.is_solver or move.ingresses.owns(each.obj))):
             return Hold(Reason.HOST_CLAIMED, f"{route} already serves {move.hostname} on {listener}", _ALREADY_THERE)
     return None

@@ -86,6 +86,10 @@ class Ingresses:
     def server(self) -> Server | None:
         return self.found if isinstance(self.found, Server) else None
 
+    @property
+    def mains(self) -> list[Obj]:
+        return self.server.mains if self.server else []
+
     @cached_property
     def http_listener(self) -> Listener | None:
         """The one that gets the host's requests on port 80. A set's own would take them from ACME's solver."""
@@ -139,7 +143,7 @@ class Ingresses:
         made = [obj for _, obj in self.made(kinds.ROUTE, *kinds.POLICIES)]
         if not made and not self._app.intent.spec.from_ingress:
             return []
-        return sorted({self._app.namespace, *map(namespace_of, [*made, *(self.server.mains if self.server else [])])})
+        return sorted({self._app.namespace, *map(namespace_of, [*made, *self.mains])})
 
     @cached_property
     def records(self) -> list[IngressRecord | None]:
