@@ -44,22 +44,22 @@ class Certificates:
 
     def source_of(self, host: Host, listener: Listener) -> Source:
         place = self._secret_for(host, listener)
-        notes = []
         provided = {"secretName": place[1]} | ({"namespace": place[0]} if place[0] != host.namespace else {})
         certificate = self._certificate_of(*place)
         if certificate is None:
             secret = self._world.cluster.get(TLS_SECRET, *place)
             if secret and f"{GROUP}/certificate-name" in annotations_of(secret):
-                notes.append(f"cert-manager issued {describe(secret)}, but no Certificate renews it any more.")
-            return Source(provided, notes=notes)
+                why = f"cert-manager issued {describe(secret)}, but no Certificate renews it any more."
+                return Source(provided, notes=[why])
+            return Source(provided)
         if host.own_set and APP_LABEL not in labels_of(certificate):
-            return Source(provided, notes=notes)
+            return Source(provided)
         ref = IssuerRef.of(certificate)
         if self._stays_in_place(certificate, ref, place[0], host):
             why = f"{ref} signs only in namespace {place[0]}, so {describe(certificate)} goes on renewing it there."
-            return Source(provided, notes=[*notes, why])
+            return Source(provided, notes=[why])
         values = _key(certificate["spec"]) | _lifetime(certificate["spec"])
-        return Source(values | (_stated(certificate, host) if host.own_set else {}), ref, notes)
+        return Source(values | (_stated(certificate, host) if host.own_set else {}), ref)
 
     def shared_by(self, hosts: Sequence[Host]) -> list[list[Host]]:
         """The hosts, with those together that are one app: on one set, or all the names of one Certificate."""
@@ -172,10 +172,6 @@ def _stated(certificate: Obj, host: Host) -> Obj:
 
 
 def _nulls_as_text(value: Any) -> Any:
-    return (
-        {key: _nulls_as_text(each) for key, each in value.items()}
-        if isinstance(value, dict)
-        else ""
-        if value is None
-        else value
-    )
+    if isinstance(value, dict):
+        return {key: _nulls_as_text(each) for key, each in value.items()}
+    return "" if value is None else value

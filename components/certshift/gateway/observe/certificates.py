@@ -163,14 +163,13 @@ def _inherited(app: AppView, lead: Serving, model: Served) -> Inherited | None:
     if old and manifests.APP_LABEL in labels_of(old):
         return (CertificateRecord.peek(old) or CertificateRecord()).inherited
     old = old or _saved(app, lead, model)
-    if old is None and model.material is None:
-        return None
-    if old is None and model.material:
+    if old is None:
+        if model.material is None:
+            return None
         algorithm, size = key_type(model.material.leaf)
         usages = _USAGES + ["key encipherment"] * (algorithm == "RSA")
         key = {"algorithm": algorithm, "size": size, "rotationPolicy": "Always"}
         old = {"metadata": {}, "spec": {"privateKey": key, "usages": usages}}
-    assert old is not None
     names = dig(old, "spec", "dnsNames") or []
     if names and not lead.shared and not covers(names, lead.hostname):
         return inherit(old, lead.hostname, names, names_origin=True)

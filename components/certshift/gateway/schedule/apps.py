@@ -178,5 +178,4 @@ def _on_gateway(move: Move, dropped: bool) -> Step:
     verdict = at_rest.BY_STATUS if dropped else at_rest.on_gateway(move)
     if isinstance(verdict, Wait):
         return verdict
-    how = verdict.words
-    return Done("OnGateway", f"The {move.source_listener} serves {move.hostname}. {how}.", "onGateway")
+    return Done("OnGateway", f"The {move.source_listener} serves {move.hostname}. {verdict.words}.", "onGateway")

@@ -4,8 +4,6 @@ A commit that was offered may be merged days later, so nothing that it relies on
 commits is safe for any time, and only a switch that did harm is turned round.
 """
 
-from dataclasses import replace
-
 from certshift.gateway.checks.preconditions import names_taken
 from certshift.gateway.controllers.base import Controller
 from certshift.gateway.guards.holds import would_lapse
@@ -48,7 +46,7 @@ def with_failure(move: Move, step: Step) -> Step:
         if move.on_set
         else f"find what differs between the two listeners, then delete {move.app.set_parent} to try again"
     )
-    return replace(Hold("ProbeWorse", failure.cause, fix), reason=failure.reason)
+    return Hold(failure.reason, failure.cause, fix)
 
 
 def stays(move: Move) -> bool:

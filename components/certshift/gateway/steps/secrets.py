@@ -78,11 +78,10 @@ def prepare_secret(move: Move, over_limit: Hold | None) -> Step | None:
 
 
 def still_blocked(move: Move) -> Wait | None:
-    names = [slot.place[1] for slot in move.certificates if slot.blocked]
-    words = (
-        f"both Secrets of Certificate {move.namespace}/{names[0]} are served, so neither can change" if names else ""
-    )
-    return Wait(Reason.CERTIFICATE_PENDING, words) if names else None
+    if not (names := [slot.place[1] for slot in move.certificates if slot.blocked]):
+        return None
+    words = f"both Secrets of Certificate {move.namespace}/{names[0]} are served, so neither can change"
+    return Wait(Reason.CERTIFICATE_PENDING, words)
 
 
 def _grant(move: Move) -> Act | None:

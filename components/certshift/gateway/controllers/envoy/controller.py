@@ -8,10 +8,7 @@ from certshift.gateway.controllers.envoy import ingresses
 from certshift.gateway.controllers.envoy.filters import filters_of, loses_host
 from certshift.gateway.controllers.envoy.install import Install
 from certshift.gateway.controllers.envoy.keys import key_would_be_refused
-from certshift.gateway.controllers.envoy.kinds import (
-    CLIENT_TRAFFIC_POLICY,
-    SECURITY_POLICY,
-)
+from certshift.gateway.controllers.envoy.kinds import CLIENT_TRAFFIC_POLICY, SECURITY_POLICY
 from certshift.gateway.controllers.envoy.overlap import Overlaps
 from certshift.gateway.controllers.envoy.patches import Patches
 from certshift.gateway.controllers.envoy.policies import EnvoyPolicies
