@@ -64,6 +64,19 @@ def test_the_objects_are_those_that_up_and_destroy_then_change(layout):
     assert forward.notices and back.notices
 
 
+def test_an_extra_host_shows_its_own_route():
+    def routes(plan, action):
+        return [each.object for each in plan.objects if each.action == action and each.object.startswith("HTTPRoute")]
+
+    stack = new_app().stack()
+    stack.apps["shop"] |= {"extraHostnames": ["www.lab.test"], "allowHttp1": True}
+    assert routes(planned(stack)["apps.shop/www.lab.test"], "create") == ["HTTPRoute shop/www.lab.test"]
+    stack.up()
+    del stack.apps["shop"]["extraHostnames"]
+    stack.config["allowDelete"] = ["apps.shop/www.lab.test"]
+    assert routes(planned(stack)["apps.shop/www.lab.test"], "delete") == ["HTTPRoute shop/www.lab.test"]
+
+
 def test_a_move_shows_its_stages_in_order_and_what_clients_notice():
     stack = layout_of("shop").stack()
     stack.apps["shop"]["certificate"]["certManager"]["duration"] = "30d"

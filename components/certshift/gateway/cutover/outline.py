@@ -39,7 +39,7 @@ def deletion(move: Move) -> Outline | None:
         return Outline(f"will leave {move.hostname} to its Ingress.", (), [*made, *_left_over(move)], [])
     if move.app.set is None:
         return None
-    route = move.app.made(HTTP_ROUTE, move.intent.name)
+    route = move.app.made(HTTP_ROUTE, move.intent.host_name)
     changes = [*([Change("delete", describe(route))] if route else []), *made, *_left_over(move)]
     return Outline(f"will no longer serve {move.hostname}.", (), changes, [f"https://{move.hostname} stops answering."])
 
@@ -57,8 +57,10 @@ def _forward(move: Move) -> Iterator[Change]:
     for kind, policy in guard.originals(move):
         yield Change("create", f"{kind.name} in namespace {move.namespace}", f"a copy of {describe(policy)}")
     yield Change("update" if move.app.holder else "create", str(move.app.set_parent), f"serves {move.hostname}")
-    if move.source is None and intent.spec.service and not move.app.made(HTTP_ROUTE, intent.name):
-        yield Change("create", f"HTTPRoute {move.namespace}/{intent.name}", f"to Service {intent.spec.service.name}")
+    if move.source is None and intent.spec.service and not move.app.made(HTTP_ROUTE, intent.host_name):
+        yield Change(
+            "create", f"HTTPRoute {move.namespace}/{intent.host_name}", f"to Service {intent.spec.service.name}"
+        )
     if move.source_listener and move.kept_in is None:
         yield Change("create", f"ConfigMap {move.view.parent.namespace}/{move.kept_name}", "keeps the way back")
     if move.source_listener:
