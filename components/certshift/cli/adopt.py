@@ -9,6 +9,7 @@ from pathlib import Path
 from certshift.adopt.draft import Draft, draft_stack
 from certshift.adopt.folder import from_project, write_includes
 from certshift.adopt.render import include_files, stack_file
+from certshift.cli.output import print_utf8
 from certshift.engine.live import Live
 from certshift.engine.run import Run
 from certshift.errors import InputError
@@ -91,9 +92,7 @@ def adopt(
     path = from_project(Path(kubeconfig), folder) if kubeconfig and not is_inline(kubeconfig) else None
     cluster = {f"kubernetes:{key}": value for key, value in (("kubeconfig", path), ("context", context)) if value}
     includes = write_includes(include_files(draft), out, folder) if out else None
-    # The file is UTF-8 whatever the locale is.
-    sys.stdout.buffer.write(stack_file(draft, cluster, includes).encode())
-    sys.stdout.buffer.flush()
+    print_utf8(stack_file(draft, cluster, includes), end="")
     print(_summary(draft) + (f" Wrote their includes in {out}." if includes else ""), file=sys.stderr)
 
 

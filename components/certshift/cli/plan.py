@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from certshift.cli.output import EXIT_FINDINGS, print_utf8
 from certshift.cli.stack_file import AS_IN_FILE, StackOptions, connected, open_stack
 from certshift.engine.live import Live
 from certshift.engine.preflight import require_kinds
@@ -20,7 +21,6 @@ from certshift.plan.report import Plan
 from certshift.planning import Intent, World
 from certshift.stack.file import Stack, read_stack
 
-EXIT_FINDINGS = 1
 _NO_BASE = "`up` also takes off the cluster any entry that was removed from this file. Give --base to see those."
 Output = Literal["text", "markdown", "json"]
 _FORMATS: dict[Output, Callable[[Plan], str]] = {
@@ -67,9 +67,7 @@ def plan(
         entries = entry_plans(run, cache.view(), wanted, dropped)
     warnings = (*map(str, read.merged.warnings), *(() if base or destroy else (_NO_BASE,)))
     found = Plan(stack=read.name, command="destroy" if destroy else "up", entries=tuple(entries), warnings=warnings)
-    # These formats are UTF-8 whatever the locale is.
-    sys.stdout.buffer.write(_FORMATS[output](found).encode(errors="replace") + b"\n")
-    sys.stdout.buffer.flush()
+    print_utf8(_FORMATS[output](found))
     sys.exit(EXIT_FINDINGS if found.count("held") else 0)
 
 

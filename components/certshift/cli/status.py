@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 from rich.console import Console
 
+from certshift.cli.output import EXIT_FINDINGS, print_utf8
 from certshift.cli.stack_file import AS_IN_FILE, StackOptions, connected, open_stack
 from certshift.errors import InputError
 from certshift.status.gather import gather
@@ -16,7 +17,6 @@ from certshift.status.prometheus import as_prometheus
 from certshift.status.report import Status, Thresholds
 from certshift.status.table import as_table
 
-EXIT_FINDINGS = 1
 Output = Literal["table", "json", "prometheus", "html"]
 _FORMATS: dict[Output, Callable[[Status], str]] = {
     "table": lambda report: as_table(report).plain,
@@ -57,7 +57,10 @@ def status(
     read, target = open_stack(file, options)
     with connected(read, target) as (label, cache):
         report = gather(cache, read.name, label, read.model.settings(), read.intents, thresholds)
-    _show(report, output)
+    if output == "table" and (console := Console(soft_wrap=True)).is_terminal:
+        console.print(as_table(report))
+    else:
+        print_utf8(_FORMATS[output](report))
     sys.exit(0 if report.severity == "ok" else EXIT_FINDINGS)
 
 
@@ -79,12 +82,3 @@ def _share(option: str, text: str) -> float:
     if not 0 <= share <= 1:
         raise InputError(f"{option} takes a share of the lifetime, such as 25% or 0.25, not {text!r}")
     return share
-
-
-def _show(report: Status, output: Output) -> None:
-    if output == "table" and (console := Console(soft_wrap=True)).is_terminal:
-        console.print(as_table(report))
-    else:
-        # These formats are UTF-8 whatever the locale is.
-        sys.stdout.buffer.write(_FORMATS[output](report).encode(errors="replace") + b"\n")
-        sys.stdout.buffer.flush()
