@@ -1,13 +1,11 @@
 """`certshift export`: write what a stack made as plain manifests."""
 
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 
 from certshift.cli.stack_file import AS_IN_FILE, StackOptions, connected, open_stack
 from certshift.export import manifests
 from certshift.files.text import write_new
-from certshift.planning import World
 
 
 def export(
@@ -31,12 +29,12 @@ def export(
         The folder to write to. No file in it is overwritten.
     """
     read, target = open_stack(file, options)
-    with connected(read, target) as (label, cache):
-        found = manifests.export(World(cache.view(), datetime.now(UTC), label, read.model.settings(), read.intents))
+    with connected(read, target) as (world, _):
+        found = manifests.export(world)
     write_new(out, found.files, found.files, "move them away, or give --out an empty folder")
     for name in found.files:
         print(out / name)
     for each in found.left_out:
         print(f"certshift: warning: left out {each}", file=sys.stderr)
     if not found.files:
-        print(f"certshift: nothing on the cluster was made by the stack {label}", file=sys.stderr)
+        print(f"certshift: nothing on the cluster was made by the stack {world.stack}", file=sys.stderr)

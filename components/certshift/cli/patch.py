@@ -34,6 +34,6 @@ def patch(
     if not repo.is_dir():
         raise InputError(f"--repo {repo} is not a folder; give the checkout that holds the cluster's manifests")
     read, target = open_stack(file, options)
-    with connected(read, target) as (label, cache):
-        decisions = Run(Live(cache), label, read.model.settings(), read.intents).preview().wanted
+    with connected(read, target) as (world, cache):
+        decisions = Run(Live(cache), world.stack, world.settings, world.intents).preview().wanted
     print(description(decisions, patch_repository(repo, decisions), repo))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,7 +18,7 @@ from certshift.errors import InputError
 from certshift.plan.formats import as_markdown, as_text
 from certshift.plan.gather import entry_plans
 from certshift.plan.report import Plan
-from certshift.planning import Intent, World
+from certshift.planning import Intent
 from certshift.stack.file import Stack, read_stack
 
 _NO_BASE = "`up` also takes off the cluster any entry that was removed from this file. Give --base to see those."
@@ -61,9 +61,9 @@ def plan(
         raise InputError("--destroy takes every entry of the file off the cluster, so it cannot be used with --base")
     read, target = open_stack(file, options)
     wanted, dropped = ([], read.intents) if destroy else (read.intents, _only_in(base, read) if base else [])
-    with connected(read, target) as (label, cache):
-        require_kinds(World(cache.view(), datetime.now(UTC), label, read.model.settings(), wanted))
-        run = Run(Live(cache), label, read.model.settings(), wanted, dropped)
+    with connected(read, target) as (world, cache):
+        require_kinds(replace(world, intents=wanted))
+        run = Run(Live(cache), world.stack, world.settings, wanted, dropped)
         entries = entry_plans(run, cache.view(), wanted, dropped)
     warnings = (*map(str, read.merged.warnings), *(() if base or destroy else (_NO_BASE,)))
     found = Plan(stack=read.name, command="destroy" if destroy else "up", entries=tuple(entries), warnings=warnings)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from cyclopts import Parameter
@@ -13,6 +14,7 @@ from certshift.errors import InputError
 from certshift.kube.cache import Cache
 from certshift.kube.client import Client
 from certshift.kube.config import Target
+from certshift.planning import World
 from certshift.stack.file import Stack, read_stack
 from certshift.stack.label import label_on_cluster
 
@@ -63,9 +65,10 @@ def open_stack(file: Path, options: StackOptions) -> tuple[Stack, Target]:
 
 
 @contextmanager
-def connected(stack: Stack, target: Target) -> Iterator[tuple[str, Cache]]:
-    """The label that marks the stack's objects, and the cluster."""
+def connected(stack: Stack, target: Target) -> Iterator[tuple[World, Cache]]:
+    """The stack's entries beside its cluster, under the label that marks its objects there."""
     # A large list makes many objects and no cycles, which the collector would search again and again.
     gc.set_threshold(50_000)
     with closing(Client(target)) as client, closing(Cache(client)) as cache:
-        yield label_on_cluster(stack, cache.view()), cache
+        label = label_on_cluster(stack, cache.view())
+        yield World(cache.view(), datetime.now(UTC), label, stack.model.settings(), stack.intents), cache

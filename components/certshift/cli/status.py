@@ -55,8 +55,8 @@ def status(
     """
     thresholds = thresholds_of(warn_below, critical_below)
     read, target = open_stack(file, options)
-    with connected(read, target) as (label, cache):
-        report = gather(cache, read.name, label, read.model.settings(), read.intents, thresholds)
+    with connected(read, target) as (world, cache):
+        report = gather(cache, read.name, thresholds, world)
     if output == "table" and (console := Console(soft_wrap=True)).is_terminal:
         console.print(as_table(report))
     else:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Final
 
@@ -11,7 +12,7 @@ from certshift.engine.preflight import require_kinds
 from certshift.engine.run import Run
 from certshift.engine.subjects import subjects_of
 from certshift.kube.cache import Cache
-from certshift.planning import Commit, Decision, Done, Entry, Hold, Intent, Reason, Settings, Wait, World
+from certshift.planning import Commit, Decision, Done, Entry, Hold, Reason, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept
 from certshift.planning.reasons import UNGUARDED
 from certshift.status.causes import Issuance
@@ -21,14 +22,11 @@ from certshift.status.report import ActivityStatus, CertificateStatus, EntryStat
 _PROBES_AT_ONCE = 32
 
 
-def gather(
-    cache: Cache, name: str, label: str, settings: Settings, intents: Sequence[Intent], thresholds: Thresholds
-) -> Status:
-    """`label` marks what the stack owns. Only the right to read is needed."""
-    view = cache.view()
-    require_kinds(World(view, datetime.now(UTC), label, settings, intents))
-    decisions = Run(Live(cache), label, settings, intents).preview().wanted
-    world = World(view, datetime.now(UTC), label, settings, intents)
+def gather(cache: Cache, name: str, thresholds: Thresholds, world: World) -> Status:
+    """Only the right to read is needed."""
+    require_kinds(world)
+    decisions = Run(Live(cache), world.stack, world.settings, world.intents).preview().wanted
+    world = replace(world, now=datetime.now(UTC))
     items = inventory(world)
     probes = list(dict.fromkeys(probe for item in items if isinstance(item, Kept) for probe in item.servers))
     with ThreadPoolExecutor(_PROBES_AT_ONCE) as pool:
