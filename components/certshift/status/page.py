@@ -8,7 +8,7 @@ from functools import partial
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from certshift.status.chains import time_left
-from certshift.status.report import SEVERITIES, CertificateStatus, EntryStatus, Link, Severity, Status
+from certshift.status.report import SEVERITIES, CertificateStatus, EntryStatus, Link, Severity, Status, worst
 from certshift.status.table import SERVED_WORDS, summary
 
 _TICKS = {"now": 0, "2 d": 2, "7 d": 7, "30 d": 30, "90 d": 90, "1 y": 365, "5 y": 1826, "25 y": 9131}
@@ -42,7 +42,7 @@ class Node:
 
     @property
     def severity(self) -> Severity:
-        return max([self.link.severity, *(each.severity for _, each in self.users)], key=SEVERITIES.index)
+        return worst([self.link, *(each for _, each in self.users)])
 
     @property
     def ordered(self) -> list["Node"]:

@@ -28,8 +28,8 @@ class Finding(Model):
     """What was followed to reach the cause, from the outside in."""
 
 
-def worst(findings: Iterable[Finding]) -> Severity:
-    return max((finding.severity for finding in findings), key=SEVERITIES.index, default="ok")
+def worst(judged: Iterable["Finding | Link | CertificateStatus | EntryStatus"]) -> Severity:
+    return max((each.severity for each in judged), key=SEVERITIES.index, default="ok")
 
 
 class Link(Model):
@@ -77,7 +77,7 @@ class CertificateStatus(Model):
     @property
     def dates(self) -> Severity:
         """The chain's verdict by its dates alone."""
-        return max((link.severity for link in self.chain), key=SEVERITIES.index, default="ok")
+        return worst(self.chain)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -141,7 +141,7 @@ class Status(Model):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def severity(self) -> Severity:
-        return worst(finding for entry in self.entries for finding in entry.all_findings)
+        return worst(self.entries)
 
     def certificates(self) -> Iterator[tuple[EntryStatus, CertificateStatus]]:
         return ((entry, each) for entry in self.entries for each in entry.certificates)

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from certshift.files.mistakes import counted, printable
 from certshift.status.chains import time_left
-from certshift.status.report import CertificateStatus, EntryStatus, Status
+from certshift.status.report import CertificateStatus, EntryStatus, Status, worst
 
 _STYLES = {"ok": "green", "warning": "yellow", "critical": "bold red"}
 _HEADER = ("ENTRY", "STATE", "CERTIFICATE", "ISSUER", "EXPIRES", "LIFE LEFT", "SERVED", "HEALTH")
@@ -48,7 +48,7 @@ def _rows(entry: EntryStatus, status: Status) -> Iterator[Sequence[str]]:
         yield entry.label, entry.state, *("-",) * 5, entry.severity
     for number, each in enumerate(entry.certificates):
         # The first row also answers for the entry itself.
-        severity = entry.model_copy(update={"certificates": (each,)}).severity if number == 0 else each.severity
+        severity = worst([each, *entry.findings]) if number == 0 else each.severity
         name, served = f"{each.namespace}/{each.secret}", SERVED_WORDS[each.served.state]
         yield entry.label, entry.state, name, each.issuer or "-", *_expiry(each, status), served, severity
 
