@@ -12,7 +12,7 @@ from certshift.engine.preflight import require_kinds
 from certshift.engine.run import Run
 from certshift.engine.subjects import subjects_of
 from certshift.kube.cache import Cache
-from certshift.planning import Commit, Decision, Done, Entry, Hold, Reason, Wait, World
+from certshift.planning import Commit, Decision, Done, Entry, Hold, Reason, Step, Wait, World
 from certshift.planning.inventory import Activity, Item, Kept
 from certshift.planning.reasons import UNGUARDED
 from certshift.status.causes import Issuance
@@ -20,6 +20,7 @@ from certshift.status.judging import judge
 from certshift.status.report import ActivityStatus, CertificateStatus, EntryStatus, Finding, Status, Thresholds
 
 _PROBES_AT_ONCE = 32
+_NOT_IN_FORCE = "A policy on the host's old listener is not in force as it reads"
 
 
 def gather(cache: Cache, name: str, thresholds: Thresholds, world: World) -> Status:
@@ -58,11 +59,7 @@ def assess(
             EntryStatus(
                 section=entry.section,
                 name=entry.name,
-                state=step.state
-                if isinstance(step, Done | Commit)
-                else "held"
-                if isinstance(step, Hold)
-                else "pending",
+                state=_state(step),
                 reason=step.reason,
                 message=step.message if isinstance(step, Done | Commit | Hold) else _coming(decision),
                 probed=decision.probed,
@@ -73,6 +70,12 @@ def assess(
             )
         )
     return Status(stack=name, time=world.now.replace(microsecond=0), thresholds=thresholds, entries=tuple(entries))
+
+
+def _state(step: Step) -> str:
+    if isinstance(step, Done | Commit):
+        return step.state
+    return "held" if isinstance(step, Hold) else "pending"
 
 
 def _coming(decision: Decision) -> str:
@@ -94,18 +97,11 @@ def _findings(
         fix = "merge no open change to the Gateway until `pulumi up` has run and `certshift patch` offers it again"
         found.append(Finding(severity="critical", reason="DoNotMerge", cause=decision.overtaken, fix=fix))
     if step.reason in UNGUARDED and not isinstance(step, Done):
-        fix = step.fix if isinstance(step, Hold) else "run `pulumi up`"
-        cause = (
-            step.cause if isinstance(step, Hold) else "A policy on the host's old listener is not in force as it reads"
-        )
-        found.append(
-            Finding(
-                severity="critical",
-                reason=step.reason,
-                cause=step.message if isinstance(step, Wait) else cause,
-                fix=fix,
-            )
-        )
+        if isinstance(step, Hold):
+            cause, fix = step.cause, step.fix
+        else:
+            cause, fix = step.message if isinstance(step, Wait) else _NOT_IN_FORCE, "run `pulumi up`"
+        found.append(Finding(severity="critical", reason=step.reason, cause=cause, fix=fix))
     elif isinstance(step, Hold):
         if not _explained(step, certificates):
             found.append(Finding(severity=severity, reason=step.reason, cause=step.cause, fix=step.fix))
