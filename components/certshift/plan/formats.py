@@ -1,7 +1,7 @@
 """The plan for a terminal and for a pull request. Names and messages come from the cluster, and stay text in both."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from certshift.files.mistakes import counted, printable
 from certshift.plan.report import EntryPlan, Outcome, Plan
@@ -35,8 +35,8 @@ def _heading(entry: EntryPlan) -> str:
     return f"{name}: {'leaves the stack, ' if entry.leaves else ''}{_WORDS[entry.outcome]}"
 
 
-def _lists(entry: EntryPlan) -> Iterator[tuple[str, bool, list[str]]]:
-    """Each one's title, whether its order counts, and its items."""
+def _lists(entry: EntryPlan, escape: Callable[[str], str] = str) -> Iterator[tuple[str, list[str]]]:
+    """Each one's title and its lines, which are numbered where their order counts."""
     lists = (
         ("Held", False, [f"{each.reason}: {each.cause.rstrip('.')}. Fix: {each.fix}." for each in entry.holds]),
         ("Stages", True, [_detailed(each.name, each.detail) for each in entry.stages]),
@@ -44,7 +44,9 @@ def _lists(entry: EntryPlan) -> Iterator[tuple[str, bool, list[str]]]:
         ("A client may notice", False, list(entry.notices)),
         ("Warnings", False, list(entry.warnings)),
     )
-    return (each for each in lists if each[2])
+    for title, numbered, items in lists:
+        if items:
+            yield title, [f"{f'{n}.' if numbered else '-'} {escape(each)}" for n, each in enumerate(items, 1)]
 
 
 def _detailed(name: str, detail: str) -> str:
@@ -55,8 +57,8 @@ def as_text(plan: Plan) -> str:
     lines = []
     for entry in _shown(plan):
         lines += [_heading(entry), f"  {entry.summary}"]
-        for title, numbered, items in _lists(entry):
-            lines += [f"  {title}:", *(f"    {f'{n}.' if numbered else '-'} {each}" for n, each in enumerate(items, 1))]
+        for title, items in _lists(entry):
+            lines += [f"  {title}:", *(f"    {each}" for each in items)]
         lines.append("")
     return "\n".join(map(printable, [*lines, *(f"warning: {each}" for each in plan.warnings), summary(plan)]))
 
@@ -69,9 +71,8 @@ def as_markdown(plan: Plan) -> str:
         blocks.append("\n".join(["| Host or entry | Outcome | In short |", "|---|---|---|", *rows]))
     for entry in shown:
         blocks += [f"### {escaped(_heading(entry))}", f"**Plan:** {escaped(entry.summary)}"]
-        for title, numbered, items in _lists(entry):
-            marked = (f"{f'{n}.' if numbered else '-'} {escaped(each)}" for n, each in enumerate(items, 1))
-            blocks += [f"**{title}**", "\n".join(marked)]
+        for title, items in _lists(entry, escaped):
+            blocks += [f"**{title}**", "\n".join(items)]
     return "\n\n".join(blocks)
 
 
