@@ -10,14 +10,13 @@ from typing import Any
 
 from certshift.engine.subjects import SECTIONS
 from certshift.files.documents import Document, read_documents
-from certshift.files.kustomize import FILE_NAMES
+from certshift.files.kustomize import FILE_NAMES, MAX_FILE_BYTES
 from certshift.files.mistakes import KeyPath, Mistake, UnreadableError
 from certshift.files.scalars import kubernetes_scalar
-from certshift.files.text import MIB, read_bytes, read_stream, shown
+from certshift.files.text import read_bytes, read_stream, shown
 from certshift.rules.manifest import UNKNOWN, Manifest, get
 
 STDIN = "-"
-MAX_FILE_BYTES = 64 * MIB
 _SUFFIXES = (".yaml", ".yml", ".json")
 _TYPE_FORMS = {
     "apiVersion": (re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*"), "cert-manager.io/v1"),

@@ -31,8 +31,8 @@ def check_stack(given: Input, folder: Path | None, settings: list[Rule] | None, 
     resolved = config.examine()
     resolved.merged.warnings += _too_big_for_pulumi(config)
     own = given.path.with_name(f"policy.{name}.json")
-    if settings is None:
-        settings = read_settings(own) if own.is_file() else list(RULES.values())
+    if settings is None and own.is_file():
+        settings = read_settings(own)
     outcome.found.update(_problems(resolved, config.mistakes, settings, name))
     outcome.stacks += 1
     return resolved.merged.files
@@ -43,7 +43,7 @@ def check_include(given: Input, folder: Path | None, settings: list[Rule] | None
     for document in _documents(given):
         add_include(merged, document)
     resolved = examine(merged, project_of(given.path, folder).folder)
-    outcome.found.update(_problems(resolved, [], settings or list(RULES.values()), ""))
+    outcome.found.update(_problems(resolved, [], settings, ""))
     outcome.stacks += 1
 
 
@@ -77,13 +77,13 @@ def _too_big_for_pulumi(config: Config) -> Iterator[Mistake]:
         yield Mistake(config.place(()), (), f"{cause}; move entries into files listed under certshift:include")
 
 
-def _problems(resolved: Resolved, earlier: list[Mistake], settings: list[Rule], stack: str) -> Iterator[Problem]:
+def _problems(resolved: Resolved, earlier: list[Mistake], settings: list[Rule] | None, stack: str) -> Iterator[Problem]:
     # `pulumi up` refuses these whatever the settings say.
     refused = [*earlier, *resolved.merged.mistakes]
     yield from (Problem.of(mistake, "stack-file") for mistake in refused)
     yield from (Problem.of(warning, "stack-file", "advisory") for warning in resolved.merged.warnings)
     already = {(mistake.rule, mistake.path) for mistake in refused}
-    for finding in judge(bundle_of(resolved.intents, stack), settings):
+    for finding in judge(bundle_of(resolved.intents, stack), settings or RULES.values()):
         mistake = resolved.locate(finding)
         if (mistake.rule, mistake.path) not in already:
             yield Problem.of(mistake, finding.rule.name, finding.rule.level)

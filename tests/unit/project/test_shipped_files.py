@@ -10,9 +10,8 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from certshift import cli
-from certshift.check import inputs
 from certshift.check.run import check_files
-from certshift.files import documents
+from certshift.files import documents, kustomize
 from certshift.files.text import MIB
 from certshift.rules.catalog import MAX_SETTINGS_BYTES, RULES, read_settings, settings_of
 from certshift.stack import merge
@@ -104,7 +103,7 @@ def test_the_page_of_rules_is_true():
 def test_the_page_of_limits_is_true():
     page = (ROOT / "docs/files.md").read_text().partition("## Limits")[2]
     shown = [int(number.replace(",", "")) for number in re.findall(r"\| ([\d,]+)[ A-Za-z]* \|$", page, re.MULTILINE)]
-    sizes = [merge.MAX_FILE_BYTES // MIB, inputs.MAX_FILE_BYTES // MIB, MAX_SETTINGS_BYTES // MIB]
+    sizes = [merge.MAX_FILE_BYTES // MIB, kustomize.MAX_FILE_BYTES // MIB, MAX_SETTINGS_BYTES // MIB]
     counts = [documents.MAX_DEPTH, documents.MAX_ALIASED_VALUES, documents.MAX_VALUES]
     assert shown == [*sizes, *counts, merge.MAX_ENTRIES, merge.MAX_INCLUDED_FILES]
 
