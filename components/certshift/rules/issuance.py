@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from certshift.certs.kinds import CERTIFICATE
 from certshift.files.mistakes import KeyPath
 from certshift.gateway.spec.kinds import GATEWAY, LISTENER_SET
-from certshift.kube.kinds import Kind
+from certshift.ingress.kinds import INGRESS
 from certshift.rules.manifest import Manifest, get, hostname, items, text
 from certshift.rules.rule import Fault, Options, matches, rule
 from certshift.values import Hostname
 
-_INGRESS = Kind("networking.k8s.io/v1", "Ingress", "ingresses")
 _SHIM_ANNOTATIONS = {"cert-manager.io/cluster-issuer": "ClusterIssuer", "cert-manager.io/issuer": "Issuer"}
-_KINDS = (CERTIFICATE, GATEWAY, LISTENER_SET, _INGRESS)
+_KINDS = (CERTIFICATE, GATEWAY, LISTENER_SET, INGRESS)
 
 
 class IssuerOptions(Options):

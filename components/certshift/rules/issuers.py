@@ -8,7 +8,7 @@ from certshift.files.mistakes import nearest
 from certshift.kube.kinds import SECRET
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, grouped, hostname, items, number, text, texts
 from certshift.rules.rule import Fault, Options, rule
-from certshift.rules.secrets import certificates_for, is_copied, may_be_filled, sources_of
+from certshift.rules.secrets import certificates_for, is_copied, may_be_filled, secret_of, sources_of
 from certshift.values import DnsLabel
 
 _KINDS = (ISSUER.name, CLUSTER_ISSUER.name)
@@ -104,7 +104,7 @@ def _issuers_by_name(bundle: Bundle) -> dict[object, list[Manifest]]:
 def secret_claimed_twice(bundle: Bundle, options: Options) -> Iterator[Fault]:
     """One Certificate fills each Secret."""
     for certificate in bundle.of(CERTIFICATE):
-        secret = text(certificate.obj, "spec", "secretName")
+        secret = secret_of(certificate)
         if not secret or not (certificate.namespace or (certificate.namespace == "" and bundle.applied_together)):
             continue
         first = certificates_for(bundle, certificate.namespace, secret)[0]
@@ -136,8 +136,7 @@ def ca_secret_wrong_namespace(bundle: Bundle, options: HomeOptions) -> Iterator[
 
 
 def _authorities_by_secret(bundle: Bundle) -> dict[object, list[Manifest]]:
-    made = [(text(each.obj, "spec", "secretName"), each) for each in bundle.of(CERTIFICATE)]
-    return grouped([*made, *((each.name, each) for each in bundle.of(SECRET))])
+    return grouped((secret_of(each), each) for each in bundle.of(CERTIFICATE, SECRET))
 
 
 @rule("acme-no-solver")

@@ -11,7 +11,7 @@ from certshift.gateway.spec.kinds import GATEWAY, REFERENCE_GRANT
 from certshift.kube.kinds import SECRET
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, get, grouped, items, text
 from certshift.rules.rule import Fault, Options, rule
-from certshift.rules.secrets import is_copied, may_be_filled, names_of, sources_of
+from certshift.rules.secrets import is_copied, may_be_filled, names_of, secret_of, sources_of
 from certshift.rules.topology import CORE_PROTOCOLS, Listener, all_attachments, all_listeners
 
 
@@ -138,13 +138,9 @@ def _stray_source(bundle: Bundle, listener: Listener, secret: str) -> Manifest |
     return next((source for source in sources if not is_copied(source)), None)
 
 
-def _sources_by_host(bundle: Bundle) -> dict[tuple[str | None, str | None], list[Manifest]]:
-    found: dict[tuple[str | None, str | None], list[Manifest]] = defaultdict(list)
-    for source in bundle.of(CERTIFICATE, SECRET):
-        secret = source.name if source.type[1] == SECRET.name else text(source.obj, "spec", "secretName")
-        for name in names_of(source) or ():
-            found[secret, name].append(source)
-    return found
+def _sources_by_host(bundle: Bundle) -> dict[object, list[Manifest]]:
+    sources = bundle.of(CERTIFICATE, SECRET)
+    return grouped(((secret_of(each), name), each) for each in sources for name in names_of(each) or ())
 
 
 def _is_granted(bundle: Bundle, owner: Manifest, namespace: str, secret: str) -> bool:

@@ -14,7 +14,7 @@ from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
 from certshift.planning import steps
 from certshift.rules.manifest import UNKNOWN, Bundle, Manifest, flag, get, text, texts
 from certshift.rules.rule import Fault, Options, matches, rule
-from certshift.rules.secrets import certificates_for, names_of, sources_of
+from certshift.rules.secrets import certificates_for, names_of, secret_of, sources_of
 from certshift.temporal import rules as temporal
 from certshift.temporal.hierarchy import TEMPORAL_CLUSTER
 from certshift.valkey import rules as valkey
@@ -97,7 +97,7 @@ def _operator_certificates(bundle: Bundle) -> Iterator[tuple[Manifest, str, tupl
         for certificate in certificates_for(bundle, user.namespace, secret):
             yield certificate, f"pgBackRest in {user}", (_SERVER, _CLIENT)
     for certificate in bundle.of(CERTIFICATE):
-        secret = text(certificate.obj, "spec", "secretName") or ""
+        secret = secret_of(certificate) or ""
         if secret.endswith("-apiserver-etcd-client"):
             yield certificate, "the API server, as etcd's client,", (_CLIENT,)
         elif secret.endswith(".multigres.internal"):

@@ -16,8 +16,13 @@ def sources_of(bundle: Bundle, namespace: str | None, secret: str | None) -> lis
     return certificates_for(bundle, namespace, secret) or bundle.named(SECRET, namespace, secret)
 
 
+def secret_of(source: Manifest) -> str | None:
+    """The name of a Secret, or of the one that a Certificate fills."""
+    return source.name if source.type[1] == SECRET.name else text(source.obj, "spec", "secretName")
+
+
 def _by_secret(bundle: Bundle) -> dict[object, list[Manifest]]:
-    return grouped(((each.namespace, text(each.obj, "spec", "secretName")), each) for each in bundle.of(CERTIFICATE))
+    return grouped(((each.namespace, secret_of(each)), each) for each in bundle.of(CERTIFICATE))
 
 
 def is_copied(source: Manifest) -> bool:
@@ -36,7 +41,7 @@ def may_be_filled(bundle: Bundle, namespace: str, secret: str) -> bool:
 
 
 def _fillers(bundle: Bundle) -> set[tuple[str | None, str | None]]:
-    found = {(each.namespace or None, text(each.obj, "spec", "secretName")) for each in bundle.of(CERTIFICATE)}
+    found = {(each.namespace or None, secret_of(each)) for each in bundle.of(CERTIFICATE)}
     for each in bundle.all:
         if each.type[1].endswith(SECRET.name):
             found.add((each.namespace or None, text(each.obj, "spec", "target", "name", default=each.name)))
