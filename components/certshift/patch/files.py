@@ -56,11 +56,8 @@ def _edited(source: str, path: KeyPath, change: Patch) -> str:
     if ASIDE in source and (wanted := dig(change.changes, *_HOSTNAMES)):
         with suppress(UnreadableError):
             restored = text.bring_back()
-            text = (
-                restored
-                if fits(dig(_at(_read(restored.text), path), *_HOSTNAMES) or [""], wanted) and not path
-                else text
-            )
+            if fits(dig(_at(_read(restored.text), path), *_HOSTNAMES) or [""], wanted) and not path:
+                text = restored
     document = _read(text.text)
     if "sops" in document:
         raise CannotEditError("SOPS has encrypted it, and would refuse it after an edit")

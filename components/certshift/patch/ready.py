@@ -6,7 +6,7 @@ from certshift.kube.writes import Patch
 from certshift.patch.edits import edits_for, ends_of
 from certshift.planning.writers import Tool, tool_of
 
-_WHERE = {
+_WHERE: dict[Tool | None, str] = {
     Tool.FLUX_HELM: "add this to the HelmRelease",
     Tool.HELM: "add this to the kustomization of a post-renderer",
 }
@@ -21,7 +21,7 @@ def ready_patch(change: Patch, written: Obj | None) -> tuple[str, str]:
         target |= {key: value for key, value in written["metadata"].items() if key in ("name", "namespace")}
     patches = {"patches": [{"target": target, "patch": dump(_body(change))}]}
     whole = {"spec": {"postRenderers": [{"kustomize": patches}]}} if tool is Tool.FLUX_HELM else patches
-    return _WHERE.get(tool or Tool.FLUX, "add this to the kustomization that builds it"), dump(whole)
+    return _WHERE.get(tool, "add this to the kustomization that builds it"), dump(whole)
 
 
 def _body(change: Patch) -> Obj | list[Obj]:

@@ -46,18 +46,15 @@ def patch_repository(root: Path, decisions: Sequence[Decision]) -> Result:
     result, due = Result(unread=repository.unread), list[Placed]()
     for premise in premises:
         with suppress(CannotEditError):
-            source = repository.source_of(premise)
-            result.reverted += [(premise, source)] if edits_for(source.obj, premise)[0] else []
+            found = repository.source_of(premise)
+            result.reverted += [(premise, found)] if edits_for(found.obj, premise)[0] else []
     result.policies = list(dict.fromkeys(policy for each in guarded for policy in repository.policies_to_come(each)))
     if result.reverted or result.policies:
         return result
     for change in changes:
+        source = None
         try:
             source = repository.source_of(change)
-        except CannotEditError as error:
-            result.by_hand.append((change, None, str(error)))
-            continue
-        try:
             if HIDDEN in json.dumps(change.changes):
                 raise CannotEditError("the change has a secret that only Pulumi can read")
             if edits := edits_for(source.obj, change)[0]:

@@ -17,6 +17,7 @@ from certshift.patch.edits import CannotEditError, Edit
 
 ASIDE = "# certshift: "
 """Begins each line that is set aside until a later commit."""
+_FROM_ALIAS = "it takes that part from an alias"
 
 
 @dataclass
@@ -75,10 +76,10 @@ class Text:
         node = self._node(next(each for each in events if isinstance(each, yaml.NodeEvent)), events)
         for key in path:
             if key not in node.entries:
-                raise CannotEditError("it takes that part from an alias")
+                raise CannotEditError(_FROM_ALIAS)
             node = node.entries[key][1]
         if not isinstance(node.event, yaml.CollectionStartEvent):
-            raise CannotEditError("it takes that part from an alias")
+            raise CannotEditError(_FROM_ALIAS)
         return node
 
     def _node(self, event: Any, events: Iterator[Any]) -> _Node:
@@ -112,7 +113,7 @@ class Text:
 
     def _remove(self, parent: _Node, key: Any, value: Any, set_aside: bool) -> None:
         if key not in parent.entries:
-            raise CannotEditError("it takes that part from an alias")
+            raise CannotEditError(_FROM_ALIAS)
         spans, index = parent.spans(), list(parent.entries).index(key)
         start, end = spans[index]
         line = self._line_start(start)
