@@ -67,7 +67,9 @@ def plain(obj: Obj) -> Obj:
     body = {key: value for key, value in bare.items() if key not in (*head, "status")}
     if obj["kind"] == "Certificate":
         template = {key: value for key, value in (body["spec"].get("secretTemplate") or {}).items() if value}
-        body["spec"] = merged(body["spec"] | {"secretTemplate": template}, {} if template else {"secretTemplate": None})
+        body["spec"] = body["spec"] | {"secretTemplate": template}
+        if not template:
+            del body["spec"]["secretTemplate"]
     return head | body
 
 
