@@ -15,6 +15,7 @@ from certshift.certs.material import (
     read_certificates,
     read_material,
     signed_by,
+    stored_certificate,
 )
 from certshift.kube.objects import Obj, describe, name_of, secret_value
 from certshift.pki.sources import IssuerRef
@@ -84,7 +85,7 @@ def _read(kept: Kept, secret: Obj | None) -> tuple[x509.Certificate | None, Find
     material = read_material(secret)
     if isinstance(material, Material):
         return material.leaf, None
-    return first_certificate(secret_value(secret, "tls.crt")), broken(material.reason, material.cause, material.fix)
+    return stored_certificate(secret), broken(material.reason, material.cause, material.fix)
 
 
 def _place(kept: Kept) -> str:
