@@ -12,7 +12,7 @@ from certshift.kube.objects import encode_data, secret_value
 from certshift.kube.writes import Create
 from certshift.planning import Act, Memory, Wait, World
 from certshift.probes.etcd import Answer, NewClientPair
-from certshift.stack.load import build_stack
+from certshift.stack.load import resolve_stack
 from certshift_lab.stand_ins.etcd_pki import issue, key_named, make_ca
 from tests.support.fake_edges import FakeEdges, Rounds
 from tests.support.snapshot import Snapshot
@@ -134,8 +134,8 @@ class FakeCluster:
         return Snapshot(deepcopy(list(self.objects.values())), self.kinds, self.hidden)
 
     def world(self, memory=None, *, dropped=False):
-        stack = build_stack({"etcd": {"edge": {"namespace": "clusters", **self.entry}}}, Path.cwd())
-        intents = {"dropped_intents" if dropped else "intents": stack.intents(Path.cwd())}
+        stack = resolve_stack({"etcd": {"edge": {"namespace": "clusters", **self.entry}}}, Path.cwd())
+        intents = {"dropped_intents" if dropped else "intents": stack.intents}
         return World(self.view(), self.now, memory=memory or Memory(), **intents)
 
     def up(self, most_writes=100):

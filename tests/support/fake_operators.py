@@ -18,7 +18,7 @@ from certshift.planning import Act
 from certshift.planning.targets import merged
 from certshift.probes.grpc_call import GrpcProbe
 from certshift.probes.tls import TlsResult
-from certshift.stack.load import build_stack
+from certshift.stack.load import resolve_stack
 from certshift.temporal import seeding
 from certshift.values import parse_duration
 from certshift_lab import crds
@@ -192,10 +192,10 @@ class _Fake:
     def begin(self, **changes):
         """A new run, which remembers nothing."""
         self.entry.update(changes)
-        stack = build_stack(self.config, Path())
-        self.intents, self.acts = stack.intents(Path()), []
+        stack = resolve_stack(self.config, Path())
+        self.intents, self.acts = stack.intents, []
         edges = FakeEdges(lambda: Snapshot(self.kube.objects.values()), self._write, self._call, lambda: self.kube.now)
-        subjects, settings = subjects_of(self.intents), stack.settings()
+        subjects, settings = subjects_of(self.intents), stack.model.settings()
         self._converge = Rounds([each.converge for each in subjects], edges, self.intents, settings=settings)
         self._remove = Rounds(
             [each.remove for each in subjects], edges, dropped_intents=self.intents, settings=settings

@@ -10,7 +10,7 @@ from certshift.engine.subjects import decode, encode
 from certshift.kube.cache import Cache
 from certshift.kube.client import Client
 from certshift.kube.config import Target, open_http
-from certshift.stack.load import build_stack
+from certshift.stack.load import resolve_stack
 from certshift_lab import namespace
 from tests.support.rbac import least_kubeconfig, sections_in
 
@@ -44,14 +44,14 @@ class CountingClient(Client):
 
 @contextmanager
 def _run(client, config, previous, stack, reports=None):
-    model = build_stack({"timeout": "3m"} | config, Path.cwd())
-    entries = encode(model.intents(Path.cwd()))
-    before = encode(build_stack(previous or {}, Path.cwd()).intents(Path.cwd()))
+    resolved = resolve_stack({"timeout": "3m"} | config, Path.cwd())
+    entries = encode(resolved.intents)
+    before = encode(resolve_stack(previous or {}, Path.cwd()).intents)
     dropped = {identity: text for identity, text in before.items() if identity not in entries}
     client.limit_to(sections_in(config, previous))
     cache = Cache(client)
     try:
-        run = Run(Live(cache), stack, model.settings(), decode(entries), decode(dropped), reports)
+        run = Run(Live(cache), stack, resolved.model.settings(), decode(entries), decode(dropped), reports)
         run.check(client)
         yield run
     finally:

@@ -49,10 +49,6 @@ class StackFile(Settings):
     def settings(self) -> Settings:
         return Settings.model_validate({name: getattr(self, name) for name in Settings.model_fields})
 
-    def intents(self, project: Path) -> list[Intent]:
-        """Of a model that `build_stack` has accepted."""
-        return self.resolve(project)[0]
-
     def resolve(self, project: Path) -> tuple[list[Intent], list[str]]:
         """The entries that resolve, and a sentence that begins `SECTION.NAME: ` for each of the others."""
         sections: dict[str, Callable[[str, Any], Intent]] = {

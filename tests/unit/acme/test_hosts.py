@@ -85,7 +85,7 @@ def test_a_host_that_only_the_app_ever_served_goes_only_when_that_is_allowed(lay
 
 def test_each_host_is_stored_as_an_entry_that_knows_the_whole_app(layout):
     layout.config["apps"]["shop"]["extraHostnames"] = [WWW, "*.shop.test"]
-    intents = StackFile.model_validate(layout.config).intents(Path())
+    intents, _ = StackFile.model_validate(layout.config).resolve(Path())
     apps = [each for each in decode(encode(intents)) if each.section == "apps"]
     assert sorted(each.key for each in apps) == ["shop", "shop/*.shop.test", f"shop/{WWW}"]
     for app in apps:

@@ -11,7 +11,7 @@ from certshift.engine.release import release
 from certshift.export.manifests import export
 from certshift.kube.writes import Delete
 from certshift.planning.records import owned_labels
-from certshift.stack.load import build_stack
+from certshift.stack.load import resolve_stack
 from tests.support.etcd import CLIENT, PAUSED, FakeCluster, merged
 from tests.support.fake_edges import FakeEdges, Rounds
 from tests.support.snapshot import Snapshot
@@ -56,7 +56,7 @@ def test_the_certificate_is_exported_and_stays_and_its_trial_goes(tmp_path):
 
     cluster, entry = FakeCluster(), {"namespace": "clusters", "certificate": {"certManager": {"issuer": "ca"}}}
     config = {"etcd": {"edge": entry}, "issuers": {"ca": {"existing": {"name": "ca"}}}}
-    intent = next(each for each in build_stack(config, tmp_path).intents(tmp_path) if each.section == "etcd")
+    intent = next(each for each in resolve_stack(config, tmp_path).intents if each.section == "etcd")
     objects = {(obj["kind"], name): obj for name, obj in cluster.objects.items() if name != "etcd"}
     world = replace(cluster.world(), intents=[intent])
     made = merged({}, intent.certificate_manifest(owned_labels(world.stack)))

@@ -217,4 +217,4 @@ def test_a_ca_that_etcdadm_cannot_read(manifest, fields):
 )
 def test_mistakes_in_the_entry(key, entry, words):
     with pytest.raises(InputError, match=words):
-        build_stack({"etcd": {key: {"namespace": "clusters", **entry}}}, Path.cwd()).intents(Path.cwd())
+        build_stack({"etcd": {key: {"namespace": "clusters", **entry}}}, Path.cwd())

@@ -51,7 +51,7 @@ def resumed(stored):
 def test_the_state_means_the_same_entries_and_the_same_objects(stored):
     state = stored["state"]
     intents = decode(state["entries"])
-    today = StackFile.model_validate(stored["config"]).intents(Path())
+    today, _ = StackFile.model_validate(stored["config"]).resolve(Path())
     assert intents == sorted(today, key=lambda intent: intent.key)
     assert encode(intents).keys() == state["entries"].keys()
     assert Settings.model_validate_json(state["settings"]) == Settings()

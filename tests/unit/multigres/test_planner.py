@@ -90,9 +90,7 @@ def test_the_issuer_comes_first_no_root_moves_outside_a_window_and_every_history
 def test_a_wrong_entry_is_an_error_with_its_place(entry, issuer, words):
     entry = {"namespace": "prod", **entry, **({"issuer": "ca"} if issuer else {})}
     with pytest.raises(CertshiftError, match=r"multigres\.orders") as error:
-        build_stack({"issuers": {"ca": issuer} if issuer else {}, "multigres": {"orders": entry}}, Path()).intents(
-            Path()
-        )
+        build_stack({"issuers": {"ca": issuer} if issuer else {}, "multigres": {"orders": entry}}, Path())
     assert words in str(error.value)
 
 

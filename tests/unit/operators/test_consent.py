@@ -7,7 +7,7 @@ import pytest
 
 from certshift.errors import CertshiftError
 from certshift.planning import Entry, Settings, World
-from certshift.stack.load import build_stack
+from certshift.stack.load import build_stack, resolve_stack
 from certshift.temporal.model import TemporalSpec
 from tests.support.fake_valkey import FakeValkey
 from tests.support.snapshot import Snapshot
@@ -119,6 +119,6 @@ def test_a_bare_name_that_fits_two_entries_is_an_error():
 
 @pytest.mark.parametrize(("listed", "allowed"), [("orders", []), ("temporal.orders", ["temporal"])])
 def test_a_name_covers_one_of_the_entries_that_have_left(listed, allowed):
-    dropped = build_stack(NAMESAKES, Path()).intents(Path())
+    dropped = resolve_stack(NAMESAKES, Path()).intents
     world = World(Snapshot(), None, settings=Settings(allow_delete=[listed]), dropped_intents=dropped)
     assert [each for each in NAMESAKES if not world.deletion_hold(Entry(each, "orders"), "it")] == allowed

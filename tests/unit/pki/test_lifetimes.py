@@ -80,4 +80,4 @@ def stack(issuer=None, key="orders", **cluster):
 )
 def test_a_mistake_is_refused_before_any_run(config, message):
     with pytest.raises(InputError, match=message):
-        build_stack(config, Path()).intents(Path())
+        build_stack(config, Path())

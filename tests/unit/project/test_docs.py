@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from certshift.stack.load import build_stack
+from certshift.stack.load import resolve_stack
 from tools import reference
 
 ROOT = Path(__file__).parents[3]
@@ -49,7 +49,7 @@ def stack_files():
 def test_every_stack_file_shown_is_accepted(config):
     ours = {key.removeprefix("certshift:"): value for key, value in config.items() if key.startswith("certshift:")}
     ours.pop("include", None)
-    assert build_stack(ours, ROOT).intents(ROOT)
+    assert resolve_stack(ours, ROOT).intents
 
 
 def test_the_page_of_what_is_stored_has_every_key():

@@ -102,4 +102,4 @@ def test_a_stack_file_cannot_break_an_enforced_rule():
     twice = [listener("a", secret="a"), listener("b", secret="b")]
     values = {"gateways": {"g": {"namespace": "a", "name": "g", "create": {"className": "eg", "listeners": twice}}}}
     with pytest.raises(InputError, match=r"^gateways\.g: Gateway a/g: spec\.listeners\[1\].*\[listener-conflict\]$"):
-        build_stack(values, Path()).intents(Path())
+        build_stack(values, Path())
