@@ -59,7 +59,7 @@ class Repository:
         wanted = {
             each.path.resolve()
             for each in inputs
-            if any(one.obj.get("kind") in kinds or (policies and targets_of(one.obj)) for one in each.manifests)
+            if any(one.type[1] in kinds or (policies and targets_of(one.obj)) for one in each.manifests)
         }
         for top in (each for each in tops if not each.is_component):
             files = {file for each in top.tree for file in each.resources}
@@ -75,7 +75,7 @@ class Repository:
 
     def _add(self, sources: list[Source]) -> None:
         for source in sources:
-            self._sources[source.obj.get("kind", "")].append(source)
+            self._sources[str(source.obj.get("kind"))].append(source)
 
     def source_of(self, change: Patch) -> Source:
         """Raises CannotEditError unless exactly one manifest is that of this object."""

@@ -265,6 +265,13 @@ def test_a_namesake_on_another_cluster_is_never_edited(tmp_path):
     assert repo.files()["staging/route.yaml"] == other
 
 
+@pytest.mark.parametrize("beside", ["", GATEWAY.replace("name: shared", "name: other")], ids=["alone", "by a Gateway"])
+def test_a_document_whose_kind_is_not_text_is_passed_over(tmp_path, beside):
+    repo = Repo(tmp_path)
+    repo.write({"values.yaml": f"{beside}---\nkind: {{deployment: true}}\nmetadata: {{}}\n"})
+    assert "- `shop/route.yaml`" in repo.patch()
+
+
 def test_a_chart_gets_patches_that_take_it_through_every_step(tmp_path):
     rendered = FILES | {"shop/route.yaml": ROUTE.replace("name: web", "name: prod-web")}
     rendered["prod/kustomization.yaml"] = "namespace: shop\nresources: [../shop]\n"
