@@ -134,12 +134,10 @@ def _belonging(intent: EtcdIntent, kind: Kind, reference: Obj | None, world: Wor
 
 
 def _machines(intent: EtcdIntent, world: World) -> list[Obj]:
-    kind, namespace = served(CONTROL_PLANE_MACHINES, world), intent.spec.namespace
-    machines = world.cluster.list(kind, namespace) if world.cluster.can_list(kind, namespace) else []
+    machines = world.list_if_readable(served(CONTROL_PLANE_MACHINES, world), intent.spec.namespace)
     return [machine for machine in machines if labels_of(machine).get(CLUSTER_NAME_LABEL) == intent.cluster]
 
 
 def _certificate(intent: EtcdIntent, world: World) -> Obj | None:
-    namespace = intent.spec.namespace
-    certificates = world.cluster.list(CERTIFICATE, namespace) if world.cluster.can_list(CERTIFICATE, namespace) else []
+    certificates = world.list_if_readable(CERTIFICATE, intent.spec.namespace)
     return next((each for each in certificates if dig(each, "spec", "secretName") == intent.client_secret), None)

@@ -167,12 +167,9 @@ def authority_of(ref: IssuerRef, identity: CaIdentity, world: World) -> Authorit
     if not all(identity.root(each.root) for each in record.generations):
         return None
 
-    def readable(name: str) -> bool:
-        return world.cluster.can_list(SECRET, objects.namespace, name)
-
     def under(root: int, name: str) -> x509.Certificate | None:
         """What the Secret holds, if the published root signed it."""
-        found = stored_certificate(world.cluster.get(SECRET, objects.namespace, name)) if readable(name) else None
+        found = stored_certificate(world.get_if_readable(SECRET, objects.namespace, name))
         return found if found and signed_by(found, identity.root(root)) else None
 
     def witness(generation: Generation | None) -> Place | None:
@@ -183,7 +180,7 @@ def authority_of(ref: IssuerRef, identity: CaIdentity, world: World) -> Authorit
 
     root, signer_name = record.signer.root, objects.intermediate_name(record.signer)
     signer, fault = under(root, signer_name), None
-    if signer is None and readable(signer_name):
+    if signer is None and world.cluster.can_list(SECRET, objects.namespace, signer_name):
         fault = _no_signer(ref, f"{objects.namespace}/{signer_name}", bool(under(root, objects.root_name(root))))
     issuer = world.cluster.get(CLUSTER_ISSUER, None, ref.name)
     ready = issuer is not None and dig(issuer, "spec", "ca", "secretName") == signer_name and is_true(issuer, "Ready")

@@ -69,12 +69,7 @@ def certificate_not_ready(certificate: Obj, entry: Entry, world: World) -> Wait 
 
 
 def _latest_request(certificate: Obj, world: World) -> Obj | None:
-    namespace = namespace_of(certificate)
-    found = (
-        world.cluster.list(CERTIFICATE_REQUEST, namespace)
-        if world.cluster.can_list(CERTIFICATE_REQUEST, namespace)
-        else []
-    )
+    found = world.list_if_readable(CERTIFICATE_REQUEST, namespace_of(certificate))
     requests = (
         each for each in found if annotations_of(each).get("cert-manager.io/certificate-name") == name_of(certificate)
     )

@@ -59,8 +59,7 @@ def signing_certificates(issuer: Obj, world: World) -> bytes:
     """The PEM that a CA issuer signs with. Empty for other issuers, whose signer is not on the cluster."""
     name = dig(issuer, "spec", "ca", "secretName")
     namespace = namespace_of(issuer) or world.settings.cluster_resource_namespace
-    readable = name and world.cluster.can_list(SECRET, namespace, name)
-    secret = world.cluster.get(SECRET, namespace, name) if readable else None
+    secret = world.get_if_readable(SECRET, namespace, name) if name else None
     return secret_value(secret, "tls.crt") + b"\n" + secret_value(secret, "ca.crt") if secret else b""
 
 

@@ -117,10 +117,8 @@ def _issuers_signer(ca: Ca) -> Generation | None:
 
 def _leaves(ca: Ca) -> Iterator[tuple[Generation, x509.Certificate]]:
     """The signer and the root of some of the leaves in use."""
-    cluster = ca.world.cluster
     for certificate in islice(certificates_of(ca.objects.name, ca.world), _LEAVES_READ):
-        place = namespace_of(certificate), certificate["spec"]["secretName"]
-        secret = cluster.get(SECRET, *place) if cluster.can_list(SECRET, *place) else None
+        secret = ca.world.get_if_readable(SECRET, namespace_of(certificate), certificate["spec"]["secretName"])
         for signer in stored_certificates(secret)[1:2]:
             generation = _generation_in(ca, "".join(common_names(signer.subject)))
             for root in stored_certificates(secret, "ca.crt"):

@@ -38,8 +38,7 @@ class Notes:
     @property
     def obj(self) -> Obj | None:
         """An entry that keeps no notes needs no right to read them."""
-        cluster, place = self.world.cluster, (CONFIG_MAP, self.namespace, self.name)
-        return cluster.get(*place) if cluster.can_list(*place) else None
+        return self.world.get_if_readable(CONFIG_MAP, self.namespace, self.name)
 
     def write(self, records: Mapping[str, str | None]) -> Write:
         """None removes a record, and the ConfigMap goes with the last."""

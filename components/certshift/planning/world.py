@@ -85,6 +85,12 @@ class World:
         """Entries that have left the stack, as they last were. In a destroy, all of them."""
         return [intent for intent in self.dropped_intents if isinstance(intent, type_)]
 
+    def get_if_readable(self, kind: Kind, namespace: str | None, name: str) -> Obj | None:
+        return self.cluster.get(kind, namespace, name) if self.cluster.can_list(kind, namespace, name) else None
+
+    def list_if_readable(self, kind: Kind, namespace: str | None = None) -> list[Obj]:
+        return self.cluster.list(kind, namespace) if self.cluster.can_list(kind, namespace) else []
+
     def results(self, probe: Probe[ResultT]) -> Sequence[ResultT]:
         """Each result that an equal probe has given in this run, oldest first."""
         return self.memory.results.get(probe, ())

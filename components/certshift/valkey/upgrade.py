@@ -105,10 +105,10 @@ def operator_stopped(seen: ValkeyView) -> Hold | None:
 
 def wrong_operator(seen: ValkeyView) -> Hold | Wait | None:
     """An operator that reads other fields than the CRD has sees no TLS, and writes the servers' config without it."""
-    cluster, place = seen.world.cluster, (seen.namespace, f"valkey-{seen.intent.name}")
-    if "server" not in seen.names or not seen.judged or not cluster.can_list(CONFIG_MAP, *place):
+    if "server" not in seen.names or not seen.judged:
         return None
-    config = dig(cluster.get(CONFIG_MAP, *place), "data", "valkey.conf")
+    place = (seen.namespace, f"valkey-{seen.intent.name}")
+    config = dig(seen.world.get_if_readable(CONFIG_MAP, *place), "data", "valkey.conf")
     if config is None or "tls-port " in config or not any(seen.mounts):
         return None
     cause = (

@@ -142,8 +142,7 @@ class ValkeyView(TargetView[ValkeyIntent]):
             config = sorted((spec.get("config") or {}).items())
             text = "".join(f"{key} {value}\n" for key, value in config if key.lower() not in own)
         elif name := spec.get("serverConfigMapName"):
-            cluster, place = self.world.cluster, (CONFIG_MAP, self.namespace, name)
-            text = dig(cluster.get(*place), "data", "valkey.conf") if cluster.can_list(*place) else None
+            text = dig(self.world.get_if_readable(CONFIG_MAP, self.namespace, name), "data", "valkey.conf")
         server: Obj = next((each for each in spec.get("containers") or [] if each.get("name") == "server"), {})
         arguments = [word for key in ("command", "args") for word in server.get(key) or []]
         return None if text is None else read_settings(text, arguments)
@@ -151,7 +150,7 @@ class ValkeyView(TargetView[ValkeyIntent]):
     @cached_property
     def stopped_operator(self) -> Obj | None:
         """The operator's Deployment, if it can be seen and nothing runs."""
-        found = self.world.cluster.list(OPERATOR) if self.world.cluster.can_list(OPERATOR) else []
+        found = self.world.list_if_readable(OPERATOR)
         return found[0] if found and all(dig(each, "spec", "replicas") == 0 for each in found) else None
 
     @property
@@ -196,9 +195,8 @@ class ValkeyView(TargetView[ValkeyIntent]):
     @cached_property
     def _owners(self) -> set[str]:
         """The UIDs of the object and of its ValkeyNodes."""
-        cluster, namespace = self.world.cluster, self.namespace
         own = {self.live["metadata"]["uid"]} if self.live else set()
-        nodes = cluster.list(VALKEY_NODE, namespace) if cluster.can_list(VALKEY_NODE, namespace) else []
+        nodes = self.world.list_if_readable(VALKEY_NODE, self.namespace)
         return own | {node["metadata"]["uid"] for node in nodes if own & _owner_uids(node)}
 
     def _of_this(self, objects: list[Obj]) -> list[Obj]:
