@@ -145,13 +145,12 @@ def _obstacle(cluster: Cluster) -> Hold | None:
     # Until a new secretName has its Certificate, it is the former ones that say what is running.
     for found in filter(None, certificates if all(certificates) else (*certificates, *cluster.formers)):
         if not (contains(found["spec"]["issuerRef"], intent.issuer.as_reference()) or cluster.disruption.given):
-            hold = Hold(
+            return cluster.disruption.hold(
                 Reason.DISRUPTION_NOT_ALLOWED,
                 f"{describe(found)} is from {found['spec']['issuerRef']['name']}, and under {intent.issuer} servers "
                 "and clients would refuse each other until all had reloaded",
                 f"set {cluster.disruption.setting}; or keep the issuer, and raise its generation for a new root",
             )
-            return cluster.disruption.guard(hold)
     return _resource_refusal(cluster)
 
 
@@ -164,12 +163,11 @@ def _name_dropped(cluster: Cluster) -> Hold | None:
     lost = ", ".join(each for each in had if not covers([intent.server_name, *intent.spec.server.dns_names], each))
     if not lost:
         return None
-    hold = Hold(
+    return cluster.disruption.hold(
         Reason.DISRUPTION_NOT_ALLOWED,
         f"The servers of {cluster} would no longer have a certificate for {lost}, which clients may verify",
         f"list that under server.dnsNames until every client uses another name; then set {cluster.disruption.setting}",
     )
-    return cluster.disruption.guard(hold)
 
 
 def _root_dropped(cluster: Cluster, authority: Authority) -> Hold | None:
@@ -180,13 +178,12 @@ def _root_dropped(cluster: Cluster, authority: Authority) -> Hold | None:
         chain = stored_certificates(cluster.get(SECRET, name))
         own = [root for root in (*trusted, *authority.roots) if any(signed_by(each, root) for each in chain)]
         if own and not set(own) & set(authority.roots):
-            hold = Hold(
+            return cluster.disruption.hold(
                 Reason.DISRUPTION_NOT_ALLOWED,
                 f"{authority.ref} no longer has the root of Secret {cluster.intent.spec.namespace}/{name}, and under "
                 "its present one servers and clients would refuse each other until all had reloaded",
                 f"set {cluster.disruption.setting}",
             )
-            return cluster.disruption.guard(hold)
     return None
 
 
@@ -273,13 +270,12 @@ def _configure(cluster: Cluster, identity: Identity) -> Pending | None:
     live = target.live(world)
     switching = live is not None and not target.has(spec.resource.tls, world)
     if switching and not cluster.disruption.given:
-        hold = Hold(
+        return cluster.disruption.hold(
             Reason.DISRUPTION_NOT_ALLOWED,
             f"The certificates are ready, but {target} is running with other TLS fields, and its old and new pods "
             "may refuse each other while they roll",
             f"set {cluster.disruption.setting}",
         )
-        return cluster.disruption.guard(hold)
     message = f"Writing the TLS fields of {target}" if switching else f"Rolling the pods of {target} onto new files"
     return target.write(_fields(cluster, identity.server_files), Reason.WRITING_TLS_FIELDS, message, world)
 

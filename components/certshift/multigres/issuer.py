@@ -54,12 +54,11 @@ def issuer_step(view: View) -> Pending | None:
 
 
 def window_hold(why: str, view: View) -> Hold | None:
-    hold = Hold(
+    return view.disruption.hold(
         "RootChangeNeedsWindow",
         f"{why}. The pods of {view} trust one root each, so queries fail from the first restart until the last",
         f"plan a window, and set {view.disruption.setting} on {view.intent.entry} for it; or go back to the old issuer",
     )
-    return view.disruption.guard(hold)
 
 
 def leaves_root(view: View, root: x509.Certificate) -> bool:

@@ -8,7 +8,7 @@ from certshift.multigres import kinds
 from certshift.multigres.issuer import window_hold
 from certshift.multigres.rollout import pod_probe
 from certshift.multigres.view import View
-from certshift.planning import Act, Hold, Pending, Reason, Wait
+from certshift.planning import Act, Pending, Reason, Wait
 from certshift.planning.workloads import is_ready, mounted_secrets, pods_of, started_at
 from certshift.values import short_hash
 
@@ -59,7 +59,7 @@ def _delete_next(poolers: list[Obj], view: View) -> Pending:
         "through which the operator could be made to replace it"
     )
     fix = f"delete such pods one at a time, replicas first, or set {view.disruption.setting} on {view.intent.entry}"
-    if hold := view.disruption.guard(Hold("RestartNeedsWindow", cause, fix)):
+    if hold := view.disruption.hold("RestartNeedsWindow", cause, fix):
         return hold
     count = {"metadata": {"annotations": {POOLER_COUNT: str(len(view.poolers))}}}
     if writes := [

@@ -70,12 +70,12 @@ class Consent:
     def needs(self) -> list[Need]:
         return [self.notes.need] if self.counts_once else []
 
-    def guard(self, hold: Hold) -> Hold | None:
+    def hold(self, reason: str, cause: str, fix: str) -> Hold | None:
         """The hold, unless the stack file accepts this change."""
         if self.given:
             return None
-        stale = f"{hold.cause.rstrip('.')}. `{self.key}: {self.word}` was set for an earlier change"
-        return replace(hold, cause=stale) if self.value else hold
+        stale = f"{cause.rstrip('.')}. `{self.key}: {self.word}` was set for an earlier change"
+        return Hold(reason, stale if self.value else cause, fix)
 
     @property
     def word(self) -> str:

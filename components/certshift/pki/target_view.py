@@ -58,7 +58,7 @@ class TargetView(Generic[IntentT]):
     def disruption_hold(self, cause: str, other_fix: str = "") -> Hold | None:
         accept = f"set {self.disruption.setting} on {self.intent.entry}"
         fix = f"{other_fix}, or {accept}" if other_fix else accept
-        return self.disruption.guard(Hold(Reason.DISRUPTION_NOT_ALLOWED, cause, fix))
+        return self.disruption.hold(Reason.DISRUPTION_NOT_ALLOWED, cause, fix)
 
     def switch_hold(self, change: str, harm: str) -> Hold | None:
         return self.disruption_hold(f"This would {change} on the running {self}. It has no mixed mode, so {harm}")

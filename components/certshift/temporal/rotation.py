@@ -88,7 +88,7 @@ def members(view: View) -> list[Member]:
 def _window_hold(why: str, view: View) -> Hold | None:
     cause = f"{why}. {view} cannot trust two roots, so calls fail from the reissue until every pod and caller restarts"
     fix = f"plan a window, and set {view.disruption.setting} on {view.intent.entry} for it"
-    return view.disruption.guard(Hold("RootChangeNeedsWindow", cause, fix))
+    return view.disruption.hold("RootChangeNeedsWindow", cause, fix)
 
 
 def _why_root_changes(root: Material, middle: list[Material], record: CaRecord, view: View) -> str:

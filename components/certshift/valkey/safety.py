@@ -20,8 +20,8 @@ def split_hold(seen: ValkeyView, reason: str, cause: str, other_fix: str = "") -
     """For such a roll. It loses the data, unless each node finds that on its own volume."""
     consent = seen.data_loss if seen.lost_on_disk else seen.disruption
     accept = f"{'back up the data' if seen.lost_on_disk else 'plan a window'} and set `{consent.setting}`"
-    hold = Hold(reason, cause, f"{other_fix}, or {accept}" if other_fix else accept)
-    return None if accepts_split(seen) else consent.guard(hold)
+    fix = f"{other_fix}, or {accept}" if other_fix else accept
+    return None if accepts_split(seen) else consent.hold(reason, cause, fix)
 
 
 def split_harm(seen: ValkeyView) -> str:
