@@ -10,10 +10,9 @@ from certshift.cluster.model import ClusterIntent
 from certshift.cluster.servers import check_servers
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import Obj, describe, is_deleting, labels_of, name_of
-from certshift.kube.writes import Delete
 from certshift.pki.consent import tend
-from certshift.planning import Act, Commit, Decision, Done, Hold, Step, Wait, World
-from certshift.planning.records import is_ours
+from certshift.planning import Commit, Decision, Done, Hold, Step, Wait, World
+from certshift.planning.records import deletion, is_ours
 from certshift.probes.verdict import Verdict
 
 
@@ -118,8 +117,7 @@ def _remove(cluster: Cluster) -> Step:
         if hold := world.deletion_hold(intent.entry, what):
             return replace(hold, fix=f"{hold.fix}. To rename the entry, give the new one name: {intent.name}")
         if present := [obj for obj in found if not is_deleting(obj)]:
-            message = f"Deleting {', '.join(map(describe, present))}"
-            return Act("Deleting", message, [Delete(kind, obj) for obj in present])
+            return deletion("Deleting", kind, present)
         return Wait("Deleting", f"{describe(found[0])} is being deleted")
     return Done("Removed", f"The certificates of {cluster} are deleted.")
 

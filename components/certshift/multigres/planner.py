@@ -4,15 +4,14 @@ from collections.abc import Iterator
 
 from certshift.certs.kinds import CLUSTER_ISSUER
 from certshift.kube.objects import dig, is_deleting
-from certshift.kube.writes import Delete
 from certshift.multigres import checks, issuer, kinds, rollout
 from certshift.multigres.model import MultigresIntent
 from certshift.multigres.restarts import restart_step
 from certshift.multigres.view import View, has_internal_tls
 from certshift.pki.consent import tend
 from certshift.pki.consumers import certificates_of
-from certshift.planning import Act, Commit, Decision, Done, Pending, Reason, Wait, World
-from certshift.planning.records import is_ours
+from certshift.planning import Commit, Decision, Done, Pending, Reason, Wait, World
+from certshift.planning.records import deletion, is_ours
 
 
 def converge(world: World) -> Iterator[Decision]:
@@ -110,8 +109,8 @@ def remove(world: World) -> Iterator[Decision]:
 def _next_deletion(view: View) -> Pending | None:
     world, live, alias = view.world, view.live, issuer.find_alias(view.world)
     if live and is_ours(live, world.stack) and not is_deleting(live):
-        deletion = Act("DeletingCluster", f"Deleting {view}", [Delete(kinds.MULTIGRES_CLUSTER, live)])
-        return world.deletion_hold(view.intent.entry, f"{view} and its databases") or deletion
+        hold = world.deletion_hold(view.intent.entry, f"{view} and its databases")
+        return hold or deletion("DeletingCluster", kinds.MULTIGRES_CLUSTER, [live])
     wanted = any(each.needs_alias(world) for each in world.wanted(MultigresIntent))
     if alias is None or has_internal_tls(live) or wanted:
         return None
@@ -119,4 +118,4 @@ def _next_deletion(view: View) -> Pending | None:
     users = certificates_of(kinds.DEFAULT_ISSUER, world)
     if any((user["metadata"]["namespace"], user["metadata"]["name"]) not in going for user in users):
         return None
-    return Act("DeletingAlias", f"Deleting ClusterIssuer {kinds.DEFAULT_ISSUER}", [Delete(CLUSTER_ISSUER, alias)])
+    return deletion("DeletingAlias", CLUSTER_ISSUER, [alias])

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from certshift.kube.kinds import CONFIG_MAP
-from certshift.kube.objects import Obj, annotations_of, describe, owner_reference, without_nulls
+from certshift.kube.objects import Obj, annotations_of, owner_reference, without_nulls
 from certshift.kube.writes import Create, Delete, Write, annotate, manifest
 from certshift.planning.intent import WRITE, Need
 from certshift.planning.marks import PREFIX, Marked
-from certshift.planning.records import is_ours, owned_labels
+from certshift.planning.records import deletion, is_ours, owned_labels
 from certshift.planning.steps import Act, Entry
 from certshift.planning.world import World
 from certshift.values import fit_name
@@ -58,6 +58,4 @@ class Notes:
     def delete(self) -> Act | None:
         """For an entry that has left the stack."""
         obj = self.obj
-        if obj is None or not is_ours(obj, self.world.stack):
-            return None
-        return Act("DeletingNotes", f"Deleting {describe(obj)}", [Delete(CONFIG_MAP, obj)])
+        return deletion("DeletingNotes", CONFIG_MAP, [obj]) if obj and is_ours(obj, self.world.stack) else None

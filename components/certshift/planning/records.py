@@ -1,7 +1,7 @@
 """The marks that certshift leaves on cluster objects: whose they are, and versioned records of progress."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import ClassVar, Self, cast
 
@@ -112,9 +112,13 @@ def made_for(label: str, value: str, kind: Kind, namespace: str, world: World) -
     ]
 
 
+def deletion(reason: str, kind: Kind, objects: Sequence[Obj], why: str = "") -> Act:
+    return Act(reason, f"Deleting {', '.join(map(describe, objects))}{why}", [Delete(kind, obj) for obj in objects])
+
+
 def delete_first(reason: str, kinds: Iterable[Kind], find: Callable[[Kind], list[Obj]], why: str = "") -> Act | None:
     """One kind at a time, in this order: cert-manager makes a Secret again while its Certificate exists."""
     for kind in kinds:
         if found := find(kind):
-            return Act(reason, f"Deleting {', '.join(map(describe, found))}{why}", [Delete(kind, obj) for obj in found])
+            return deletion(reason, kind, found, why)
     return None

@@ -2,9 +2,9 @@
 
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, is_deleting, name_of, namespace_of
-from certshift.kube.writes import Create, Delete
+from certshift.kube.writes import Create
 from certshift.planning import Act, Hold, Wait
-from certshift.planning.records import is_ours, owned_labels
+from certshift.planning.records import deletion, is_ours, owned_labels
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES, TEMPORAL_CLIENT
 from certshift.temporal.view import View
 
@@ -52,9 +52,8 @@ def delete_clients(clients: list[Obj], view: View) -> Act | Hold | None:
     if not clients:
         return None
     names = ", ".join(map(describe, clients))
-    return view.world.deletion_hold(view.intent.entry, f"{names}, which a caller may use") or Act(
-        "DeletingClients", f"Deleting {names}", [Delete(TEMPORAL_CLIENT, client) for client in clients]
-    )
+    hold = view.world.deletion_hold(view.intent.entry, f"{names}, which a caller may use")
+    return hold or deletion("DeletingClients", TEMPORAL_CLIENT, clients)
 
 
 def unlisted_clients(view: View) -> list[Obj]:

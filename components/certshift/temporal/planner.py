@@ -7,10 +7,9 @@ from certshift.certs.clients import lost_names
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import condition, dig, is_deleting
-from certshift.kube.writes import Delete
 from certshift.pki.consent import tend
 from certshift.planning import Act, Commit, Decision, Done, Hold, Pending, Reason, Wait, World
-from certshift.planning.records import delete_first, is_ours
+from certshift.planning.records import delete_first, deletion, is_ours
 from certshift.temporal import clients, rollout, rotation, rules, seeding
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, TEMPORAL_CLUSTER
 from certshift.temporal.model import TemporalIntent
@@ -98,8 +97,8 @@ def _unwell_before_switch(view: View) -> Wait | None:
 
 def _tend_clients(view: View) -> Pending | None:
     """They are made as soon as the spec is written, so that callers get their Secrets at the first moment."""
-    deletion = clients.delete_clients(clients.unlisted_clients(view), view)
-    return clients.make_clients(view) or (deletion if isinstance(deletion, Act) else None)
+    removal = clients.delete_clients(clients.unlisted_clients(view), view)
+    return clients.make_clients(view) or (removal if isinstance(removal, Act) else None)
 
 
 def _frontend_changes(view: View) -> bool:
@@ -179,7 +178,7 @@ def _next_deletion(view: View) -> Pending | None:
     if step := clients.delete_clients(clients.own_clients(view), view) or seeding.remove_staging(view):
         return step
     if live and made:
-        return Act("DeletingCluster", f"Deleting {view}", [Delete(TEMPORAL_CLUSTER, live)])
+        return deletion("DeletingCluster", TEMPORAL_CLUSTER, [live])
     return None if hold else _delete_unused_secrets(view)
 
 

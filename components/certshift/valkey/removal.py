@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from certshift.certs.kinds import CERTIFICATE
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, annotations_of, describe, dig, is_deleting, labels_of, name_of
-from certshift.kube.writes import Delete, Patch, Write, annotate
+from certshift.kube.writes import Patch, Write, annotate
 from certshift.planning import Act, Decision, Done, Hold, Reason, Step, Wait, World
-from certshift.planning.records import STACK_LABEL, delete_first, is_ours, made_for
+from certshift.planning.records import STACK_LABEL, delete_first, deletion, is_ours, made_for
 from certshift.valkey.contents import Contents, TlsRecord, read_contents, unusable
 from certshift.valkey.kinds import MADE_FOR_LABEL, MADE_SECRET, NODE_POD
 from certshift.valkey.model import ValkeyIntent
@@ -43,7 +43,7 @@ def _remove(seen: ValkeyView) -> Step:
         return Wait("Deleting", f"{seen} is being deleted")
     if _is_made_here(seen):
         hold = seen.world.deletion_hold(seen.intent.entry, f"{seen} and its data")
-        return hold or Act("Deleting", f"Deleting {seen}", [Delete(seen.intent.kind, live)])
+        return hold or deletion("Deleting", seen.intent.kind, [live])
     kept = f"{seen} keeps its TLS settings and the Secrets that it uses."
     if copy := _mounted_copy(seen):
         kept += f" Nothing renews {describe(copy)}, which is a copy: name another Secret before it expires."

@@ -2,9 +2,9 @@
 
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, is_deleting, labels_of
-from certshift.kube.writes import Create, Delete, manifest
+from certshift.kube.writes import Create, manifest
 from certshift.planning import Act, Hold
-from certshift.planning.records import is_ours, owned_labels
+from certshift.planning.records import deletion, is_ours, owned_labels
 from certshift.valkey.kinds import CLUSTER_LABEL, VALKEY_NODE
 from certshift.valkey.view import ValkeyView
 
@@ -33,7 +33,7 @@ def remove_passwords(seen: ValkeyView) -> Act | None:
         return None
     if any(map(_is_standalone, seen.world.cluster.list(VALKEY_NODE, seen.namespace))):
         return None
-    return Act("DeletingUnused", f"Deleting {describe(secret)}, which nothing uses", [Delete(SECRET, secret)])
+    return deletion("DeletingUnused", SECRET, [secret], ", which nothing uses")
 
 
 def _is_standalone(node: Obj) -> bool:
