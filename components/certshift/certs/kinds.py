@@ -8,5 +8,10 @@ CERTIFICATE_REQUEST = Kind(f"{GROUP}/v1", "CertificateRequest", "certificaterequ
 ISSUER = Kind(f"{GROUP}/v1", "Issuer", "issuers")
 CLUSTER_ISSUER = Kind(f"{GROUP}/v1", "ClusterIssuer", "clusterissuers", namespaced=False)
 
+CERTIFICATE_NAME = f"{GROUP}/certificate-name"
+WATCHED = {f"controller.{GROUP}/fao": "true"}
+"""cert-manager caches Secrets with and without this label apart. If it has to add the label itself, the Secret is in
+neither cache for a moment, and may be reissued as missing."""
+
 CA_SECRET_SUFFIX = "-managed-etcd"
 """Of the Secret in which etcdadm keeps a cluster's CA."""

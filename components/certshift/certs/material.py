@@ -14,6 +14,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.x509.oid import ExtendedKeyUsageOID
 from OpenSSL import crypto
 
 from certshift.kube.objects import Obj, describe, secret_value
@@ -21,6 +22,7 @@ from certshift.planning import Hold, Reason
 
 # Some public roots have the serial number 0, which is nothing that a user can mend.
 warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive", module=r"certshift\.")
+USAGES = {"server auth": ExtendedKeyUsageOID.SERVER_AUTH, "client auth": ExtendedKeyUsageOID.CLIENT_AUTH}
 _WEAK_SIGNATURES = (
     x509.SignatureAlgorithmOID.RSA_WITH_MD5,
     x509.SignatureAlgorithmOID.RSA_WITH_SHA1,

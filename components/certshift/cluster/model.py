@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, without_nulls
-from certshift.pki.certificates import certificate_manifest
+from certshift.pki.certificates import CLIENT_USAGES, certificate_manifest
 from certshift.pki.consent import Allowance
 from certshift.pki.sources import CertManager, IssuerLookup, IssuerRef, PrivateKey
 from certshift.planning import Intent, World
@@ -21,7 +21,6 @@ from certshift.values import DnsLabel, Duration, Hostname, Model, ObjectName, Po
 
 # Default names, on which an entry and the client resolver agree.
 SERVER_NAME, CLIENT_SECRET, TRUST = "{}.{}.svc", "{}-operator-client-tls", "{}-ca-bundle"
-_USAGES = ("digital signature", "key encipherment", "client auth")
 
 
 def _method(text: str) -> str:
@@ -186,8 +185,8 @@ class ClusterIntent(Intent):
         spec, namespace = self.spec, self.spec.namespace
         hosts = list(dict.fromkeys([self.server_name, *spec.server.dns_names]))
         leaf = partial(certificate_manifest, namespace, issuer=self.issuer, labels=labels)
-        server = leaf(self.server_secret, spec.server.source, dns_names=hosts, usages=(*_USAGES, "server auth"))
-        client = leaf(self.client_secret, spec.client.source, dns_names=(), usages=_USAGES)
+        server = leaf(self.server_secret, spec.server.source, dns_names=hosts, usages=(*CLIENT_USAGES, "server auth"))
+        client = leaf(self.client_secret, spec.client.source, dns_names=(), usages=CLIENT_USAGES)
         client["spec"]["commonName"] = fit_name(f"operator.{self.name}.{namespace}", 64)
         return server, client
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from certshift.certs.kinds import CA_SECRET_SUFFIX
 from certshift.etcd.kinds import CLUSTER_NAME_LABEL
 from certshift.kube.objects import Obj, without_nulls
-from certshift.pki.certificates import certificate_manifest
+from certshift.pki.certificates import CLIENT_USAGES, certificate_manifest
 from certshift.pki.sources import IssuerLookup, IssuerRef, PlainSource
 from certshift.planning import Intent
 from certshift.values import DnsLabel, Duration, Model, ObjectName, split_address
@@ -168,7 +168,7 @@ class EtcdIntent(Intent):
             (),
             # Cluster API reads only Secrets that have its label.
             labels | {CLUSTER_NAME_LABEL: self.cluster},
-            usages=("digital signature", "key encipherment", "client auth"),
+            usages=CLIENT_USAGES,
         )
         found["spec"]["commonName"] = self.spec.common_name or current_name or KUBEADM_COMMON_NAME
         return found

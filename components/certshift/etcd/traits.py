@@ -4,15 +4,12 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 
 from cryptography import x509
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from certshift.certs.material import allows, dns_names, key_type, signed_by, stored_certificate
+from certshift.certs.material import USAGES, allows, dns_names, key_type, signed_by, stored_certificate
 from certshift.etcd.find import Found
 from certshift.kube.objects import Obj
 from certshift.planning import Hold
 from certshift.values import short_hash
-
-_USAGES = {"client auth": ExtendedKeyUsageOID.CLIENT_AUTH, "server auth": ExtendedKeyUsageOID.SERVER_AUTH}
 
 
 @dataclass(frozen=True)
@@ -25,14 +22,14 @@ class Traits:
     @staticmethod
     def of(leaf: x509.Certificate) -> "Traits":
         subject = _listed(each.rfc4514_string() for each in leaf.subject)
-        usages = _listed(name for name, usage in _USAGES.items() if allows(leaf, usage))
+        usages = _listed(name for name, usage in USAGES.items() if allows(leaf, usage))
         return Traits(subject, _listed(dns_names(leaf)), usages, _key(*key_type(leaf)))
 
     @staticmethod
     def asked_by(spec: Obj) -> "Traits":
         """Of a Certificate that certshift writes."""
         subject = x509.NameAttribute(x509.NameOID.COMMON_NAME, spec["commonName"]).rfc4514_string()
-        usages, key = _listed(_USAGES.keys() & spec["usages"]), spec["privateKey"]
+        usages, key = _listed(USAGES.keys() & spec["usages"]), spec["privateKey"]
         return Traits(subject, _listed(spec.get("dnsNames") or ()), usages, _key(key["algorithm"], key.get("size")))
 
     def changes_from(self, old: "Traits") -> list[str]:

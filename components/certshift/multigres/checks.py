@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from certshift.certs.clients import lost_names
-from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_NAME
 from certshift.kube.objects import (
     Obj,
     annotations_of,
@@ -145,7 +145,7 @@ def _public_rival(view: View) -> str:
 
 def _public_collision(view: View) -> Hold | None:
     rival, secret = _public_rival(view), view.secret(kinds.PUBLIC_SECRET)
-    holder = annotations_of(secret).get("cert-manager.io/certificate-name") if secret else None
+    holder = annotations_of(secret).get(CERTIFICATE_NAME) if secret else None
     if not rival or (holder is not None and holder == dig(view.live, "spec", "certCommonName")):
         return None
     return Hold(

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from cryptography import x509
 
-from certshift.certs.kinds import GROUP
+from certshift.certs.kinds import CERTIFICATE_NAME, GROUP, WATCHED
 from certshift.certs.material import Material, common_names, key_type
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, annotations_of, dig
@@ -12,7 +12,6 @@ from certshift.kube.writes import manifest
 from certshift.pki.sources import PrivateKey
 from certshift.values import parse_duration
 
-_CERTIFICATE_NAME = f"{GROUP}/certificate-name"
 _OTHER_NAMES = {
     "ipAddresses": x509.IPAddress,
     "uris": x509.UniformResourceIdentifier,
@@ -25,11 +24,9 @@ _UNCHECKED = ("subject", "literalSubject", "otherNames", "isCA", "usages")
 def secret_copy(secret: Obj, namespace: str, name: str, labels: dict[str, str], certificate: str = "") -> Obj:
     """A copy that cert-manager would adopt for the named Certificate, which is by default named like the copy."""
     annotations = {key: value for key, value in annotations_of(secret).items() if key.startswith(f"{GROUP}/")}
-    # cert-manager would add this label itself. The Secret is then in neither of its caches for a moment, and can be
-    # issued again as missing.
-    metadata = {"labels": labels | {f"controller.{GROUP}/fao": "true"}}
+    metadata = {"labels": labels | WATCHED}
     if annotations:
-        metadata["annotations"] = annotations | {_CERTIFICATE_NAME: certificate or name}
+        metadata["annotations"] = annotations | {CERTIFICATE_NAME: certificate or name}
     data = {key: value for key, value in secret["data"].items() if key in ("tls.crt", "tls.key", "ca.crt") and value}
     return manifest(TLS_SECRET, namespace, name, metadata, type="kubernetes.io/tls", data=data)
 
@@ -38,7 +35,7 @@ def seed_for(certificate: Obj, secret: Obj, labels: dict[str, str]) -> Obj:
     metadata, spec = certificate["metadata"], certificate["spec"]
     copy = secret_copy(secret, metadata["namespace"], spec["secretName"], labels)
     issued_by = {f"{GROUP}/issuer-{key}": value for key, value in spec["issuerRef"].items()}
-    copy["metadata"]["annotations"] = issued_by | {_CERTIFICATE_NAME: metadata["name"]}
+    copy["metadata"]["annotations"] = issued_by | {CERTIFICATE_NAME: metadata["name"]}
     return copy
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cryptography import x509
 
 from certshift.acme.orders import servers_words
-from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_REQUEST
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_NAME, CERTIFICATE_REQUEST
 from certshift.certs.material import stored_certificate
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, name_of, namespace_of
@@ -14,6 +14,7 @@ from certshift.pki.sources import CertManager, IssuerRef
 from certshift.planning import Act, Entry, Hold, Need, Reason, Wait, World
 from certshift.values import format_duration
 
+CLIENT_USAGES = ("digital signature", "key encipherment", "client auth")
 _SLOW_SECONDS = 5
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -70,9 +71,7 @@ def certificate_not_ready(certificate: Obj, entry: Entry, world: World) -> Wait 
 
 def _latest_request(certificate: Obj, world: World) -> Obj | None:
     found = world.list_if_readable(CERTIFICATE_REQUEST, namespace_of(certificate))
-    requests = (
-        each for each in found if annotations_of(each).get("cert-manager.io/certificate-name") == name_of(certificate)
-    )
+    requests = (each for each in found if annotations_of(each).get(CERTIFICATE_NAME) == name_of(certificate))
     return max(requests, key=lambda request: request["metadata"].get("creationTimestamp", ""), default=None)
 
 

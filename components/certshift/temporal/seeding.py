@@ -6,7 +6,7 @@ the final Secret: cert-manager would mark it as another issuer's, and reissue it
 
 from datetime import timedelta
 
-from certshift.certs.kinds import CERTIFICATE, ISSUER
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_NAME, ISSUER, WATCHED
 from certshift.certs.material import chain_fault, common_names, key_type, read_material, signed_by
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
@@ -22,10 +22,6 @@ from certshift.values import format_duration
 
 STAGING_LABEL = "certshift.io/temporal-staging"
 _KEY = {"algorithm": "RSA", "size": 4096, "encoding": "PKCS8", "rotationPolicy": "Always"}
-_CERTIFICATE_NAME = "cert-manager.io/certificate-name"
-_WATCHED = {"controller.cert-manager.io/fao": "true"}
-"""cert-manager caches Secrets with and without this label apart. If it has to add the label itself, the Secret is in
-neither cache for a moment, and may be reissued as missing."""
 _TIME_TO_SWITCH = timedelta(minutes=1)
 
 
@@ -55,7 +51,7 @@ def unfit(secret: Obj | None, member: Member, view: View, *, staged: bool = Fals
     if isinstance(material, Hold):
         return "it holds no certificate with its key"
     leaf, marks = material.leaf, annotations_of(secret)
-    expected = {_CERTIFICATE_NAME: member.certificate, "cert-manager.io/issuer-name": member.issuer}
+    expected = {CERTIFICATE_NAME: member.certificate, "cert-manager.io/issuer-name": member.issuer}
     if not staged and any(marks.get(key, value) != value for key, value in expected.items()):
         return "cert-manager issued it for another Certificate"
     if (common_names(leaf.subject), set(material.names)) != ([member.common_name], set(member.dns_names)):
@@ -103,7 +99,7 @@ def _precondition(member: Member, view: View) -> Hold | None:
 
 def _replaceable(secret: Obj, member: Member, view: View) -> bool:
     """Ours and never used, or left from when mTLS was last on. A root that has been used is the user's to delete."""
-    issued_for = annotations_of(secret).get(_CERTIFICATE_NAME)
+    issued_for = annotations_of(secret).get(CERTIFICATE_NAME)
     if issued_for is None:
         return is_ours(secret, view.world.stack)
     return issued_for == member.certificate and member.parent is not None
@@ -130,14 +126,14 @@ def _advance(member: Member, parent_is_ready: bool, view: View) -> Pending:
     if old := view.secret(member.secret):
         return Act("SeedingSecrets", f"Deleting the unused {describe(old)}", [Delete(SECRET, old)])
     data = {key: dig(staged, "data", key) for key in ("tls.crt", "tls.key", "ca.crt")}
-    metadata = {"labels": owned_labels(world.stack) | _WATCHED}
+    metadata = {"labels": owned_labels(world.stack) | WATCHED}
     final = manifest(SECRET, view.namespace, member.secret, metadata, type="kubernetes.io/tls", data=data)
     return Act("SeedingSecrets", f"Storing {describe(final)}, with its chain verified", [Create(SECRET, final)])
 
 
 def _label_kept(new: list[Member], view: View) -> Act | None:
     kept = filter(None, (view.secret(member.secret) for member in new))
-    writes = [write for secret in kept for write in ensure(SECRET, secret, {"metadata": {"labels": _WATCHED}})]
+    writes = [write for secret in kept for write in ensure(SECRET, secret, {"metadata": {"labels": WATCHED}})]
     return Act("SeedingSecrets", "Labelling the Secrets that are kept, for cert-manager", writes) if writes else None
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from cryptography import x509
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from certshift.certs.material import (
+    USAGES,
     allows,
     chain_fault,
     read_certificates,
@@ -52,7 +52,6 @@ class TlsRecord(Record):
 
 
 Certificates = tuple[x509.Certificate, ...]
-_USAGES = {"server auth": ExtendedKeyUsageOID.SERVER_AUTH, "client auth": ExtendedKeyUsageOID.CLIENT_AUTH}
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def unusable(slots: Slots, now: datetime) -> Hold | None:
             return Hold("SecretUntrusted", cause, "store its root in ca.crt, and any intermediate in tls.crt")
         if slot == "server" and "outbound" not in slots:
             needed.append("client auth")
-        if missing := [usage for usage in needed if not allows(contents.chain[0], _USAGES[usage])]:
+        if missing := [usage for usage in needed if not allows(contents.chain[0], USAGES[usage])]:
             cause = f"The certificate in {what} lacks the usage `{missing[0]}`, without which no cluster forms"
             return Hold("SecretWrongUsage", cause, f"issue it with {' and '.join(needed)}")
     return None

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, dig, without_nulls
 from certshift.kube.writes import manifest
-from certshift.pki.certificates import certificate_manifest
+from certshift.pki.certificates import CLIENT_USAGES, certificate_manifest
 from certshift.pki.consent import Allowance
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef, PlainSource
 from certshift.planning.records import owned_labels
@@ -18,8 +18,6 @@ from certshift.probes.reach import ProbeSettings
 from certshift.valkey import rules
 from certshift.valkey.kinds import KINDS, LAYOUTS, MADE_FOR_LABEL, SLOTS, VALKEY_CLUSTER, layout_for
 from certshift.values import DnsLabel, Duration, Hostname, Model, ObjectName, fit_name, short_hash
-
-_USAGES = ("digital signature", "key encipherment", "client auth")
 
 
 class ValkeyCertificates(Model):
@@ -169,7 +167,7 @@ class ValkeyIntent(TargetIntent):
         source, issuer = self.sources[slot].cert_manager, self.issuers[slot]
         assert source is not None
         short = f"valkey-{self.name}.{self.namespace}"
-        names, usages = [f"{slot.lower()}.{short}"], [*_USAGES]
+        names, usages = [f"{slot.lower()}.{short}"], [*CLIENT_USAGES]
         if slot in ("server", "outbound"):
             domain = self.spec.cluster_domain or dig(spec, "networking", "clusterDomain") or "cluster.local"
             service = f"{short}.svc.{domain.rstrip('.')}"

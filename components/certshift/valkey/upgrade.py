@@ -7,12 +7,12 @@ from certshift.kube.kinds import CONFIG_MAP, CRD
 from certshift.kube.objects import annotations_of, describe, dig
 from certshift.kube.schema import schema_of
 from certshift.planning import Act, Hold, Reason, Wait
+from certshift.planning.writers import LAST_APPLIED
 from certshift.valkey.kinds import LAYOUTS, NEWEST, VALKEY_NODE, Layout, installed_layout, layout_for, once_written
 from certshift.valkey.safety import accepts_split, split_harm, split_hold
 from certshift.valkey.view import ValkeyView
 from certshift.valkey.writing import write_tls
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _CONFIG_LAG_SECONDS = 10
 
 
@@ -78,7 +78,7 @@ def _former_layout(seen: ValkeyView) -> Layout | None:
 
 def _last_applied(seen: ValkeyView) -> list[tuple[Layout, str]]:
     try:
-        applied = json.loads(annotations_of(seen.live).get(_LAST_APPLIED, "{}")) if seen.live else {}
+        applied = json.loads(annotations_of(seen.live).get(LAST_APPLIED, "{}")) if seen.live else {}
     except ValueError:
         return []
     return [(layout, name) for layout in LAYOUTS[seen.intent.spec.kind] if (name := layout.secret_name(applied))]
