@@ -22,7 +22,7 @@ from certshift.pki.ca_objects import CaObjects, identity_in
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.model import IssuerIntent
 from certshift.pki.sources import IssuerRef
-from certshift.planning import Entry, Hold, Pending, Reason, Wait, World
+from certshift.planning import Entry, Hold, Intent, Pending, Reason, Wait, World
 from certshift.planning.records import is_ours
 from certshift.values import fit_name, short_hash
 
@@ -137,6 +137,10 @@ class Consumer(Protocol):
     """
 
     def issuer_refs(self) -> Iterable[IssuerRef]: ...
+
+
+def issuers_of(intent: Intent) -> list[IssuerRef]:
+    return list(intent.issuer_refs()) if isinstance(intent, Consumer) else []
 
 
 def ca_objects(name: str, world: World) -> CaObjects:

@@ -11,7 +11,7 @@ from certshift.certs.material import key_type, signed_by, stored_certificate, to
 from certshift.kube.kinds import CONFIG_MAP, NAMESPACE, SECRET, Kind
 from certshift.kube.objects import Obj, condition, describe, dig, name_of
 from certshift.kube.writes import ensure
-from certshift.pki.authority import ca_objects
+from certshift.pki.authority import Authority, authority_of, ca_objects
 from certshift.pki.ca_model import CaIdentity, CaRecord, Generation, PrivateCA
 from certshift.pki.ca_objects import CA_LABEL, CaObjects, identity_in
 from certshift.pki.certificates import issued_leaf, reissue
@@ -61,6 +61,10 @@ class Ca:
     @cached_property
     def in_bundle(self) -> CaIdentity | None:
         return identity_in(self.trust) if self.trust and is_ours(self.trust, self.world.stack) else None
+
+    @cached_property
+    def authority(self) -> Authority | None:
+        return authority_of(self.intent.ref, self.identity, self.world) if self.identity else None
 
     def published(self, root: int) -> x509.Certificate | None:
         return self.identity.root(root) if self.identity else None

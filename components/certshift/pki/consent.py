@@ -12,9 +12,8 @@ from typing import Annotated, Any
 from pydantic import PlainValidator, TypeAdapter, WithJsonSchema
 
 from certshift.kube.writes import Patch
-from certshift.pki.authority import Consumer, read_authority
+from certshift.pki.authority import issuers_of, read_authority
 from certshift.pki.model import IssuerIntent
-from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Commit, Decision, Done, Entry, Hold, Intent, Need, Reason, Step, World
 from certshift.planning.notes import Notes
 from certshift.planning.records import Record
@@ -95,7 +94,7 @@ class Consent:
         """Only what the stack file says counts, so that a later release's defaults change no digest."""
         spec = self.intent.model_dump(mode="json", exclude_defaults=True, exclude={"spec": _NO_CHANGE})["spec"]
         cas = {each.key: each.spec.private_ca for each in self.notes.world.wanted(IssuerIntent)}
-        refs = _issuers(self.intent)
+        refs = issuers_of(self.intent)
         roots = [(str(ref), ca.generation if (ca := cas.get(ref.made_by or "")) else None) for ref in refs]
         return short_hash(json.dumps([spec, roots], sort_keys=True))
 
@@ -135,13 +134,9 @@ def _begins(step: Step) -> bool:
     return any(part for patch in patches for key, part in patch.changes.items() if key != "metadata")
 
 
-def _issuers(intent: Intent) -> list[IssuerRef]:
-    return list(intent.issuer_refs()) if isinstance(intent, Consumer) else []
-
-
 def _issuers_at_rest(intent: Intent, world: World) -> bool:
     """An entry is done after each phase of a CA's rotation, and that is still one change."""
-    for ref in _issuers(intent):
+    for ref in issuers_of(intent):
         last = world.last_decision(Entry("issuers", ref.made_by)) if ref.made_by else None
         authority = read_authority(ref, world)
         if (last and not isinstance(last.step, Done)) or (authority and authority.phase != "stable"):

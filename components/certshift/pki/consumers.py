@@ -8,7 +8,16 @@ from certshift.certs.kinds import CA_SECRET_SUFFIX, CERTIFICATE, CLUSTER_ISSUER,
 from certshift.certs.material import stored_certificate
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, describe, dig, labels_of, name_of, namespace_of
-from certshift.pki.authority import Answer, Authority, Behind, Consumer, Loaded, Place, follow_signer, names_issuer
+from certshift.pki.authority import (
+    Answer,
+    Authority,
+    Behind,
+    Loaded,
+    Place,
+    follow_signer,
+    issuers_of,
+    names_issuer,
+)
 from certshift.pki.ca_model import CaLoaded, CaRecord
 from certshift.pki.ca_setup import Ca
 from certshift.planning import Act, Commit, Entry, Hold, Pending, Wait, World
@@ -48,8 +57,7 @@ def poll_entries(authority: Authority, world: World) -> Poll:
     covered: set[Place] = set()
     probed = []
     for intent in world.intents:
-        refs = intent.issuer_refs() if isinstance(intent, Consumer) else ()
-        if not any(names_issuer(ref, authority.ref.name) for ref in refs):
+        if not any(names_issuer(ref, authority.ref.name) for ref in issuers_of(intent)):
             continue
         found: Answer = world.rotation_steps[intent.section](intent, authority, world)
         said = found if isinstance(found, Loaded | Behind) else Behind([found])

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from certshift.certs.kinds import CERTIFICATE, ISSUER
 from certshift.certs.material import fingerprint
-from certshift.pki.authority import Loaded, authority_of
-from certshift.pki.ca_model import CaRecord, Generation, Phase
+from certshift.pki.authority import Loaded
+from certshift.pki.ca_model import CaRecord, Phase
 from certshift.pki.ca_setup import (
     Ca,
     make_certificate,
@@ -82,9 +82,8 @@ def _advance(ca: Ca, record: CaRecord) -> Decision:
     if record.old is None:
         ready = Done("Ready", f"{ca.intent.ref} signs with {record.new}. Its chain is verified.")
         return Decision(entry, remove_leftovers(ca, record) or ready)
-    authority = authority_of(ca.intent.ref, ca.identity, ca.world) if ca.identity else None
-    assert authority is not None
-    answer, blockers = ask_consumers(ca, authority)
+    assert ca.authority is not None
+    answer, blockers = ask_consumers(ca, ca.authority)
     if not isinstance(answer, Loaded):
         return Decision(entry, answer, preview=blockers)
     if not record.returning and _is_last(ca, record):
@@ -120,8 +119,7 @@ def _begin(ca: Ca, record: CaRecord) -> Decision:
         or _enter(ca, begun)
     )
     assert step is not None
-    authority = authority_of(ca.intent.ref, ca.identity, ca.world) if ca.identity else None
-    return Decision(entry, step, preview=foresee(ca, authority, begun) if authority else "")
+    return Decision(entry, step, preview=foresee(ca, ca.authority, begun) if ca.authority else "")
 
 
 def _keep_up(ca: Ca, record: CaRecord) -> Pending | None:
@@ -173,7 +171,7 @@ def _details(ca: Ca) -> dict[str, object]:
     """They are the CA's identity in Pulumi's state, so a run that finds none on the cluster hands them on."""
     if ca.identity is None:
         return {key: value for key, value in last_report(ca).items() if key in _DETAILS}
-    record, authority = ca.identity.record, authority_of(ca.intent.ref, ca.identity, ca.world)
+    record, authority = ca.identity.record, ca.authority
     signer = authority.signer if authority else None
     values = (
         *(ca.objects.name, record.phase, record.signer.root, record.signer.intermediate),
@@ -195,7 +193,7 @@ def _preview(ca: Ca, record: CaRecord) -> str:
     wanted = ca.spec.wanted
     if record.old is None and wanted == record.new:
         return ""
-    source: Generation = record.old if record.old and record.old != wanted else record.new
+    source = record.old if record.old and record.old != wanted else record.new
     back = record.old == wanted or record.returning
     first = _PHASES.index(record.phase) if record.old else 0
     last = _PHASES.index(ca.spec.stop_after) if ca.spec.stop_after and not back else len(_PHASES)
