@@ -91,10 +91,13 @@ class Cluster:
             intent.entry, kind, intent.spec.namespace, intent.name, resource.spec, intent.spec.ignore_other_writers
         )
 
+    @property
+    def live(self) -> Obj | None:
+        return self.target.live(self.world) if self.target else None
+
     @cached_property
     def notes(self) -> Notes:
-        owner = self.target.live(self.world) if self.target else None
-        return Notes(self.world, self.intent.spec.namespace, "cluster", self.intent.name, owner)
+        return Notes(self.world, self.intent.spec.namespace, "cluster", self.intent.name, self.live)
 
     @cached_property
     def disruption(self) -> Consent:
@@ -202,7 +205,7 @@ def _resource_refusal(cluster: Cluster) -> Hold | None:
     target, resource, world = cluster.target, cluster.intent.spec.resource, cluster.world
     if target is None or resource is None:
         return None
-    live, fields = target.live(world), _fields(cluster, "")
+    live, fields = cluster.live, _fields(cluster, "")
     if live and not fields and resource.spec is None and not is_deleting(live):
         return None
     return target.refusal(fields, world)
@@ -267,8 +270,7 @@ def _configure(cluster: Cluster, identity: Identity) -> Pending | None:
     target, spec, world = cluster.target, cluster.intent.spec, cluster.world
     if target is None or spec.resource is None:
         return None
-    live = target.live(world)
-    switching = live is not None and not target.has(spec.resource.tls, world)
+    switching = cluster.live is not None and not target.has(spec.resource.tls, world)
     if switching and not cluster.disruption.given:
         return cluster.disruption.hold(
             Reason.DISRUPTION_NOT_ALLOWED,
@@ -282,8 +284,7 @@ def _configure(cluster: Cluster, identity: Identity) -> Pending | None:
 
 def _hand_over(cluster: Cluster) -> Act | None:
     """A Secret goes with its Certificate, not beside it, or cert-manager could make it again in between."""
-    intent = cluster.intent
-    owner = cluster.target.live(cluster.world) if cluster.target else None
+    intent, owner = cluster.intent, cluster.live
     if owner is None:
         return None
     chain = [(CONFIG_MAP, cluster.get(CONFIG_MAP, intent.trust_name), owner)]

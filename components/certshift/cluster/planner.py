@@ -43,11 +43,8 @@ def _decide(cluster: Cluster) -> Decision:
         )
     else:
         done = Done("Issued", f"The certificates are issued and verified. No call was made: {verdict.why_not}.")
-    return Decision(intent.entry, done, verdict.probed, details, _warnings(cluster, identity, verdict))
-
-
-def _warnings(cluster: Cluster, identity: Identity, verdict: Verdict) -> list[str]:
-    return [*_formers_left(cluster, verdict), *_missed_renewal(cluster, identity, verdict)]
+    warnings = [*_formers_left(cluster, verdict), *_missed_renewal(cluster, identity, verdict)]
+    return Decision(intent.entry, done, verdict.probed, details, warnings)
 
 
 def _formers_left(cluster: Cluster, verdict: Verdict) -> Iterator[str]:
@@ -83,7 +80,7 @@ def _preview(cluster: Cluster) -> str:
         f"write the roots to ConfigMap {intent.trust_name}",
     ]
     if target and intent.spec.resource:
-        if target.live(cluster.world) is None:
+        if cluster.live is None:
             steps.append(f"make {target}")
         elif not target.has(intent.spec.resource.tls, cluster.world):
             allowed = cluster.disruption.given
@@ -104,8 +101,7 @@ def remove(world: World) -> Iterator[Decision]:
 
 def _remove(cluster: Cluster) -> Step:
     """The certificates stay while an object that the stack did not make uses them."""
-    intent, world = cluster.intent, cluster.world
-    live = cluster.target.live(world) if cluster.target else None
+    intent, world, live = cluster.intent, cluster.world, cluster.live
     if live and not is_ours(live, world.stack):
         return Done("Kept", f"{describe(live)} keeps its certificates, which go when it goes.")
     # Secrets go after their Certificates, or cert-manager would make them again.

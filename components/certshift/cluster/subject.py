@@ -49,8 +49,8 @@ def inventory(world: World) -> Iterator[Item]:
 def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
     for intent in (each for each in intents if isinstance(each, ClusterIntent)):
         cluster = Cluster(intent, world)
-        live = cluster.target.live(world) if cluster.target else None
-        yield from [Marked(intent.entry, cluster.target.kind, live)] if cluster.target and live else []
+        if cluster.target and cluster.live:
+            yield Marked(intent.entry, cluster.target.kind, cluster.live)
         yield from labelled(intent.entry, needs(intent, world), cluster.labels, world)
         yield from cluster.notes.marked(intent.entry)
 

@@ -23,12 +23,9 @@ def details(now: EtcdView) -> dict[str, Any]:
 
 
 def _restarts(now: EtcdView) -> list[str]:
-    machines = [f"Machine {name}" for name in now.old_machines]
-    if now.needs_restart and not machines:
-        machines = [f"the machines of {now.plane}"]
     # Its health check keeps the first certificate that it read, and nothing shows when it last started.
     cached = now.etcdadm and now.current.renewed
-    return machines + (["the etcdadm controller, unless it has restarted since the renewal"] if cached else [])
+    return now.behind + (["the etcdadm controller, unless it has restarted since the renewal"] if cached else [])
 
 
 def done(now: EtcdView, probed: bool) -> Done:

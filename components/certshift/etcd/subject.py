@@ -59,9 +59,8 @@ def _certificates(found: Found, world: World) -> Iterator[Item]:
     if isinstance(authority, Authority):
         now = EtcdView(found, authority, world)
         issued = now.stored.issued(authority) if now.stored else None
-        behind = [f"Machine {name}" for name in now.old_machines] or [f"the machines of {now.plane}"]
         issuers = to_pem((*authority.certificates, *authority.trusted))
-        client = replace(client, issuers=issuers, issued=issued, behind=behind if now.needs_restart else ())
+        client = replace(client, issuers=issuers, issued=issued, behind=now.behind)
         if now.under_way:
             yield Activity(intent.entry, "rotation", f"{now.etcdadm} is replacing its members")
     yield client

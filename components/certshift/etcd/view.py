@@ -130,3 +130,10 @@ class EtcdView:
         if self.found.machines:
             return bool(self.old_machines)
         return self.plane is not None and self.current.renewed and not self.current.roll_finished
+
+    @property
+    def behind(self) -> list[str]:
+        """What of the control plane still runs with an older certificate."""
+        if not self.needs_restart:
+            return []
+        return [f"Machine {name}" for name in self.old_machines] or [f"the machines of {self.plane}"]

@@ -110,12 +110,11 @@ def _root_change_hold(view: View) -> Hold | None:
         return None
     if chain := signing_chain(view):
         changes = leaves_root(view, chain[-1])
+        why = f"{view.intent.issuer} signs under another root than the certificates in use"
     else:
         alias = find_alias(view.world) if view.intent.needs_alias(view.world) else None
         repointed = alias is not None and alias["spec"] != dig(_source(view), "spec")
         changes = has_internal_tls(view.live) and (repointed or view.present_issuer != view.wanted_issuer)
-    why = f"{view.intent.issuer} signs under another root than the certificates in use"
-    if not chain:
         why = f"{view.intent.issuer} is not the issuer in use, and its root cannot be read"
     return (window_hold(why, view) or alias_strangers(view)) if changes else None
 

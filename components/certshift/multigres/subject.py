@@ -50,8 +50,9 @@ def inventory(world: World) -> Iterator[Item]:
 
 def marked(intents: Sequence[Intent], world: World) -> Iterator[Marked]:
     """The alias goes with any entry that uses it. To those that stay it is then a ClusterIssuer like any other."""
-    for intent in (each for each in intents if isinstance(each, MultigresIntent) and each.needs_alias(world)):
-        yield from (Marked(intent.entry, CLUSTER_ISSUER, alias) for alias in filter(None, [find_alias(world)]))
+    for intent in intents:
+        if isinstance(intent, MultigresIntent) and intent.needs_alias(world) and (alias := find_alias(world)):
+            yield Marked(intent.entry, CLUSTER_ISSUER, alias)
 
 
 SUBJECT = Subject(

@@ -104,15 +104,16 @@ class Target:
             return Act("CreateCluster", f"create {self}", [Create(self.kind, made)])
         changes = self._spec_changes(live)
         due = bool(changes) or self.record_leaks(world)
-        if self.other_writer(world) and not has_fields(live.get("spec"), tls):
+        has_tls = self.has(tls, world)
+        if self.other_writer(world) and not has_tls:
             change = Patch(self.kind, live, {"spec": tls})
             return left_to_owner(Act(reason, message, [change]), change)
-        if not due and has_fields(live.get("spec"), tls):
+        if not due and has_tls:
             return None
         if world.waited(self.entry, reason) > _READ_BACK_SECONDS or world.waited(self.entry, Reason.WRITE_NOT_KEPT):
             cause = f"{describe(live)} does not read back with the TLS fields that were written"
             return Hold(Reason.WRITE_NOT_KEPT, cause, "find the webhook or the sync tool that resets them")
-        if has_fields(live.get("spec"), tls):
+        if has_tls:
             reason, message = Reason.UPDATE_CLUSTER, f"update the spec of {self}"
         patch = {"spec": overlay(changes, tls), "metadata": record if due else {}}
         act, last = Act(reason, message, [Patch(self.kind, live, patch)]), world.last_decision(self.entry)
