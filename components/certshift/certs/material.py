@@ -1,5 +1,6 @@
 """Certificates and keys as bytes: reading them, and judging them without trusting any status."""
 
+import base64
 import json
 import re
 import warnings
@@ -185,7 +186,7 @@ def material_in(secret: Obj | None) -> Material | None:
 
 @lru_cache(maxsize=4096)
 def _read_material(*encoded: str) -> Material | tuple[str, str]:
-    certificate_pem, key_pem, ca_pem = (secret_value({"data": {"": value}}, "") for value in encoded)
+    certificate_pem, key_pem, ca_pem = (base64.b64decode(value or "") for value in encoded)
     try:
         chain, ca = read_certificates(certificate_pem), read_certificates(ca_pem)
         if not chain:

@@ -38,8 +38,6 @@ def expect_refusal(probe: TlsProbe, world: World) -> Verdict | Wait:
 
 def expect_answer(probe: TlsProbe, world: World, *, refusal: bool = False) -> Verdict | Wait:
     """Wait until the server answers. Where no way gets through, give up and say why."""
-    if probe.endpoint.settings.status_only:
-        return Verdict(False, "probe.statusOnly is set")
     results = world.results(probe)
     if not results:
         return Wait(Reason.PROBING, f"calling {probe.endpoint}", [probe])

@@ -8,8 +8,8 @@ import pytest
 from certshift.certs.material import read_certificates
 from certshift.probes.etcd import ClientPair, EtcdHealth
 from certshift.probes.grpc_channel import Credentials
-from certshift.probes.reach import Reached
-from certshift.probes.valkey import ping
+from certshift.probes.reach import Endpoint, ProbeSettings, Reached
+from certshift.probes.valkey import ValkeyProbe
 from tests.support.authorities import authority, issue
 
 CA = authority("own")
@@ -33,5 +33,6 @@ def test_it_is_not_taken_for_an_etcd_that_refuses(tunnel):
     ("fault", "outcome"), [("port forwarding is not supported", "unreachable"), ("connection refused", "down")]
 )
 def test_only_a_closed_port_says_that_valkey_is_down(tunnel, fault, outcome):
-    result = ping(Reached(*tunnel, lambda: fault), "cache", Credentials(read_certificates(CA["ca.crt"])))
+    probe = ValkeyProbe(Endpoint(ProbeSettings(), "data", 6379), "cache")
+    result = probe.ask(Reached(*tunnel, lambda: fault), Credentials(read_certificates(CA["ca.crt"])))
     assert (result.outcome, result.detail) == (outcome, fault)
