@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from certshift.certs.kinds import CLUSTER_ISSUER, GROUP
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
 from certshift.kube.schema import declares
 from certshift.kube.writes import manifest
@@ -14,7 +15,7 @@ from certshift.multigres.kinds import DEFAULT_ISSUER, MULTIGRES_CLUSTER
 from certshift.pki.consent import Allowance
 from certshift.pki.sources import IssuerLookup, IssuerRef
 from certshift.planning import World
-from certshift.planning.targets import Target, TargetIntent, name_from_key
+from certshift.planning.targets import TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.values import DnsLabel, Hostname, Model
 
@@ -77,25 +78,13 @@ class MultigresSpec(Model):
 
 class MultigresIntent(TargetIntent):
     section = "multigres"
-    name: str
     spec: MultigresSpec
     issuer: IssuerRef | None = None
     """None when the entry turns mTLS off."""
 
     @property
-    def allow_disruption(self) -> bool | str | None:
-        return self.spec.allow_disruption
-
-    @property
-    def target(self) -> Target:
-        return Target(
-            self.entry,
-            MULTIGRES_CLUSTER,
-            self.spec.namespace,
-            self.name,
-            self.spec.spec,
-            self.spec.ignore_other_writers,
-        )
+    def kind(self) -> Kind:
+        return MULTIGRES_CLUSTER
 
     def tls_fields(self, *, issuer_name: bool) -> Obj:
         fields: Obj = {"internalTLS": {"enabled": self.spec.internal_tls}}

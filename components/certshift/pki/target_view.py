@@ -53,7 +53,7 @@ class TargetView(Generic[IntentT]):
 
     @cached_property
     def disruption(self) -> Consent:
-        return Consent(self.intent, self.notes, "allowDisruption", self.intent.allow_disruption)
+        return Consent(self.intent, self.notes, "allowDisruption", self.intent.spec.allow_disruption)
 
     def disruption_hold(self, cause: str, other_fix: str = "") -> Hold | None:
         accept = f"set {self.disruption.setting} on {self.intent.entry}"

@@ -144,13 +144,18 @@ class Target:
 class TargetIntent(Intent):
     """An entry that stands for one object of one kind."""
 
+    name: str
+    spec: Any
+    """The section's own model. Each has `namespace`, `spec`, `ignore_other_writers` and `allow_disruption`."""
+
     @property
-    def target(self) -> Target:
+    def kind(self) -> Kind:
         raise NotImplementedError
 
     @property
-    def allow_disruption(self) -> bool | str | None:
-        raise NotImplementedError
+    def target(self) -> Target:
+        spec = self.spec
+        return Target(self.entry, self.kind, spec.namespace, self.name, spec.spec, spec.ignore_other_writers)
 
     @property
     def identity(self) -> str:

@@ -5,10 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj
 from certshift.kube.writes import manifest
 from certshift.pki.consent import Allowance
-from certshift.planning.targets import Target, TargetIntent, name_from_key
+from certshift.planning.targets import TargetIntent, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.temporal import rules
 from certshift.temporal.hierarchy import BUILT_IN_CLIENTS, CORE_CERTIFICATES, TEMPORAL_CLIENT, TEMPORAL_CLUSTER
@@ -110,18 +111,11 @@ class TemporalSpec(Model):
 
 class TemporalIntent(TargetIntent):
     section = "temporal"
-    name: str
     spec: TemporalSpec
 
     @property
-    def allow_disruption(self) -> bool | str | None:
-        return self.spec.allow_disruption
-
-    @property
-    def target(self) -> Target:
-        return Target(
-            self.entry, TEMPORAL_CLUSTER, self.spec.namespace, self.name, self.spec.spec, self.spec.ignore_other_writers
-        )
+    def kind(self) -> Kind:
+        return TEMPORAL_CLUSTER
 
     @property
     def clients(self) -> dict[str, str]:

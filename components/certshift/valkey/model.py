@@ -13,7 +13,7 @@ from certshift.pki.certificates import CLIENT_USAGES, certificate_manifest
 from certshift.pki.consent import Allowance
 from certshift.pki.sources import CertificateSource, IssuerLookup, IssuerRef, PlainSource
 from certshift.planning.records import owned_labels
-from certshift.planning.targets import Target, TargetIntent, merged, name_from_key
+from certshift.planning.targets import TargetIntent, merged, name_from_key
 from certshift.probes.reach import ProbeSettings
 from certshift.valkey import rules
 from certshift.valkey.kinds import KINDS, LAYOUTS, MADE_FOR_LABEL, SLOTS, VALKEY_CLUSTER, layout_for
@@ -99,7 +99,6 @@ class ValkeySpec(Model):
 
 class ValkeyIntent(TargetIntent):
     section = "valkey"
-    name: str
     spec: ValkeySpec
     issuers: dict[str, IssuerRef] = Field(default_factory=dict)
     """By slot, for those that cert-manager fills."""
@@ -129,14 +128,6 @@ class ValkeyIntent(TargetIntent):
     @property
     def is_cluster(self) -> bool:
         return self.kind == VALKEY_CLUSTER
-
-    @property
-    def allow_disruption(self) -> bool | str | None:
-        return self.spec.allow_disruption
-
-    @property
-    def target(self) -> Target:
-        return Target(self.entry, self.kind, self.namespace, self.name, self.spec.spec, self.spec.ignore_other_writers)
 
     @property
     def sources(self) -> dict[str, CertificateSource]:
