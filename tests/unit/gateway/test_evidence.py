@@ -267,3 +267,13 @@ def test_a_return_to_a_shared_listener_whose_secret_the_set_used_is_not_called_c
     stack.attach("gateway")
     report = stack.up()["shop"]
     assert (report["state"], "none could tell" in report["message"]) == ("onGateway", True)
+
+
+@pytest.mark.parametrize(("given", "baselines"), [({}, 1), ({"duration": "30d"}, 2)])
+def test_a_host_is_asked_again_before_its_move_only_after_the_wait_for_a_new_certificate(given, baselines):
+    stack, asked = layout_of("shop").stack(), set()
+    stack.apps["shop"]["certificate"]["certManager"] |= given
+    answer = stack.cluster.answer
+    stack.cluster.answer = lambda probe: asked.add(probe.occasion) or answer(probe)
+    all_in(stack.up(), "onListenerSet")
+    assert sum(each.startswith("before") for each in asked) == baselines
