@@ -130,7 +130,7 @@ def made(seen: ValkeyView, kind: Kind) -> list[Obj]:
 def delete_unused(seen: ValkeyView, kept: Collection[str]) -> Act | None:
     pods = seen.world.cluster.list(NODE_POD, seen.namespace)
     # The pods of an object that is gone will follow it. Another object's pods will not.
-    others = (pod for pod in pods if not name_of(pod).startswith(f"valkey-{seen.intent.name}-") or seen.live)
+    others = (pod for pod in pods if seen.live or not seen.runs_in(pod))
     used = {*kept, *seen.in_use, *map(mounted_secret, others)}
 
     def unused(kind: Kind) -> list[Obj]:

@@ -200,20 +200,18 @@ class ValkeyView(TargetView[ValkeyIntent]):
         return own | {node["metadata"]["uid"] for node in nodes if own & _owner_uids(node)}
 
     def _of_this(self, objects: list[Obj]) -> list[Obj]:
-        name = self.intent.name
-        workload = re.compile(rf"valkey-{re.escape(name)}" + (r"-\d+-\d+" if self.intent.is_cluster else ""))
+        return list(filter(self.runs_in, objects)) if self.live else []
 
-        def belongs(obj: Obj) -> bool:
-            labels = labels_of(obj)
-            if _owner_uids(obj) & self._owners:
-                return True
-            if CLUSTER_LABEL in labels:
-                return self.intent.is_cluster and labels[CLUSTER_LABEL] == name
-            if obj["kind"] == NODE_POD.name:
-                return not self.intent.is_cluster and labels.get(INSTANCE_LABEL) == name
-            return bool(workload.fullmatch(name_of(obj)))
-
-        return [obj for obj in objects if belongs(obj)] if self.live else []
+    def runs_in(self, obj: Obj) -> bool:
+        """Whether a pod or a workload is this object's, or was before the object went."""
+        name, labels, is_cluster = self.intent.name, labels_of(obj), self.intent.is_cluster
+        if _owner_uids(obj) & self._owners:
+            return True
+        if CLUSTER_LABEL in labels:
+            return is_cluster and labels[CLUSTER_LABEL] == name
+        if obj["kind"] == NODE_POD.name:
+            return not is_cluster and labels.get(INSTANCE_LABEL) == name
+        return bool(re.fullmatch(rf"valkey-{re.escape(name)}" + (r"-\d+-\d+" if is_cluster else ""), name_of(obj)))
 
 
 def observe(intent: ValkeyIntent, world: World) -> ValkeyView | Hold:

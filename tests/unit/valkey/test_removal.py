@@ -55,3 +55,14 @@ def test_a_copy_stays_where_going_back_could_lose_the_data_and_the_run_says_so(o
     starts = fake.starts
     assert f"Nothing renews Secret prod/{copy}" in fake.take_out().step.message
     assert (fake.starts, copy in secrets(fake), fake.has_data()) == (starts, True, True)
+
+
+@pytest.mark.parametrize(("user", "stays"), [("cache", False), ("cache-2", True), ("cache-0-0", True)])
+def test_a_secret_of_a_cluster_that_is_gone_stays_for_the_pods_of_another(user, stays):
+    fake = FakeValkey()
+    fake.up()
+    pod = fake.objects["Pod", "prod", "valkey-cache-0-0-0"]
+    labels = pod["metadata"]["labels"] | {"valkey.io/cluster": user}
+    fake.without_a_cluster().put("v1", "Pod", "prod", f"valkey-{user}-0-0-0", {"labels": labels}, spec=pod["spec"])
+    assert fake.take_out().step.reason == "Removed"
+    assert [(kind, "prod", "valkey-cache-server") in fake.objects for kind in ("Secret", "Certificate")] == [stays] * 2
