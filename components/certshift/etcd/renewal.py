@@ -109,11 +109,10 @@ def _try_first(ref: IssuerRef, live: Obj | None, spec: Obj, now: EtcdView) -> Pe
     """cert-manager writes the Secret unasked, so a certificate of another kind is first issued under another name."""
     found, world, new = now.found, now.world, Traits.asked_by(spec)
     namespace, name = found.intent.spec.namespace, found.intent.trial
-    same_issuer = live is not None and contains(live["spec"]["issuerRef"], ref.as_reference())
+    was = live["spec"] if live else {}
+    comparable = Traits.are_stated_in(was) and contains(was["issuerRef"], ref.as_reference())
     signer = next(iter(signers_of(ref, namespace, world)), None)
-    differs = (
-        new.changes_from(Traits.asked_by(live["spec"])) if live and same_issuer else differences(found, new, signer)
-    )
+    differs = new.changes_from(Traits.asked_by(was)) if comparable else differences(found, new, signer)
     hold = unproven(found, new, str(ref), differs)
     reached = prove(now.stored.pair, f"the certificate in {found.secret_name}", now) if hold and now.stored else True
     if hold is None or found.intent.spec.probe.status_only or reached is False:

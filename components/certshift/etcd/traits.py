@@ -7,7 +7,7 @@ from cryptography import x509
 
 from certshift.certs.material import USAGES, allows, dns_names, key_type, signed_by, stored_certificate
 from certshift.etcd.find import Found
-from certshift.kube.objects import Obj
+from certshift.kube.objects import Obj, dig
 from certshift.planning import Hold
 from certshift.values import short_hash
 
@@ -26,8 +26,13 @@ class Traits:
         return Traits(subject, _listed(dns_names(leaf)), usages, _key(*key_type(leaf)))
 
     @staticmethod
+    def are_stated_in(spec: Obj) -> bool:
+        """A Certificate that was handed to the stack may leave some to cert-manager."""
+        return bool(spec.get("commonName") and spec.get("usages") and dig(spec, "privateKey", "algorithm"))
+
+    @staticmethod
     def asked_by(spec: Obj) -> "Traits":
-        """Of a Certificate that certshift writes."""
+        """Of a Certificate that states them all, as certshift's do."""
         subject = x509.NameAttribute(x509.NameOID.COMMON_NAME, spec["commonName"]).rfc4514_string()
         usages, key = _listed(USAGES.keys() & spec["usages"]), spec["privateKey"]
         return Traits(subject, _listed(spec.get("dnsNames") or ()), usages, _key(key["algorithm"], key.get("size")))
