@@ -1,11 +1,11 @@
 """The description of the pull request, in Markdown."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from certshift.files.markdown import code, escaped, fenced
 from certshift.kube.objects import describe
 from certshift.kube.writes import Patch
 from certshift.patch.ready import ready_patch
@@ -20,14 +20,14 @@ def description(decisions: Sequence[Decision], result: Result, root: Path) -> st
     objects = {describe(each[0].obj) for each in made} | {describe(each[0].obj) for each in result.by_hand}
     due = [each for each in decisions if isinstance(each.step, Commit) and _objects(each.step) & objects]
     parts = [f"# {_title(due)}"]
-    if overtaken := [f"- {_code(each.entry)}: {_plain(each.overtaken)}." for each in decisions if each.overtaken]:
+    if overtaken := [f"- {code(each.entry)}: {escaped(each.overtaken)}." for each in decisions if each.overtaken]:
         parts += ["## Do not merge an earlier change to the Gateway", "\n".join(overtaken)]
     if due:
         parts.append(
             "These changes are safe to merge now, and to apply in any order. Once they are on the cluster, run "
             "`pulumi up`, and then `certshift patch` for the next step."
         )
-        parts.append("\n".join(f"- {_code(each.entry)}: {_what(each)}" for each in due))
+        parts.append("\n".join(f"- {code(each.entry)}: {_what(each)}" for each in due))
     parts += _files("Files", "", result.edited, root)
     parts += _files(
         "In the files, and not yet on the cluster",
@@ -43,11 +43,11 @@ def description(decisions: Sequence[Decision], result: Result, root: Path) -> st
             "They are aimed at a listener that a host is about to leave. No step is offered, and none that is open may "
             "be merged, until they have arrived and `pulumi up` has copied them. If they are another cluster's, give "
             "`--repo` this cluster's folder.",
-            "\n".join(f"- {_code(os.path.relpath(each.file, root.resolve()))}" for each in result.policies),
+            "\n".join(f"- {code(os.path.relpath(each.file, root.resolve()))}" for each in result.policies),
         ]
     if result.by_hand:
         parts += ["## To change by hand", *(part for each in result.by_hand for part in _by_hand(*each))]
-        parts += [f"This could not be read: {_code(each)}" for each in result.unread]
+        parts += [f"This could not be read: {code(each)}" for each in result.unread]
     if reverts := dict.fromkeys(each.step.revert for each in due if isinstance(each.step, Commit) and each.step.revert):
         parts += ["## Reverting", "\n".join(f"- {each}" for each in reverts)]
     if others := [line for each in decisions if each not in due and (line := _not_here(each))]:
@@ -68,47 +68,31 @@ def _title(due: Sequence[Decision]) -> str:
 
 
 def _what(decision: Decision) -> str:
-    why = f"{_plain(decision.rollback.cause)}. So " if decision.rollback else ""
-    return why + _plain(decision.step.message.replace(f"{HOW}: ", ""))
+    why = f"{escaped(decision.rollback.cause)}. So " if decision.rollback else ""
+    return why + escaped(decision.step.message.replace(f"{HOW}: ", ""))
 
 
 def _files(heading: str, note: str, placed: Sequence[Placed], root: Path) -> list[str]:
     by_file = defaultdict(list)
     for change, source in placed:
         by_file[os.path.relpath(source.file, root.resolve())].append(describe(change.obj))
-    lines = "\n".join(f"- {_code(file)}: {', '.join(dict.fromkeys(names))}" for file, names in sorted(by_file.items()))
+    lines = "\n".join(f"- {code(file)}: {', '.join(dict.fromkeys(names))}" for file, names in sorted(by_file.items()))
     return list(filter(None, [f"## {heading}", note, lines])) if placed else []
 
 
 def _by_hand(change: Patch, source: Source | None, why: str) -> Iterator[str]:
     where, text = ready_patch(change, source.written if source else None)
-    fence = "`" * max(3, _longest_ticks(text) + 1)
     yield f"### {describe(change.obj)}"
-    yield f"{_code(source) if source else 'It'} was not edited, as {_plain(why)}. Make this change where it is written:"
-    yield "\n".join(f"- {_plain(each)}" for each in in_words(change))
+    yield f"{code(source) if source else 'It'} was not edited, as {escaped(why)}. Make this change where it is written:"
+    yield "\n".join(f"- {escaped(each)}" for each in in_words(change))
     yield f"Or {where}, after the patches of earlier steps:"
-    yield f"{fence}yaml\n{text}{fence}"
+    yield fenced(text, "yaml")
 
 
 def _not_here(decision: Decision) -> str:
     step = decision.rollback or decision.step
     if isinstance(step, Hold):
-        return f"- {_code(decision.entry)} is held ({step.reason}): {_plain(step.message)}"
+        return f"- {code(decision.entry)} is held ({step.reason}): {escaped(step.message)}"
     if isinstance(step, Commit):
-        return f"- {_code(decision.entry)} waits. {'' if step.changes else _plain(step.message)}".rstrip()
-    return f"- {_code(decision.entry)} needs `pulumi up` first." if decision.pending else ""
-
-
-def _plain(text: str) -> str:
-    """Messages quote other people's objects, and must not turn into links, mentions or HTML."""
-    return re.sub(r"([\\<*@]|\](?=[(\[]))", r"\\\1", " ".join(text.split()))
-
-
-def _code(value: object) -> str:
-    text = " ".join(str(value).split())
-    ticks = "`" * (_longest_ticks(text) + 1)
-    return f"{ticks} {text} {ticks}" if "`" in text else f"`{text}`"
-
-
-def _longest_ticks(text: str) -> int:
-    return max(map(len, re.findall(r"`+", text)), default=0)
+        return f"- {code(decision.entry)} waits. {'' if step.changes else escaped(step.message)}".rstrip()
+    return f"- {code(decision.entry)} needs `pulumi up` first." if decision.pending else ""

@@ -1,8 +1,8 @@
 """The plan for a terminal and for a pull request. Names and messages come from the cluster, and stay text in both."""
 
-import re
 from collections.abc import Callable, Iterator
 
+from certshift.files.markdown import escaped
 from certshift.files.mistakes import counted, printable
 from certshift.plan.report import EntryPlan, Outcome, Plan
 
@@ -12,10 +12,6 @@ _WORDS: dict[Outcome, str] = {
     "held": "held",
     "none": "no change",
 }
-# GitHub makes links and mentions of these even when they are escaped, but not in a code span.
-_ACTIVE = re.compile(r"((?:[A-Za-z][\w+.-]{0,20}://|www\.|[@#])(?:[\w@#:/.%?=+-]*[\w/])?|:[\w+-]+:)")
-_MARKUP = re.compile(r"[\\`*_\[\]|~$!&<>]")
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
 def summary(plan: Plan) -> str:
@@ -78,14 +74,3 @@ def as_markdown(plan: Plan) -> str:
 
 def _gist(entry: EntryPlan) -> str:
     return ", ".join(each.reason for each in entry.holds) or entry.summary
-
-
-def escaped(text: str) -> str:
-    parts = _ACTIVE.split(printable(text).strip())
-    # Two code spans that touch would be read as one.
-    spans = "".join(
-        f"\0{part}\1" if number % 2 else _MARKUP.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), part)
-        for number, part in enumerate(parts)
-    )
-    inline = spans.replace("\1\0", "").replace("\0", "`").replace("\1", "`")
-    return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", inline)

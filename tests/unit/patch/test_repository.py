@@ -4,10 +4,12 @@ import os
 
 import pytest
 import yaml
+from markdown_it import MarkdownIt
 
 from certshift.files.kustomize import Kustomizations, build
 from certshift.patch.describe import description
-from certshift.patch.run import patch_repository
+from certshift.patch.run import Result, patch_repository
+from certshift.planning import Decision, Entry, Hold
 from certshift_lab import programs
 from tests.support.envoy_model import key_of
 from tests.support.fake_git import FakeGit
@@ -290,3 +292,12 @@ def test_a_chart_gets_patches_that_take_it_through_every_step(tmp_path):
         repo.sync()
     all_in(repo.stack.up(), "onListenerSet")
     assert (chart / "templates/route.yaml").read_text() == template
+
+
+def test_other_people_s_words_make_no_link_mention_or_html_in_the_description(tmp_path):
+    words = "ask @team at https://a.test/ or `[here](b)` <img src=x> #12"
+    said = description([Decision(Entry("apps", "shop"), Hold("Odd", words, "wait"))], Result(), tmp_path)
+    parts = [child for token in MarkdownIt().parse(said) for child in token.children or ()]
+    assert {each.type for each in parts} == {"text", "code_inline"}
+    assert words in "".join(each.content for each in parts)
+    assert {"@team", "https://a.test/", "#12"} <= {each.content for each in parts if each.type == "code_inline"}
