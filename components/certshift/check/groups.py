@@ -68,5 +68,5 @@ def _identity(manifest: Manifest) -> object:
 
 def _is_altered(fault: Fault, group: Group) -> bool:
     """Whether the source file alone would not show the reader what was judged."""
-    written = fault.manifest.origin[0].data
-    return bool(group.built_by) and get(written, "spec") != get(fault.manifest.obj, "spec")
+    document, path = fault.manifest.origin
+    return bool(group.built_by) and get(document.data, *path, "spec") != get(fault.manifest.obj, "spec")

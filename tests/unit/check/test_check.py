@@ -267,6 +267,12 @@ def test_each_overlay_is_built_and_judged_apart(check, kubectl):
     assert "As built by west/kustomization.yaml" in output
 
 
+def test_an_item_of_a_list_that_no_overlay_alters_is_not_said_to_be_built(check, kubectl):
+    items = {"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(WEAK)]}
+    code, output = check(".", files={"kustomization.yaml": {"resources": ["list.json"]}, "list.json": items})
+    assert (code, "Certificate app/weak" in output, "As built by" in output) == (1, True, False)
+
+
 def test_an_app_is_judged_as_flux_applies_it_and_against_the_repository_s_gateway(check, kubectl):
     def flux(**spec):
         return obj("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "app", path="./apps/web", **spec)
