@@ -206,7 +206,7 @@ class Client:
             except (ConfigError, OSError, KeyError) as error:
                 raise ClusterError(f"The kubeconfig's credentials cannot be obtained: {error}") from None
             except (httpx.HTTPError, ValueError) as error:
-                fault = f"cannot be reached: {error or type(error).__name__}"
+                fault = f"cannot be reached: {str(error) or type(error).__name__}"
                 if isinstance(error, httpx.TransportError):
                     self._note_outage()
             else:

@@ -54,4 +54,4 @@ class ChallengeProbe:
                 with connection.getresponse() as response:
                     return Reply(response.status, urlsplit(response.getheader("Location", "")).geturl())
         except (OSError, http.client.HTTPException, ValueError) as error:
-            return Reply(error=f"{address[0]}:{address[1]}: {error or type(error).__name__}")
+            return Reply(error=f"{address[0]}:{address[1]}: {str(error) or type(error).__name__}")

@@ -67,7 +67,7 @@ class HttpsProbe:
             return Answer(error=self._failure(error), out_of_reach=getattr(error, "errno", None) in _NO_NETWORK)
 
     def _failure(self, error: Exception) -> str:
-        return f"{self.address}:{self.port}: {error or type(error).__name__}"
+        return f"{self.address}:{self.port}: {str(error) or type(error).__name__}"
 
     def _request(self, context: ssl.SSLContext, distrust: str) -> Answer:
         with (

@@ -8,6 +8,7 @@ import pytest
 from certshift.certs.material import read_certificates
 from certshift.probes.etcd import ClientPair, EtcdHealth
 from certshift.probes.grpc_channel import Credentials
+from certshift.probes.https import HttpsProbe
 from certshift.probes.reach import Endpoint, ProbeSettings, Reached
 from certshift.probes.valkey import ValkeyProbe
 from tests.support.authorities import authority, issue
@@ -36,3 +37,11 @@ def test_only_a_closed_port_says_that_valkey_is_down(tunnel, fault, outcome):
     probe = ValkeyProbe(Endpoint(ProbeSettings(), "data", 6379), "cache")
     result = probe.ask(Reached(*tunnel, lambda: fault), Credentials(read_certificates(CA["ca.crt"])))
     assert (result.outcome, result.detail) == (outcome, fault)
+
+
+def test_an_error_with_no_words_is_named_by_its_type(monkeypatch):
+    def time_out(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr("socket.create_connection", time_out)
+    assert HttpsProbe("127.0.0.1", 443, "shop.test").run().error == "127.0.0.1:443: TimeoutError"
