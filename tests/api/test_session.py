@@ -8,7 +8,7 @@ from certshift.engine.subjects import encode
 from certshift.hooks import session
 from certshift.kube.client import Client
 from certshift.planning import Settings
-from certshift.stack.load import build_stack
+from certshift.stack.load import resolve_stack
 
 
 def test_a_check_and_its_update_list_the_cluster_once(api_server, monkeypatch):
@@ -19,7 +19,7 @@ def test_a_check_and_its_update_list_the_cluster_once(api_server, monkeypatch):
     monkeypatch.setattr("certshift.kube.cache._CATCH_UP_SECONDS", math.inf)
     monkeypatch.setattr(session, "gc", type("Untuned", (), {"freeze": int, "set_threshold": int}))
     config = {"gateways": {"public": {"namespace": "edge", "name": "absent"}}}
-    entries = encode(build_stack(config, Path.cwd()).intents(Path.cwd()))
+    entries = encode(resolve_stack(config, Path.cwd()).intents)
     news = {"entries": entries, "stack": "test", "settings": Settings().model_dump_json()}
     provider = session.Session(str(api_server.kubeconfig), "", "")
     news |= provider.open_ledger({}, news)

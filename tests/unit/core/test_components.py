@@ -8,7 +8,7 @@ import pytest
 
 import certshift
 from certshift.errors import InputError
-from tests.support.pulumi_mocks import LEDGER, SHIFT, deploy
+from tests.support.pulumi_mocks import LEDGER, SHIFT, deploy, revealed
 
 
 def app_spec(hostname="wiki.example.test", **more):
@@ -31,7 +31,7 @@ def test_an_app_gets_a_certificate_a_set_and_a_route_in_its_own_namespace():
         return [app.message, app.listener_set]
 
     engine, outputs = deploy(program)
-    certificate, listener_set, route = found = json.loads(engine.inputs[LEDGER]["manifests"]["apps.wiki"])
+    certificate, listener_set, route = found = json.loads(revealed(engine.inputs[LEDGER]["manifests"])["apps.wiki"])
     assert outputs == ["apps.wiki", "wiki.example.test"]
     assert {each["metadata"]["namespace"] for each in found} == {"docs"}
     assert certificate["spec"]["privateKey"] == {"algorithm": "ECDSA", "size": 256, "rotationPolicy": "Always"}
@@ -64,7 +64,7 @@ def test_the_names_that_pulumi_state_depends_on_never_change():
         assert b"certshift.hooks.providers" in pickled
         assert provider in pickled
         assert engine.inputs[type_]["version"] == 1
-    assert sorted(engine.inputs[LEDGER]["entries"]) == [
+    assert sorted(revealed(engine.inputs[LEDGER]["entries"])) == [
         "apps/edge/gw/docs/wiki.example.test",
         "gateways/edge/gw",
         "issuers/existing/ca",

@@ -171,7 +171,7 @@ def test_one_unknown_output_leaves_the_other_entries_known():
         app("blog", gateway, {"namespace": output(None, known=False)})
 
     shift = deploy(program, preview=True)[0].inputs[SHIFT]
-    assert (sorted(shift["entries"]), shift["unknown"]) == (
+    assert (sorted(revealed(shift["entries"])), shift["unknown"]) == (
         ["apps/edge/gw/shop/shop.test", "gateways/edge/gw"],
         ["apps.blog"],
     )

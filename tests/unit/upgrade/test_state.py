@@ -10,7 +10,7 @@ import pytest
 
 import certshift
 from certshift.engine.subjects import decode, encode
-from tests.support.pulumi_mocks import LEDGER, SHIFT, Engine, deploy
+from tests.support.pulumi_mocks import LEDGER, SHIFT, Engine, deploy, revealed
 from tests.support.release import without_additions
 
 SECTIONS = {"issuers", "gateways", "apps", "clusters", "multigres", "temporal", "valkey", "etcd"}
@@ -67,7 +67,7 @@ def test_the_same_stack_file_asks_for_nothing_new(stack):
         asked = {"cluster": stored["cluster"], "dropped": {}} | stack.inputs[type_]
         # The manifests are derived from the entries, for the policy pack alone.
         kept = stored.keys() - {"manifests"}
-        assert {key: asked.get(key) for key in kept} == {key: stored[key] for key in kept}
+        assert {key: revealed(asked.get(key)) for key in kept} == {key: stored[key] for key in kept}
 
 
 def test_the_stored_reports_give_the_same_outputs(stack, monkeypatch):
@@ -106,4 +106,4 @@ def test_components_keep_their_types_and_read_the_stored_reports(stack):
     types = "Rollout App Gateway Issuer Cluster Multigres Temporal Valkey EtcdClient"
     assert stack.names.keys() >= {f"certshift:index:{name}" for name in types.split()}
     assert stack.names["certshift:index:Rollout"] == "certshift"
-    assert stack.inputs[LEDGER]["entries"].keys() == stack.resources[LEDGER]["outputs"]["entries"].keys()
+    assert revealed(stack.inputs[LEDGER]["entries"]).keys() == stack.resources[LEDGER]["outputs"]["entries"].keys()
