@@ -64,7 +64,7 @@ def test_the_objects_are_those_that_up_and_destroy_then_change(layout):
     assert forward.notices and back.notices
 
 
-def test_an_extra_host_shows_its_own_route():
+def test_an_extra_host_shows_its_own_route_and_leaves_the_set_to_the_others():
     def routes(plan, action):
         return [each.object for each in plan.objects if each.action == action and each.object.startswith("HTTPRoute")]
 
@@ -74,7 +74,11 @@ def test_an_extra_host_shows_its_own_route():
     stack.up()
     del stack.apps["shop"]["extraHostnames"]
     stack.config["allowDelete"] = ["apps.shop/www.lab.test"]
-    assert routes(planned(stack)["apps.shop/www.lab.test"], "delete") == ["HTTPRoute shop/www.lab.test"]
+    leaving = planned(stack)["apps.shop/www.lab.test"].objects
+    assert [(each.action, each.object) for each in leaving] == [
+        ("delete", "HTTPRoute shop/www.lab.test"),
+        ("update", "ListenerSet shop/new.lab.test"),
+    ]
 
 
 def test_a_move_shows_its_stages_in_order_and_what_clients_notice():

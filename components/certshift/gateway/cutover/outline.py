@@ -10,7 +10,7 @@ from certshift.gateway.from_ingress import certificate, objects
 from certshift.gateway.guards import guard
 from certshift.gateway.observe.move import Move, Phase
 from certshift.gateway.spec.kinds import HTTP_ROUTE
-from certshift.gateway.steps import kept, policies, secrets, shim
+from certshift.gateway.steps import cleanup, kept, policies, secrets, shim
 from certshift.gateway.steps.drain import drain_seconds
 from certshift.ingress.kinds import MADE
 from certshift.kube.kinds import TLS_SECRET
@@ -94,6 +94,14 @@ def _back(move: Move) -> Iterator[Change]:
 
 
 def _left_over(move: Move) -> Iterator[Change]:
+    if cleanup.is_lost_host(move) and move.app.siblings:
+        yield Change("update", str(move.app.set_parent), f"no longer serves {move.hostname}")
+    else:
+        yield from _of_whole_app(move)
+    yield from map(Change.of, [*policies.leftovers(move), *kept.forget(move)])
+
+
+def _of_whole_app(move: Move) -> Iterator[Change]:
     if move.namespace in move.view.record.admitted:
         yield Change("update", str(move.view.parent), f"no longer admits namespace {move.namespace}, if it is unused")
     if move.app.set:
@@ -101,7 +109,6 @@ def _left_over(move: Move) -> Iterator[Change]:
     for kind, (_, name) in product((CERTIFICATE, TLS_SECRET), (slot.place for slot in move.certificates)):
         if move.cluster.can_list(kind, move.namespace) and (made := move.app.made(kind, name)):
             yield Change("delete", describe(made))
-    yield from map(Change.of, [*policies.leftovers(move), *kept.forget(move)])
 
 
 def _plaintext(move: Move) -> Iterator[Change]:
