@@ -106,7 +106,12 @@ def _removal(move: Move, controller: Controller | None) -> Plan:
         return Plan(move, Decision(move.entry, gone))  # Only a preview sees this: going back comes first.
     first = removal.remove(move) or cleanup.new_app(move, controller) or give_back(move)
     step = first or curtain.deleted(curtain.of_app(move)) or cleanup.everything(move) or gone
-    return Plan(move, Decision(move.entry, step, preview=f"will be {step.message}.", outline=partial(deletion, move)))
+    return Plan(
+        move,
+        Decision(
+            move.entry, step, preview=f"will leave the stack. Next: {step.message}.", outline=partial(deletion, move)
+        ),
+    )
 
 
 _NOT_FOUND_FIX = "correct its namespace and name, or give it `create` with a className"

@@ -74,8 +74,10 @@ def test_an_extra_host_shows_its_own_route_and_leaves_the_set_to_the_others():
     stack.up()
     del stack.apps["shop"]["extraHostnames"]
     stack.config["allowDelete"] = ["apps.shop/www.lab.test"]
-    leaving = planned(stack)["apps.shop/www.lab.test"].objects
-    assert [(each.action, each.object) for each in leaving] == [
+    leaving = planned(stack)["apps.shop/www.lab.test"]
+    assert (leaving.summary, leaving.stages) == ("Will no longer serve www.lab.test.", ())
+    assert leaving.notices == ("https://www.lab.test stops answering.",)
+    assert [(each.action, each.object) for each in leaving.objects] == [
         ("delete", "HTTPRoute shop/www.lab.test"),
         ("update", "ListenerSet shop/new.lab.test"),
     ]

@@ -5,7 +5,7 @@ from itertools import product
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.cutover import preview
-from certshift.gateway.cutover.stage import Cutover, Goal
+from certshift.gateway.cutover.stage import Cutover, CutoverOrder, Goal
 from certshift.gateway.from_ingress import certificate, objects
 from certshift.gateway.guards import guard
 from certshift.gateway.observe.move import Move, Phase
@@ -20,6 +20,8 @@ from certshift.planning.outline import Change, Outline
 
 def outline(cutover: Cutover) -> Outline | None:
     """None for a host that is where the stack wants it. Its next step then says all there is."""
+    if cutover.goal is Goal.GATEWAY and cutover.order is CutoverOrder.NO_CUTOVER and cutover.move.app.set:
+        return deletion(cutover.move)
     if not (summary := preview.headline(cutover)):
         return None
     stages = [(stage.name, stage.says(cutover)) for stage in preview.stages_ahead(cutover)]
