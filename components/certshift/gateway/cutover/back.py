@@ -151,7 +151,16 @@ def compare_shared(cutover: Cutover) -> Step | None:
     return evidence.worse_on_shared(move, move.record.baseline or (), listener) if asked and listener else None
 
 
-@stage("delete the ListenerSet", lambda each: f"Then {each.move.app.set_parent} and its Certificate are deleted.")
+def _delete_words(cutover: Cutover) -> str:
+    move = cutover.move
+    if move.app.set is None:
+        return ""
+    if move.app.siblings:
+        return f"Then {move.hostname} is taken off {move.app.set_parent}, which goes with its last host."
+    return f"Then {move.app.set_parent} {'and its Certificate are' if move.intent.issuer else 'is'} deleted."
+
+
+@stage("delete the ListenerSet", _delete_words)
 def delete_set(cutover: Cutover) -> Step | None:
     return listener_set.delete_set(cutover.move)
 

@@ -1,7 +1,9 @@
 """The stages from the Gateway up to the switch to a ListenerSet. `table` has their order."""
 
 from dataclasses import replace
+from datetime import timedelta
 
+from certshift.files.mistakes import counted
 from certshift.gateway.checks import evidence, external_dns, fields, gates, preconditions, takeover
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller
@@ -219,8 +221,10 @@ def _switch_words(cutover: Cutover) -> str:
     if shim.is_shims(old):
         return f"{words} cert-manager then takes the host out of the Certificate that it made from the Gateway."
     if move.source and old and not set(move.target.secrets) & set(move.source.secrets[:1]):
-        window = format_duration(move.view.intent.spec.rollback_window)
-        return f"{words} The old Certificate is kept for {window}, for going back."
+        if not (window := move.view.intent.spec.rollback_window):
+            return f"{words} The old Certificate and its Secret are then deleted, unless something else needs them."
+        length = format_duration(window) if window % timedelta(days=1) else counted(window.days, "day", "days")
+        return f"{words} The old Certificate is kept for {length}, for going back."
     return words
 
 

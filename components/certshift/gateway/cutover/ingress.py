@@ -68,12 +68,16 @@ def open_routes(cutover: Cutover) -> Step | None:
     )
 
 
-@stage("compare both sides", lambda cutover: comparison.in_words(cutover.move))
+@stage("compare both sides", lambda each: comparison.in_words(each.move) if each.move.ingresses.server else "")
 def compare(cutover: Cutover) -> Step | None:
     return comparison.compare(cutover.move)
 
 
-@stage("keep the DNS record", lambda _: "The Ingress and DNS are left as they are.")
+def _dns_words(cutover: Cutover) -> str:
+    return "The Ingress and DNS are left as they are." if cutover.move.ingresses.server else ""
+
+
+@stage("keep the DNS record", _dns_words)
 def publish(cutover: Cutover) -> Step | None:
     return dns.publish(cutover.move)
 

@@ -37,14 +37,21 @@ def headline(cutover: Cutover) -> str:
         case _, Phase.ON_INGRESS:
             return ingress.headline(cutover)
         case Goal.PLAINTEXT, _:
-            return f"will serve {host} without TLS, and remove its HTTPS listener."
+            removal = ", and remove its HTTPS listener" if move.old or move.app.set else ""
+            return f"will serve {host} without TLS{removal}."
+        case Goal.LISTENER_SET, Phase.PLAINTEXT:
+            return f"will give {host} TLS again, and then move it to {listener_set}."
         case _, Phase.PLAINTEXT:
+            if move.source_listener is None:
+                return f"will no longer serve {host}, which has no HTTPS listener to go back to."
             return f"will give {host} TLS again."
+        case Goal.LISTENER_SET, Phase.SET_LOST:
+            return f"will serve {host} from {listener_set} again."
         case (Goal.LISTENER_SET, Phase.SETTLED) | (Goal.GATEWAY, Phase.NEW | Phase.ON_GATEWAY):
             return ""
         case Goal.GATEWAY, _:
-            return f"will move {host} back to {move.source_listener}."
+            return f"will move {host} back to {move.source_listener}." if move.source_listener else ""
     if move.source is None:
-        return f"will be served at https://{host} by a new {listener_set}."
+        return f"will be served at https://{host} by {'' if move.app.holder else 'a new '}{listener_set}."
     routes = ", ".join(map(str, move.routes)) or "no route"
     return f"will move {host} from {move.source_listener} to {listener_set}, with {routes}."

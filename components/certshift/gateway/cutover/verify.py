@@ -53,7 +53,14 @@ def compare(cutover: Cutover) -> Step | None:
     return step or evidence.got_worse(move, move.record.baseline or (), listener, "after")
 
 
+def is_drain_ahead(move: Move) -> bool:
+    """Of the shared listener. One whose host has lost its set was drained when the host first moved."""
+    return move.shared and not move.set_lost and (move.has_rewrites or not move.on_set)
+
+
 def _drain_words(cutover: Cutover) -> str:
+    if not is_drain_ahead(cutover.move):
+        return ""
     seconds = drain_seconds(cutover.move.view, cutover.controller)
     others = ", ".join(evidence.neighbours(cutover.move)) or "none are known"
     return (
@@ -76,7 +83,8 @@ def restore_routes(cutover: Cutover) -> Step | None:
 def _confirm_words(cutover: Cutover) -> str:
     if not evidence.probes_wanted(cutover.move):
         return "It is checked by status alone."
-    return "Real requests are compared before and after." if cutover.move.source else "A real request checks it."
+    served = cutover.move.source and not cutover.move.set_lost
+    return "Real requests are compared before and after." if served else "A real request checks it."
 
 
 @stage("confirm the move", _confirm_words)
