@@ -1,14 +1,14 @@
 """From the planners' own preview to a plan."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from certshift.engine.run import Run
 from certshift.engine.subjects import SECTIONS
 from certshift.kube.objects import describe
 from certshift.plan.report import EntryPlan, Held, ObjectChange, Outcome, Stage
 from certshift.planning import Act, Commit, Decision, Entry, Hold, Intent
-from certshift.planning.outline import Change, Outline
+from certshift.planning.outline import Action, Change, Outline
 from certshift.planning.world import Objects
 
 
@@ -35,14 +35,15 @@ def _plan(intent: Intent, decisions: Sequence[Decision], cluster: Objects, *, le
     outlines = [_outline(each, intent, cluster, leaves=leaves) for each in ([] if holds else busy)]
     outcome: Outcome = "held" if holds else "awaitingCommit" if commits else "change" if busy else "none"
     if holds:
-        summary = "It cannot leave the stack, so the run fails." if leaves else "It is left as it is."
+        summary = (
+            "It cannot leave the stack, so the run fails before any entry changes."
+            if leaves
+            else "It is left as it is."
+        )
     elif commits or outlines:
         summary = commits[0].message if commits else outlines[0].summary
     else:
         summary = "Nothing on the cluster changes." if leaves or not steps else steps[0].message
-    changes: dict[tuple[str, str], Change] = {}
-    for change in (change for outline in outlines for change in outline.changes):
-        changes.setdefault((change.action, change.object), change)
     return EntryPlan(
         section=intent.section,
         name=intent.key,
@@ -51,10 +52,21 @@ def _plan(intent: Intent, decisions: Sequence[Decision], cluster: Objects, *, le
         outcome=outcome,
         summary=summary[:1].upper() + summary[1:],
         stages=tuple(Stage(name=name, detail=detail) for each in outlines for name, detail in each.stages),
-        objects=tuple(ObjectChange(**vars(change)) for change in changes.values()),
+        objects=_merged(change for each in outlines for change in each.changes),
         notices=tuple(dict.fromkeys(notice for each in outlines for notice in each.notices)),
         holds=tuple(dict.fromkeys(Held(reason=each.reason, cause=each.cause, fix=each.fix) for each in holds)),
         warnings=tuple(dict.fromkeys(warning for each in decisions for warning in each.warnings)),
+    )
+
+
+def _merged(changes: Iterable[Change]) -> tuple[ObjectChange, ...]:
+    """Each object once, with all that happens to it."""
+    details: dict[tuple[Action, str], list[str]] = defaultdict(list)
+    for change in changes:
+        details[change.action, change.object].append(change.detail)
+    return tuple(
+        ObjectChange(action=action, object=name, detail="; ".join(filter(None, dict.fromkeys(said))))
+        for (action, name), said in details.items()
     )
 
 
@@ -64,7 +76,9 @@ def _outline(decision: Decision, intent: Intent, cluster: Objects, *, leaves: bo
         return whole
     step = decision.step
     writes = step.writes if isinstance(step, Act) else step.changes if isinstance(step, Commit) else ()
-    first, *others = (decision.preview or f"next: {step.message}").removesuffix(".").split(". ")
+    # A write's message is in the past tense, and must not read as if it had happened.
+    lead = "its next step will be reported as" if isinstance(step, Act) else "next"
+    first, *others = (decision.preview or f"{lead}: {step.message}").removesuffix(".").split(". ")
     changes = [*map(Change.of, writes), *(() if leaves else _still_to_make(intent, cluster))]
     return Outline(f"{first}.", [(sentence, "") for sentence in others], changes)
 
