@@ -1,5 +1,7 @@
 """`certshift plan`, held against what a run then does on the fake cluster."""
 
+from random import Random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +14,11 @@ from certshift.plan.report import EntryPlan, Held, Plan, Stage
 from certshift.planning.outline import Change
 from certshift.stack.file import read_stack
 from certshift.stack.label import label_on_cluster
-from tests.support.moves import layout_of, on_wildcard
+from tests.support.fake_ingress import IngressLayout
+from tests.support.messy.clusters import messy_layout
+from tests.support.moves import layout_of, moved, on_wildcard
+from tests.support.policies import deploy_again, on_listener
+from tests.support.runs import Killed
 from tests.support.statuses import write_stack
 
 
@@ -62,6 +68,93 @@ def test_the_objects_are_those_that_up_and_destroy_then_change(layout):
     assert (forward.outcome, back.outcome, back.leaves) == ("change", "change", True)
     assert_foreseen(back, lasting(stack))
     assert forward.notices and back.notices
+
+
+def own_secret():
+    layout = layout_of("shop")
+    layout.config["apps"]["shop"]["certificate"] = {"secretName": "shop-tls", "namespace": "gateway"}
+    return layout
+
+
+def foreseen(stack, *, destroy=False):
+    """The plan, once a run has shown that its objects and their actions are true."""
+    plans = planned(stack, {"allowDelete": stack.config.get("allowDelete")} if destroy else None)
+    before = set(map(describe, stack.cluster.objects.values()))
+    stack.destroy() if destroy else stack.up()
+    after = set(map(describe, stack.cluster.objects.values()))
+    written = {describe(write.obj) for write in stack.writes} & (before | after)
+    done = {("create" if each not in before else "update" if each in after else "delete", each) for each in written}
+    assert {(each.action, each.object) for plan in plans.values() for each in plan.objects} == done
+    stack.cluster.settle()
+    return plans.get("apps.shop")
+
+
+@pytest.mark.parametrize("layout", [guarded, on_wildcard, new_app, own_secret])
+def test_tls_disabled_and_back_show_all_that_goes_and_comes(layout):
+    stack = layout().stack()
+    if layout is guarded:
+        stack.cluster.store(on_listener("http", "Deny"))
+    foreseen(stack)
+    stack.apps["shop"]["tls"] = "disabled"
+    assert ("no longer reaches the app" in foreseen(stack).notices[0]) == (layout is on_wildcard)
+    del stack.apps["shop"]["tls"]
+    assert "and then move it to ListenerSet" in foreseen(stack).summary
+
+
+def test_a_new_app_without_tls_has_no_listener_to_lose():
+    stack = new_app().stack()
+    stack.apps["shop"]["tls"] = "disabled"
+    assert foreseen(stack).summary == "Will serve new.lab.test without TLS."
+    assert foreseen(stack, destroy=True).notices == ("http://new.lab.test stops answering.",)
+
+
+@pytest.mark.parametrize("layout", [on_wildcard, own_secret])
+def test_a_lost_set_is_made_again_with_no_move_and_no_drain(layout):
+    stack = moved(layout())
+    deploy_again(stack, "shop")
+    plan = foreseen(stack)
+    assert plan.summary.endswith(" again.") and not any("drained" in each for each in plan.notices)
+
+
+@pytest.mark.parametrize("writes", [1, 5, 6, 8])
+def test_a_run_that_was_killed_on_its_way_back_shows_only_what_is_left(writes):
+    stack = moved(layout_of("shop"))
+    with pytest.raises(Killed):
+        stack.destroy(die_after=writes)
+    stack.cluster.settle()
+    assert bool(foreseen(stack, destroy=True).notices) == (writes == 1)
+
+
+def test_going_back_tells_of_no_change_that_does_not_happen():
+    assert "other hosts" not in foreseen(moved(on_wildcard()), destroy=True).notices[0]
+    plan = foreseen(moved(own_secret()), destroy=True)
+    assert len(plan.notices) == 1 and not any("Certificate" in each.detail for each in plan.stages)
+
+
+def test_going_back_makes_a_retired_certificate_again():
+    layout = layout_of("shop")
+    layout.config["gateways"]["public"]["rollbackWindow"] = "0s"
+    plan = foreseen(moved(layout), destroy=True)
+    assert ("create", "Certificate gateway/shop-cert") in [(each.action, each.object) for each in plan.objects]
+
+
+def test_another_source_of_the_certificate_shows_the_set_and_what_goes():
+    stack = moved(layout_of("shop"))
+    stack.apps["shop"]["certificate"] = {"secretName": "shop-tls", "namespace": "gateway"}
+    assert foreseen(stack).summary == "Will serve shop.lab.test from Secret gateway/shop-tls."
+
+
+def test_an_ingress_gets_its_certificate_back():
+    stack = IngressLayout().stack()
+    foreseen(stack)
+    foreseen(stack, destroy=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_objects_are_true_on_a_messy_cluster(seed):
+    stack = messy_layout(Random(seed)).stack()
+    foreseen(stack)
+    foreseen(stack, destroy=True)
 
 
 def test_an_extra_host_shows_its_own_route_and_leaves_the_set_to_the_others():

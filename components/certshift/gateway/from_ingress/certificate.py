@@ -14,7 +14,7 @@ from certshift.kube.writes import Patch
 from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Hold
 
-_OWNER = "certshift.io/ingress-owner"
+OWNER = "certshift.io/ingress-owner"
 
 
 def certificate_of(move: Move) -> Obj | None:
@@ -35,7 +35,7 @@ def release(move: Move) -> Act | None:
     if certificate is None or not (owners := _ingress_owners(certificate)):
         return None
     others = [owner for owner in owners_of(certificate) if owner not in owners]
-    changes = {"metadata": {"annotations": {_OWNER: json.dumps(owners)}, "ownerReferences": others or None}}
+    changes = {"metadata": {"annotations": {OWNER: json.dumps(owners)}, "ownerReferences": others or None}}
     message = f"took {describe(certificate)} from its Ingress, so that it outlives it"
     return Act("CertificateReleased", message, [Patch(CERTIFICATE, certificate, changes)])
 
@@ -43,7 +43,7 @@ def release(move: Move) -> Act | None:
 def give_back(move: Move) -> Act | None:
     """Once no listener uses its Secret. An owner that is gone is left out, or the Certificate would be collected."""
     certificate = certificate_of(move) if move.intent.spec.from_ingress else None
-    text = annotations_of(certificate).get(_OWNER) if certificate else None
+    text = annotations_of(certificate).get(OWNER) if certificate else None
     if certificate is None or text is None or move.intent.secret in move.topology.secret_users:
         return None
     present = {each["metadata"]["uid"] for each in move.cluster.list(INGRESS, namespace_of(certificate))}
@@ -51,9 +51,7 @@ def give_back(move: Move) -> Act | None:
         saved = [owner for owner in json.loads(text) if owner["uid"] in present]
     except (ValueError, TypeError, KeyError):
         saved = []
-    changes = {
-        "metadata": {"annotations": {_OWNER: None}, "ownerReferences": [*owners_of(certificate), *saved] or None}
-    }
+    changes = {"metadata": {"annotations": {OWNER: None}, "ownerReferences": [*owners_of(certificate), *saved] or None}}
     return Act("CertificateReturned", f"gave {describe(certificate)} back", [Patch(CERTIFICATE, certificate, changes)])
 
 
