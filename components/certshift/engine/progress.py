@@ -4,16 +4,12 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import islice
 
 from certshift.planning import Act, Commit, Decision, Done, Entry, Hold, Step, Wait
 
 FEW = 3
 """Up to so many busy entries of a section are followed one by one. Of more, the first to take a step speaks for all."""
 _SILENCE_SECONDS = 10
-_ALIKE = 0.75
-_MOST_NAMED = 10
 Topic = tuple[str, type[Step], str]
 
 
@@ -85,22 +81,21 @@ class Progress:
             elif decision.pending:
                 self.say(f"{decision.entry}: {decision.preview or 'next: ' + decision.step.message}")
         warnings = ((decision.entry, warning) for decision in decisions for warning in decision.warnings)
-        for entry, warning in folded(warnings, "`certshift plan`"):
+        for entry, warning in folded(warnings):
             self.say(f"{entry}: warning: {warning}")
 
 
-def folded(warnings: Iterable[tuple[Entry, str]], see: str) -> Iterator[tuple[Entry, str]]:
-    """Of many warnings that differ in little but names, the first speaks for all. The odd one out is then seen."""
-    kinds: dict[str, list[tuple[Entry, str]]] = {}
+def folded(warnings: Iterable[tuple[Entry, str]]) -> Iterator[tuple[Entry, str]]:
+    """Of many warnings that differ only in their entry's name, the first speaks for all. No word is lost."""
+    alike: dict[tuple[str, ...], list[tuple[Entry, str]]] = {}
     for entry, warning in warnings:
-        alike = (each for each in kinds if SequenceMatcher(None, each.split(), warning.split()).ratio() >= _ALIKE)
-        kinds.setdefault(next(alike, warning), []).append((entry, warning))
-    for first, *rest in kinds.values():
-        if len(others := dict.fromkeys(str(entry) for entry, _ in rest if entry != first[0])) < FEW:
-            yield from (first, *rest)
+        alike.setdefault(tuple(warning.split(entry.name)), []).append((entry, warning))
+    for (entry, warning), *rest in alike.values():
+        if len(rest) < FEW:
+            yield from ((entry, warning), *rest)
         else:
-            named = ", ".join(islice(others, _MOST_NAMED)) + (" and others" if len(others) > _MOST_NAMED else "")
-            yield first[0], f"{first[1]} {len(rest)} more like it, for {named}: see {see}."
+            renamed = f", each with its own name in place of {entry.name}" if entry.name in warning else ""
+            yield entry, f"{warning} The same goes for {', '.join(str(each) for each, _ in rest)}{renamed}."
 
 
 def _topic(entry: Entry, step: Step) -> Topic:

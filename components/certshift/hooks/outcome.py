@@ -49,7 +49,7 @@ class Outcome:
 
     def announce(self, rollout: pulumi.Resource) -> None:
         warnings = ((entry, warning) for entry, report in self._all() for warning in report.get("warnings", ()))
-        for entry, warning in folded(warnings, "`pulumi stack output`"):
+        for entry, warning in folded(warnings):
             pulumi.log.warn(redact(f"{entry}: {warning}", self.secrets), rollout)
         for entry, report in self._all():
             if report["state"] == _HELD:

@@ -38,7 +38,7 @@ class Session:
         gc.freeze()
         gc.set_threshold(50_000)
         self._client = Client(Target(kubeconfig, context, cluster))
-        self._kept: dict[str, tuple[Cache, float]] = {}
+        self._kept: dict[str, Cache] = {}
         self._is_preview = True
         self._leaving: dict[str, list[tuple[Props, Future[None]]]] = defaultdict(list)
         self._arrival, self._turn = threading.Lock(), threading.Lock()
@@ -57,24 +57,21 @@ class Session:
     def check(self, olds: Props, news: Props, *, is_preview: bool) -> None:
         """`olds` are the old inputs. Only the diff gets the old reports, so it gives the preview if there are any."""
         self._is_preview, cache = is_preview, Cache(self._client)
-        self._keep(news, cache)
+        self._kept[_key(news)] = cache
         self._run(cache, olds, news, state.parting(olds, news)).check(self._client)
         if not olds and (is_preview or len(news.get("entries", ())) <= FEW + 2):
             self.preview(olds, news)
 
-    def _keep(self, news: Props, cache: Cache) -> None:
-        self._kept[_key(news)] = cache, time.monotonic()
-
     def _take(self, news: Props) -> Cache:
         """The engine checks, diffs and updates in one breath, so each need not list the cluster again."""
-        cache, read = self._kept.pop(_key(news), (None, 0))
-        return cache if cache and time.monotonic() - read < _FRESH_SECONDS else Cache(self._client)
+        cache = self._kept.pop(_key(news), None)
+        return cache if cache and time.monotonic() - cache.opened < _FRESH_SECONDS else Cache(self._client)
 
     def preview(self, olds: Props, news: Props) -> bool:
         """Says what a run would do. Returns whether that is anything, or would change a report."""
         cache = self._take(news)
         preview = self._run(cache, olds, news, state.parting(olds, news)).preview()
-        self._keep(news, cache)
+        self._kept[_key(news)] = cache
         progress = _progress(olds, news)
         decisions = [*preview.leaving, *preview.wanted]
         # An update of many goes straight on to its progress, and ends with a table.

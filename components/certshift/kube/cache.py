@@ -55,7 +55,7 @@ class Cache:
     """A write's result goes in at once, so a planner never sees the cluster as it was before its own last write."""
 
     def __init__(self, client: Client) -> None:
-        self.client = client
+        self.client, self.opened = client, time.monotonic()
         self.changed = threading.Event()
         self._feeds: dict[Scope, _Feed] = {}
         self._unreadable: dict[Scope, RefusedError | FailingError] = {}

@@ -1,5 +1,7 @@
 """What a run says of many entries."""
 
+import re
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,19 +27,26 @@ def warned(words, *names):
 
 def test_a_crowd_of_alike_warnings_takes_one_line_and_hides_no_other():
     crowd, odd = warned(detached, "shop", "blog", "wiki", "mail"), warned(unrouted, "wiki")
-    more = "3 more like it, for apps.blog, apps.wiki, apps.mail: see the plan."
-    assert list(folded(crowd[:2] + odd + crowd[2:], "the plan")) == [(crowd[0][0], f"{detached('shop')} {more}"), *odd]
+    more = "The same goes for apps.blog, apps.wiki, apps.mail, each with its own name in place of shop."
+    assert list(folded(crowd[:2] + odd + crowd[2:])) == [(crowd[0][0], f"{detached('shop')} {more}"), *odd]
 
 
 def test_a_few_entries_keep_every_warning():
-    few = warned(detached, "shop", "blog", "wiki") + [(Entry("apps", "shop"), detached(f"r{n}")) for n in range(5)]
-    assert list(folded(few, "the plan")) == few
+    few = warned(detached, "shop", "blog", "wiki")
+    assert list(folded(few)) == few
+
+
+def test_a_warning_that_differs_in_one_word_is_said():
+    later = warned(lambda name: f"The CA of {name} expires on 2027-11-01.", "east", "west", "north", "south")
+    soon = warned(lambda name: f"The CA of {name} expires on 2027-01-02.", "edge")
+    assert list(folded(later + soon))[1:] == soon
 
 
 @given(st.lists(st.from_regex("[a-z]{1,8}", fullmatch=True), unique=True, max_size=40), st.integers(0, 40))
-def test_each_kind_of_warning_is_said_in_few_lines(names, cut):
-    groups = warned(detached, *names[:cut]), warned(unrouted, *names[cut:])
-    said = list(folded([*groups[0], *groups[1]], "the plan"))
-    assert len(said) <= 6
-    for (entry, first), *_ in filter(None, groups):
-        assert any(each == entry and words.startswith(first) for each, words in said)
+def test_every_warning_can_be_read_back_from_what_is_said(names, cut):
+    warnings, read = warned(detached, *names[:cut]) + warned(unrouted, *names[cut:]), set()
+    for entry, said in folded(warnings):
+        words, _, more = said.partition(" The same goes for ")
+        others = re.findall(r"apps\.(\w+)", more)
+        read |= {(Entry("apps", name), words.replace(entry.name, name)) for name in (entry.name, *others)}
+    assert read == set(warnings)
