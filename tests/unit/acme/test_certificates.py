@@ -16,6 +16,7 @@ from tests.support.envoy_model import leaf_of
 from tests.support.fake_acme import STAGING, acme_issuer, stack_of
 from tests.support.fake_cluster import ROOT, STRANGE_ROOT, issued, tls_secret
 from tests.support.journeys import specs
+from tests.support.moves import GATEWAY, on_wildcard
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
@@ -320,3 +321,18 @@ def test_a_shim_certificate_of_two_listeners_is_not_relied_on(layout):
     assert "is kept for" not in stack.preview()["shop"].preview
     stack.apps["shop"]["certificate"] = {"secretName": "shop-tls", "namespace": "gateway"}
     assert stack.preview()["shop"].step.reason == "SecretWouldLapse"
+
+
+def test_a_host_that_starts_during_another_s_drain_takes_after_the_listener_s_own_certificate():
+    layout = on_wildcard()
+    layout.app("blog", on="https")
+    next(each for each in layout.objects if each["kind"] == "Certificate")["spec"]["subject"] = FIELDS["subject"]
+    stack = layout.stack()
+    blog = stack.apps.pop("blog")
+    while "-drain-" not in str(stack.cluster.objects[GATEWAY]["spec"]):
+        with suppress(Killed):
+            stack.up(die_after=1)
+    stack.apps["blog"] = blog
+    all_in(stack.up(), "onListenerSet")
+    written = [each.obj for each in stack.writes if each.kind.name == "Certificate"]
+    assert [each["spec"].get("subject") for each in written] == [FIELDS["subject"]]

@@ -7,9 +7,10 @@ from certshift.gateway.observe.survey import Survey
 from certshift.gateway.observe.topology import Listener, Parent, Topology
 from certshift.gateway.spec.intents import GatewayIntent
 from certshift.gateway.spec.kinds import GATEWAY_CLASS, LISTENER_SET
+from certshift.gateway.spec.manifests import DRAIN_LABEL
 from certshift.gateway.spec.records import GatewayRecord, Origin, Plaintext, SetRecord, records_on
 from certshift.kube.kinds import TLS_SECRET, Kind
-from certshift.kube.objects import Condition, Obj, condition, dig
+from certshift.kube.objects import Condition, Obj, condition, dig, labels_of
 from certshift.planning import World
 from certshift.values import split_address
 
@@ -89,6 +90,15 @@ class GatewayView:
         owner = self.topology.gateways.get(listener.parent) or cluster.get(LISTENER_SET, *listener.parent[1:]) or {}
         refs = listener_condition(owner, listener.name, "ResolvedRefs")
         return refs is not None and refs.reason in _NO_CERTIFICATE
+
+    def is_on_copies(self, name: str) -> bool:
+        """Whether a drain has the listener. Not before its commit has arrived, nor once it is pointed elsewhere."""
+        listener = next((each for each in self.listeners if each.name == name), None)
+        drain = self.record.drains.get(name)
+        if listener is None or drain is None or listener.spec["tls"]["certificateRefs"] == drain.certificate_refs:
+            return False
+        copies = (self.world.cluster.get(TLS_SECRET, *place) for place in listener.secrets)
+        return all(copy is None or DRAIN_LABEL in labels_of(copy) for copy in copies)
 
     def governing(self, kind: Kind, listener: Listener, listener_set: Obj | None = None) -> Obj | None:
         """The policy of a kind that decides for a listener: the nearest, and of those the oldest."""

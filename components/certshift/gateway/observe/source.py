@@ -9,6 +9,7 @@ from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec.records import KEPT_NAME, Origin
+from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, annotations_of
 from certshift.pki.inheritance import with_password
 
@@ -102,6 +103,17 @@ def _to_save(certificate: Obj) -> Obj:
 
 class SharedListener(_OnGateway):
     """A wildcard or hostless listener, which stays for its other hosts."""
+
+    @property
+    def secrets(self) -> Sequence[tuple[str, str]]:
+        """A drain's copies have no Certificate to take after, unless cert-manager's Gateway shim has made them one."""
+        view, live = self.view, self.listener.secrets
+        if not view.is_on_copies(self.listener.name):
+            return live
+        refs = view.record.drains[self.listener.name].certificate_refs
+        own = [(ref.get("namespace") or view.parent.namespace, ref["name"]) for ref in refs]
+        are_kept = all(view.world.cluster.get(TLS_SECRET, *place) for place in own)
+        return own if are_kept and not any(view.survey.certificate_of(*place) for place in live) else live
 
     def routes(self, *, settled: bool) -> list[Route]:
         hosts = self.view.topology.virtual_hosts(self.listener)

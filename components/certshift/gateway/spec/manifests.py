@@ -17,6 +17,7 @@ from certshift.values import short_hash
 APP_LABEL = "certshift.io/app"
 WITNESS_LABEL = "certshift.io/witness"
 CURTAIN_LABEL = "certshift.io/curtain"
+DRAIN_LABEL = "certshift.io/drain"
 NEW_GUARD = "certshift.io/new-guard"
 # A controller may apply a Gateway's listener policies to any set's listener of the same name, so avoid likely ones.
 SET_LISTENER = "certshift"

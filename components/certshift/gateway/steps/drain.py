@@ -14,6 +14,7 @@ from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.ownership import listener_path
 from certshift.gateway.observe.topology import Listener, Parent
 from certshift.gateway.spec.api import SecretRef
+from certshift.gateway.spec.manifests import DRAIN_LABEL
 from certshift.gateway.spec.records import Drain
 from certshift.gateway.steps.edits import GatewayEdit
 from certshift.kube.kinds import TLS_SECRET
@@ -25,8 +26,7 @@ from certshift.planning.records import owned_labels
 from certshift.planning.writers import Tool
 from certshift.values import fit_name, short_hash
 
-_COPY_LABEL = "certshift.io/drain"
-_COPIES = TLS_SECRET.labelled(_COPY_LABEL)
+_COPIES = TLS_SECRET.labelled(DRAIN_LABEL)
 _MARGIN_SECONDS = 3
 
 
@@ -52,7 +52,7 @@ def drain_source(move: Move, controller: Controller) -> Wait | None:
     view, listener = move.view, move.source_listener
     assert listener is not None
     running = view.record.drains.get(listener.name)
-    if running and move.hostname in running.hostnames and _is_on_copies(view, listener.name):
+    if running and move.hostname in running.hostnames and view.is_on_copies(listener.name):
         seconds = drain_seconds(view, controller)
         if move.follows(Reason.ROUTES_SETTLED) or waited_out(move, Reason.DRAINING, seconds):
             return None
@@ -67,7 +67,7 @@ def start_drain(move: Move) -> Wait | None:
     """Flux is paused for it. Where a tool has no pause, it is a commit."""
     view, listener = move.view, move.source_listener
     assert listener is not None
-    if (running := view.record.drains.get(listener.name)) and _is_on_copies(view, listener.name):
+    if (running := view.record.drains.get(listener.name)) and view.is_on_copies(listener.name):
         if move.hostname in running.hostnames:
             message = f"the Gateway write that leaves {move.hostname} for a later drain"
             return GatewayEdit(Reason.RECORD_UPDATED, message, missed=(listener.name, move.hostname))
@@ -75,7 +75,7 @@ def start_drain(move: Move) -> Wait | None:
     secrets = [move.cluster.get(TLS_SECRET, *place) for place in listener.secrets]
     if not secrets or not all(secrets) or not any(map(listener.is_, view.listeners)):
         return None  # A listener that cannot serve has no connections.
-    labels = owned_labels(move.world.stack) | {_COPY_LABEL: short_hash(str(view.parent))}
+    labels = owned_labels(move.world.stack) | {DRAIN_LABEL: short_hash(str(view.parent))}
     copies = [secret_copy(each, view.parent.namespace, _copy_name(view, each), labels) for each in secrets if each]
     first = [
         write
@@ -92,21 +92,12 @@ def start_drain(move: Move) -> Wait | None:
     return replace(edit, by_commit=by_commit, pause=tool is Tool.FLUX)
 
 
-def _is_on_copies(view: GatewayView, name: str) -> bool:
-    """Not before the commit has arrived, and not if somebody has pointed the listener elsewhere since."""
-    listener = next((each for each in view.listeners if each.name == name), None)
-    if listener is None or listener.spec["tls"]["certificateRefs"] == view.record.drains[name].certificate_refs:
-        return False
-    copies = (view.world.cluster.get(TLS_SECRET, *place) for place in listener.secrets)
-    return all(copy is None or _COPY_LABEL in labels_of(copy) for copy in copies)
-
-
 def renew_copies(view: GatewayView) -> Act | None:
     """Between two commits a listener may point at a copy for weeks, while only its own Secret is renewed."""
     writes: list[Write] = []
     for listener in view.listeners:
         drain = view.record.drains.get(listener.name)
-        if not (drain and drain.by_commit and _is_on_copies(view, listener.name)):
+        if not (drain and drain.by_commit and view.is_on_copies(listener.name)):
             continue
         for ref, place in zip(drain.certificate_refs, listener.secrets, strict=False):
             own = view.world.cluster.get(TLS_SECRET, ref.get("namespace") or view.parent.namespace, ref["name"])
@@ -133,7 +124,7 @@ def finished_drains(view: GatewayView, moves: Sequence[Move]) -> list[GatewayEdi
             continue
         listener = next((each for each in view.listeners if each.name == name), None)
         copies = [view.world.cluster.get(TLS_SECRET, *place) for place in listener.secrets] if listener else []
-        ours = _is_on_copies(view, name)
+        ours = view.is_on_copies(name)
         refs = drain.certificate_refs if ours or not listener else listener.spec["tls"]["certificateRefs"]
         first = _collected(view, drain.certificate_refs, copies) if ours else []
         asks.append(
@@ -162,7 +153,7 @@ def spent_copies(view: GatewayView) -> Act | Wait | None:
     spent = [
         Delete(_COPIES, copy)
         for copy in view.world.cluster.list(_COPIES, view.parent.namespace)
-        if labels_of(copy)[_COPY_LABEL] == short_hash(str(view.parent))
+        if labels_of(copy)[DRAIN_LABEL] == short_hash(str(view.parent))
         and (view.parent.namespace, name_of(copy)) not in view.topology.secret_users
     ]
     if not spent:
