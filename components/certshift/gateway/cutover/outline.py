@@ -1,4 +1,4 @@
-"""A host's whole way, for `certshift plan`: its stages, the objects that they write, and what a client may notice."""
+"""A host's whole way, for `certshift plan`: its stages, and the objects that they write."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -6,6 +6,7 @@ from itertools import product
 
 from certshift.certs.kinds import CERTIFICATE
 from certshift.gateway.cutover import plaintext, preview
+from certshift.gateway.cutover.notices import https_ends, notices
 from certshift.gateway.cutover.stage import Cutover, CutoverOrder, Goal
 from certshift.gateway.cutover.verify import is_drain_ahead
 from certshift.gateway.from_ingress import certificate, dns, objects
@@ -18,7 +19,6 @@ from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import ASIDE
 from certshift.gateway.spec.kinds import HTTP_ROUTE, REFERENCE_GRANT
 from certshift.gateway.steps import cleanup, kept, policies, secrets, shim, witness
-from certshift.gateway.steps.drain import drain_seconds
 from certshift.gateway.steps.old_certificate import revive
 from certshift.ingress.kinds import MADE
 from certshift.kube.kinds import TLS_SECRET
@@ -34,10 +34,6 @@ def outline(cutover: Cutover) -> Outline | None:
     move, goal = cutover.move, cutover.goal
     if goal is Goal.GATEWAY and cutover.order is CutoverOrder.NO_CUTOVER and move.intent not in move.world.intents:
         return deletion(move)
-    if goal is Goal.GATEWAY and move.plaintext and not move.source_listener:
-        edits = [Change("update", str(each), "leaves the HTTP listener") for each in _saved_routes(move)]
-        edits.append(Change("update", str(move.view.parent), "forgets `tls: disabled`"))
-        return Outline(preview.headline(cutover), (), edits, [f"http://{move.hostname} stops answering."])
     if goal is Goal.GATEWAY and move.phase is Phase.ON_GATEWAY and (left := list(_back(move))):
         return Outline(_CLEARING.format(move.hostname), (), left)
     if goal is Goal.LISTENER_SET and move.phase is Phase.SETTLED:
@@ -53,7 +49,7 @@ def outline(cutover: Cutover) -> Outline | None:
         changes = _with_tls_again(cutover)
     else:
         changes = _forward(cutover) if goal is Goal.LISTENER_SET else _back(move)
-    return Outline(summary, stages, list(changes), list(_notices(cutover)))
+    return Outline(summary, stages, list(changes), list(notices(cutover)))
 
 
 def deletion(move: Move) -> Outline:
@@ -71,7 +67,7 @@ def deletion(move: Move) -> Outline:
     if move.source_listener or not (move.app.set or move.plaintext or made):
         return Outline(_CLEARING.format(move.hostname), (), changes)
     on_http = move.plaintext or move.intent.spec.tls == "disabled"
-    ends = _https_ends(move) if move.app.set else f"http://{move.hostname} stops answering" if on_http else ""
+    ends = https_ends(move) if move.app.set else f"http://{move.hostname} stops answering" if on_http else ""
     return Outline(f"will no longer serve {move.hostname}.", (), changes, [f"{ends}."] if ends else [])
 
 
@@ -238,53 +234,3 @@ def _with_tls_again(cutover: Cutover) -> Iterator[Change]:
     yield from _forward(cutover) if onward else _left_over(move)
     if onward and move.source_listener and plaintext.needs_listener(move):
         yield Change("update", gateway, "loses that listener again in the move")
-
-
-def _https_ends(move: Move) -> str:
-    """A wildcard listener still answers."""
-    ends = "no longer reaches the app" if move.covering("HTTPS", move.port) else "stops answering"
-    return f"https://{move.hostname} {ends}"
-
-
-def _drained(cutover: Cutover, whose: str) -> str:
-    seconds = drain_seconds(cutover.move.view, cutover.controller)
-    return (
-        f"Open connections are drained, for {whose}. A WebSocket or a stream that lasts more than {seconds:g}s "
-        "is cut, and must reconnect."
-    )
-
-
-def _notices(cutover: Cutover) -> Iterator[str]:
-    move, host = cutover.move, cutover.move.hostname
-    if cutover.goal is Goal.PLAINTEXT:
-        if move.old or move.app.set or (move.shared and move.routes):
-            yield f"{_https_ends(move)}, and its requests travel without TLS."
-        else:
-            yield f"Requests for {host} travel without TLS."
-    elif move.phase in (Phase.PLAINTEXT, Phase.SET_LOST) or move.source is None:
-        yield f"https://{host} begins to answer."
-    elif cutover.goal is Goal.LISTENER_SET:
-        yield from _notices_of_switch(cutover)
-    elif move.on_set:
-        # Going back leaves a shared listener alone, so its other hosts notice nothing.
-        yield _drained(cutover, "this host")
-        if not set(move.target.secrets) <= set(move.source.secrets):
-            yield "New connections get the old listener's certificate."
-    if cutover.goal is Goal.LISTENER_SET and move.source:
-        if move.shared:
-            yield f"A request for {host} on a connection that was opened for another host gets 404."
-        if move.intent.spec.allow_http1:
-            yield "HTTP/2 may no longer be offered, which `allowHttp1` accepts."
-
-
-def _notices_of_switch(cutover: Cutover) -> Iterator[str]:
-    move = cutover.move
-    if is_drain_ahead(move):
-        yield _drained(cutover, "the other hosts of its shared listener too")
-    elif move.old:
-        yield _drained(cutover, "this host")
-    for slot in () if move.on_set else move.certificates:
-        if slot.wanted and secrets.why_not_kept(move, slot):
-            yield f"New connections get another certificate, from {move.intent.issuer}."
-        elif not slot.wanted and move.source and slot.place not in move.source.secrets:
-            yield f"New connections get the certificate in Secret {'/'.join(slot.place)}."

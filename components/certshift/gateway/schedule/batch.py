@@ -36,7 +36,7 @@ def gateway_step(
             if isinstance(act, Act) and act.reason == reason:
                 act = replace(act, shares=[[plan.move.entry for plan in share] for share in shares])
             urgent = any(plan.decision.rollback or plan.decision.finishing for plan in due)
-            return Decision(entry, act, preview=f"will be written to for {names}.", finishing=urgent)
+            return Decision(entry, act, preview=f"will be changed for {names}.", finishing=urgent)
     if edits := [edit for edit in leftover_edits(view, plans, withdraw=withdraw) if not edit.by_commit]:
         act = write_edits(view, controller, edits[0].reason, "; ".join(edit.message for edit in edits), edits)
         return Decision(entry, act, finishing=True)
