@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import pytest
+
+from certshift.engine.run import CannotRemoveError
 from certshift.stack.model import StackFile
 from certshift_lab import manifests
 from tests.support.fake_cluster import issued, tls_secret
@@ -68,3 +71,33 @@ def test_the_rules_are_given_nothing_that_is_not_written():
     stack = moved(layout)
     (judged,) = (each for intent in stack.deployed for each in intent.manifests() if each["kind"] == "ListenerSet")
     assert judged["spec"]["listeners"][0].items() <= stack.cluster.objects[SET]["spec"]["listeners"][0].items()
+
+
+def new_app_without_tls():
+    """Its team wrote the route, so the stack has made nothing that serves."""
+    layout = Layout()
+    layout.app("shop")
+    layout.config["apps"]["shop"]["hostname"] = "new.lab.test"
+    layout.route("shop", "new", ["new.lab.test"], [manifests.parent_ref("shop", "new.lab.test", None, "ListenerSet")])
+    stack = layout.stack()
+    all_in(stack.up(), "onListenerSet")
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    return stack
+
+
+def test_a_host_that_never_had_a_listener_keeps_its_plain_one_when_sent_to_the_gateway():
+    stack = new_app_without_tls()
+    stack.apps["shop"] |= {"tls": None, "attach": "gateway"}
+    assert (stack.up()["shop"]["reason"], stack.writes) == ("NoWayBack", [])
+
+
+def test_a_host_that_never_had_a_listener_loses_its_plain_one_only_by_allow_delete():
+    stack = new_app_without_tls()
+    with pytest.raises(CannotRemoveError, match="DeleteNotAllowed"):
+        stack.destroy()
+    assert (stack.writes, stack.cluster.envoy.request(80, None, "new.lab.test").status) == ([], 200)
+    stack.config["allowDelete"] = ["apps.shop"]
+    stack.destroy()
+    stack.cluster.settle()
+    assert stack.cluster.envoy.request(80, None, "new.lab.test").status == 404

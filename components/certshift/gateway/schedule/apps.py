@@ -52,6 +52,8 @@ def plan_apps(
         cutover = Cutover(move, goal_of(move, dropped=dropped), controller, schedule, claimed)
         if move.phase is Phase.ON_INGRESS and not dropped:
             plan = _plan_conversion(cutover)
+        elif move.plaintext and cutover.goal is Goal.GATEWAY and not (dropped or move.source_listener):
+            plan = Plan(move, Decision(move.entry, _no_way_back(move)))
         elif cutover.goal is Goal.PLAINTEXT or move.phase is Phase.PLAINTEXT:
             plan = Plan(move, Decision(move.entry, _advance(cutover), preview=preview.words(cutover)))
         else:
@@ -171,10 +173,14 @@ def _plan_return(cutover: Cutover, dropped: bool) -> Plan:
     return Plan(move, replace(decision, preview=_words(cutover)), approaching, cutover.together)
 
 
+def _no_way_back(move: Move) -> Hold:
+    cause = f"No listener of {move.view.parent} serves {move.hostname}"
+    return Hold("NoWayBack", cause, "correct the hostname, or set `attach: listenerSet`")
+
+
 def _on_gateway(move: Move, dropped: bool) -> Step:
     if move.source_listener is None:
-        cause = f"No listener of {move.view.parent} serves {move.hostname}"
-        return Hold("NoWayBack", cause, "correct the hostname, or set `attach: listenerSet`")
+        return _no_way_back(move)
     verdict = at_rest.BY_STATUS if dropped else at_rest.on_gateway(move)
     if isinstance(verdict, Wait):
         return verdict

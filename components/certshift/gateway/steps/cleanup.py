@@ -69,6 +69,7 @@ def new_app(move: Move, controller: Controller | None) -> Act | Wait | Hold | No
     """An app that never had a listener on the Gateway has nowhere to go back to. With no Gateway, no controller."""
     route = move.app.made(HTTP_ROUTE, move.intent.host_name)
     serving = bool(route or (move.app.set and move.routes) or (move.app.added_listeners and not move.app.siblings))
+    serving |= bool(move.plaintext and move.plaintext.parents and move.source_listener is None)
     entry = move.entry if is_lost_host(move) else move.hosts[0].entry
     if serving and (hold := move.world.deletion_hold(entry, f"the only listener or route of {move.hostname}")):
         return hold
