@@ -4,8 +4,11 @@ import pytest
 
 from tests.support.journeys import specs
 from tests.support.layouts import Layout
-from tests.support.scene import outcomes
+from tests.support.moves import HOST, layout_of, reply
+from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
+
+NEW_HOST = "new.lab.test"
 
 
 def moved():
@@ -39,3 +42,16 @@ def test_a_typo_fails_no_request_and_leaves_the_gateway_as_it_first_was(section,
     assert outcomes(stack.up()) == {"shop": reason}
     stack.cluster.settle()
     assert specs(stack.cluster) == start
+
+
+def test_a_further_hostname_changes_the_certificate_only_with_a_way_back():
+    layout = layout_of("shop")
+    layout.keep_http2()
+    stack = layout.stack(lag=1)
+    stack.up()
+    stack.apps["shop"]["extraHostnames"] = ["www.lab.test"]
+    stack.log.clear()
+    all_in(stack.up(), "onListenerSet")
+    steps = [line.split()[2] for line in stack.log if line.startswith("apps.shop: Act")]
+    assert steps.index("SecretChanged:") < steps.index("Tidied:")
+    assert reply(stack, HOST).status == 200

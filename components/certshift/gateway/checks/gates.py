@@ -85,6 +85,12 @@ def set_is_serving(move: Move) -> bool:
     return programmed is not None and programmed.true
 
 
+def set_unseen(move: Move) -> Wait | Hold | None:
+    assert move.app.set is not None
+    accepted = condition(move.app.set, "Accepted")
+    return _unread(move) if accepted is None or accepted.status == "Unknown" else None
+
+
 def set_not_ready(move: Move, *, refused: bool) -> Wait | Hold | None:
     """Before the switch: the set is refused as planned, or loses only to the app's own old listener."""
     assert move.app.set is not None

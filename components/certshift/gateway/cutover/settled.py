@@ -83,6 +83,9 @@ def _change_secret(move: Move) -> Step | None:
     live = move.live_target
     if live is None or live.secrets == move.target.secrets:
         return None
+    # Another of the app's hosts may just have written the set. Its stale status must not pass for a broken listener.
+    if unseen := gates.set_unseen(move):
+        return unseen
     serving = gates.set_is_serving(move)
     baseline = evidence.take_baseline(move, live, f"before {move.target.secrets}", strict=False) if serving else ()
     if not isinstance(baseline, tuple):
