@@ -55,3 +55,16 @@ def test_a_further_hostname_changes_the_certificate_only_with_a_way_back():
     steps = [line.split()[2] for line in stack.log if line.startswith("apps.shop: Act")]
     assert steps.index("SecretChanged:") < steps.index("Tidied:")
     assert reply(stack, HOST).status == 200
+
+
+def test_a_namespace_is_withdrawn_with_its_last_set_although_another_app_stays_there():
+    layout = layout_of("shop")
+    layout.app("blog", "shop")
+    layout.config["apps"]["blog"]["attach"] = "gateway"
+    layout.config["apps"]["shop"] |= {"hostname": NEW_HOST, "service": {"name": "new"}}
+    stack = layout.stack()
+    stack.up()
+    del stack.apps["shop"]
+    stack.config["allowDelete"] = ["apps.shop"]
+    stack.up()
+    assert (outcomes(stack.up()), stack.writes) == ({"blog": "onGateway"}, [])

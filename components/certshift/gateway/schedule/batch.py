@@ -141,7 +141,8 @@ def _unused_namespaces(view: GatewayView, plans: Sequence[Plan]) -> list[Gateway
     planned = {plan.move.intent.identity for plan in plans}
     busy = {plan.move.namespace for plan in plans if plan.decision.pending or plan.approaching}
     here = (app for app in view.world.wanted(AppIntent) if app.gateway == view.intent.identity)
-    busy |= {app.spec.namespace for app in here if app.identity not in planned}
+    unplanned = (app.spec for app in here if app.identity not in planned)
+    busy |= {spec.namespace for spec in unplanned if spec.attach == "listenerSet" and spec.tls == "enabled"}
     ours = {plan.move.namespace for plan in plans} & set(view.record.admitted)
     unused = [namespace for namespace in sorted(ours - busy) if not view.topology.sets_in[view.parent, namespace]]
     if any(plan.decision.pending and not is_stalled(plan.move, plan.decision.step) for plan in plans):
