@@ -2,9 +2,13 @@
 
 import pytest
 
+from certshift_lab import manifests
+from tests.support.commit_journeys import converge
+from tests.support.fake_git import FakeGit
 from tests.support.journeys import specs
 from tests.support.layouts import Layout
-from tests.support.moves import HOST, layout_of, reply
+from tests.support.moves import HOST, SHARED_HOST, layout_of, on_wildcard, reply
+from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
 
@@ -68,3 +72,101 @@ def test_a_namespace_is_withdrawn_with_its_last_set_although_another_app_stays_t
     stack.config["allowDelete"] = ["apps.shop"]
     stack.up()
     assert (outcomes(stack.up()), stack.writes) == ({"blog": "onGateway"}, [])
+
+
+@pytest.mark.parametrize("change", [{}, {"attach": "gateway"}], ids=["stays", "back"])
+def test_tls_returns_to_a_host_from_a_shared_listener_that_was_about_to_lose_it(change):
+    stack = on_wildcard().stack()
+    stack.up()
+    stack.apps["shop"]["tls"] = "disabled"
+    with pytest.raises(Killed):
+        stack.up(die_after=2)
+    stack.apps["shop"] |= {"tls": "enabled"} | change
+    all_in(stack.up(), "onGateway" if change else "onListenerSet")
+    assert reply(stack, SHARED_HOST).backend == "shop/shop"
+
+
+def new_app(route):
+    """Its route is made from `service`, or is its team's."""
+    layout = layout_of("shop")
+    layout.config["apps"]["shop"]["hostname"] = NEW_HOST
+    if route == "service":
+        layout.config["apps"]["shop"]["service"] = {"name": "new"}
+    else:
+        layout.route("shop", "new", [NEW_HOST], [manifests.parent_ref("shop", NEW_HOST, None, "ListenerSet")])
+    return layout.stack(lag=1)
+
+
+def answers(model):
+    """With TLS, and without."""
+    return model.request(443, NEW_HOST, NEW_HOST).status, model.request(80, None, NEW_HOST).status
+
+
+def enable_tls(stack):
+    """Returns the answers from then on, after each write and each configuration."""
+    cluster, seen = stack.cluster, []
+    cluster.settle()
+    cluster.on_write = lambda: seen.append(answers(cluster.model()))
+    cluster.on_configure = lambda: seen.append(answers(cluster.envoy))
+    stack.apps["shop"]["tls"] = "enabled"
+    return seen
+
+
+@pytest.mark.parametrize("had_tls", [True, False])
+@pytest.mark.parametrize("route", ["service", "team"])
+def test_a_new_app_keeps_its_plain_listener_until_its_set_serves(route, had_tls):
+    stack = new_app(route)
+    if had_tls:
+        stack.up()
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    seen = enable_tls(stack)
+    all_in(stack.up(), "onListenerSet")
+    stack.cluster.settle()
+    assert all(200 in each for each in seen)
+    assert seen[-1] == (200, 404)
+
+
+def test_a_new_app_that_can_get_no_certificate_is_held_on_its_plain_listener():
+    stack = new_app("team")
+    stack.up()
+    stack.apps["shop"]["tls"] = "disabled"
+    stack.up()
+    enable_tls(stack)
+    stack.apps["shop"]["certificate"] = {"secretName": "missing"}
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": "SecretMissing"}, [])
+
+
+def test_a_new_app_keeps_its_plain_listener_through_the_commits_that_give_it_tls():
+    stack = new_app("team")
+    git = FakeGit(stack.cluster)
+    converge(stack, git)
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(converge(stack, git)[0], "disabled")
+    seen = enable_tls(stack)
+    all_in(converge(stack, git)[0], "onListenerSet")
+    assert all(200 in each for each in seen)
+    assert seen[-1] == (200, 404)
+
+
+def test_the_route_of_a_new_app_that_never_had_tls_is_put_back():
+    stack = new_app("team")
+    start = specs(stack.cluster)
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    stack.config["allowDelete"] = ["apps.shop"]
+    stack.destroy()
+    assert specs(stack.cluster) == start
+
+
+def test_routes_leave_the_plain_listener_only_once_the_restored_one_serves():
+    stack = layout_of("shop").stack(lag=1)
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    cluster, early = stack.cluster, []
+    cluster.on_write = lambda: early.append(
+        cluster.model().request(80, None, HOST).status == 404 and cluster.envoy.chain(443, HOST) is None
+    )
+    stack.apps["shop"]["tls"] = "enabled"
+    all_in(stack.up(), "onListenerSet")
+    assert not any(early)

@@ -196,7 +196,7 @@ def _route_words(cutover: Cutover) -> str:
 
 @stage("make the route", _route_words)
 def make_route(cutover: Cutover) -> Step | None:
-    return write_route(cutover.move, cutover.move.target.ref())
+    return write_route(cutover.move, cutover.move.target.ref(), keep_http=True)
 
 
 @stage("make the ListenerSet")

@@ -214,7 +214,7 @@ def _saved_routes(move: Move) -> list[Route]:
 
 
 def _without_tls(move: Move) -> Iterator[Change]:
-    if move.plaintext is None and (move.source or move.app.set):
+    if plaintext.needs_record(move):
         yield Change("update", str(move.view.parent), "keeps the way back")
     if move.old:
         yield Change("update", str(move.view.parent), f"loses the listener {move.old.name}")

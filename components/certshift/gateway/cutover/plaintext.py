@@ -3,8 +3,8 @@
 from certshift.gateway.checks import gates, preconditions
 from certshift.gateway.checks.writers import would_be_undone
 from certshift.gateway.controllers.base import Controller, Way
-from certshift.gateway.cutover import back
-from certshift.gateway.cutover.stage import Cutover, stage
+from certshift.gateway.cutover import back, forward
+from certshift.gateway.cutover.stage import Cutover, Goal, stage
 from certshift.gateway.guards import holds as guards
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
@@ -41,7 +41,7 @@ def disable(cutover: Cutover) -> Step:
         hold := precondition(move, cutover.controller) or cutover.schedule.no_room.get(move)
     ):
         return hold
-    if move.plaintext is None and (move.source or move.app.set):
+    if needs_record(move):
         saved = Plaintext(origin=move.origin, parents={route.key: route.parents for route in move.routes})
         message = "the Gateway write that saves the way back"
         return GatewayEdit(Reason.RECORD_UPDATED, message, plaintext=(move.plaintext_key, saved))
@@ -63,6 +63,11 @@ def disable(cutover: Cutover) -> Step:
         or cleanup.everything(move)
         or Done("TlsDisabled", f"{move.hostname} is served without TLS by {http}, by status alone.", "disabled")
     )
+
+
+def needs_record(move: Move) -> bool:
+    """A route that waits for a new app's set must find its way back to that set too."""
+    return move.plaintext is None and bool(move.source or move.app.set or move.routes)
 
 
 def needs_listener(move: Move) -> bool:
@@ -91,9 +96,31 @@ def enable(cutover: Cutover) -> Step:
     if move.origin and needs_listener(move):
         hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move)
         return hold or revive(move) or attach or restore_listener(move.origin)
+    if move.source is None and cutover.goal is Goal.LISTENER_SET and (step := _serve_from_set(cutover, attach)):
+        return step
     message = "the Gateway write that ends `tls: disabled`"
     forget = GatewayEdit(Reason.RECORD_UPDATED, message, plaintext=(move.plaintext_key, None))
-    return (attach if move.shared else None) or routes.restore(move, as_before, "its HTTPS listener", moved) or forget
+    # A set that a killed run has left still has the host, so the routes return to it and not to the shared listener.
+    first = attach if move.shared and not move.app.set else None
+    leave_http = routes.restore(move, as_before, "its HTTPS listener", moved)
+    # The routes' write could overtake the one that restored the listener.
+    unready = gates.source_not_serving(move) if leave_http and move.old else None
+    return first or unready or leave_http or forget
+
+
+def _serve_from_set(cutover: Cutover, attach: Step | None) -> Step | None:
+    """With no old listener to return to, the routes stay on the HTTP listener until the set serves."""
+    move = cutover.move
+    if move.app.set:
+        return forward.admit.step(cutover) or attach or gates.set_not_serving(move)
+    return (
+        move.stop
+        or forward.precondition(move, cutover.controller, cutover.schedule.known)
+        or forward.get_certificate.step(cutover)
+        or forward.admit.step(cutover)
+        or attach
+        or forward.make_new_set.step(cutover)
+    )
 
 
 def _http_listener(move: Move) -> Listener | None:

@@ -33,16 +33,16 @@ def make_schedule(
     known = frozenset(move.app.id for move in moves)
     outbound = [move for move in moves if goals[move] is Goal.LISTENER_SET and not move.plaintext]
     converting = [move for move in outbound if move.on_ingress]
+    # These get their certificate while they are still without TLS.
+    securing = [move for move in moves if goals[move] is Goal.LISTENER_SET and move.plaintext and not move.source]
     outbound = [move for move in outbound if not move.on_ingress]
     unmoved = [move for move in outbound if not move.on_set]
     not_yet = {move: why for move in unmoved if (why := move.stop or forward.precondition(move, controller, known))}
-    over_limit = orders.refuse(
-        [move for move in outbound + converting if move not in not_yet and not move.stop and not _was_held(move)],
-        orders_of,
-    )
+    ordering = (move for move in outbound + converting + securing if move not in not_yet)
+    over_limit = orders.refuse([move for move in ordering if not move.stop and not _was_held(move)], orders_of)
     over_limit |= {
         move: step
-        for move in outbound
+        for move in outbound + securing
         if isinstance(step := move.last_step, Hold) and move.follows(Reason.RATE_LIMITED)
     }
     not_yet |= {move: over_limit[move] for move in unmoved if move in over_limit}

@@ -64,16 +64,17 @@ def undo_secret_change(move: Move) -> Act | None:
     return Act("SecretRestored", f"went back to Secret {previous[0]['name']}", [change])
 
 
-def write_route(move: Move, parent: ParentRef) -> Act | None:
-    """For a new app with a `service`."""
+def write_route(move: Move, parent: ParentRef, *, keep_http: bool = False) -> Act | None:
+    """For a new app with a `service`. One that began without TLS needs its HTTP listener until its set serves."""
     service = move.intent.spec.service
     if move.source or not service:
         return None
     live = move.cluster.get(HTTP_ROUTE, move.namespace, move.intent.host_name)
+    http = [each for each in move.view.listeners if keep_http and each.protocol == "HTTP"]
     added = [
         ref
         for ref in dig(live, "spec", "parentRefs") or []
-        if "sectionName" in ref and any(each.named_by(ref, move.namespace) for each in move.app.added_listeners)
+        if "sectionName" in ref and any(each.named_by(ref, move.namespace) for each in move.app.added_listeners + http)
     ]
     writes = ensure(HTTP_ROUTE, live, manifests.route(move.intent, [parent, *added], move.app.metadata))
     return Act("RouteMade", f"routed {move.hostname} to Service {service.name}", writes) if writes else None
