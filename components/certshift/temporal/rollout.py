@@ -1,7 +1,7 @@
 """Whether the operator has rolled every pod, and whether the servers answer over mTLS."""
 
 from certshift.certs.material import to_pem
-from certshift.kube.objects import Obj, annotations_of, condition, describe, dig, labels_of, name_of
+from certshift.kube.objects import Obj, annotations_of, condition, controller_of, describe, dig, labels_of, name_of
 from certshift.planning import Hold, Wait
 from certshift.planning.workloads import is_ready, mounted_secrets, not_rolled
 from certshift.probes.grpc_call import HEALTH_CHECK, GrpcProbe
@@ -34,7 +34,7 @@ def rollout_pending(view: View) -> Wait | Hold | None:
     restart = annotations_of(view.live).get(RESTART_ANNOTATION)
     for role in (*_SERVERS, *_TOOLS):
         deployment = view.world.cluster.get(TEMPORAL_DEPLOYMENT, view.namespace, f"{view.intent.name}-{role}")
-        if deployment is None:
+        if deployment is None or _is_a_neighbours(deployment, view):
             continue
         template = deployment["spec"]["template"]
         restarted = dig(template, "metadata", "annotations", RESTART_ANNOTATION) == restart or restart is None
@@ -64,6 +64,12 @@ def verify(view: View) -> Verdict | Wait:
                 for expect, client in ((expect_answer, secret), (expect_refusal, None))
             ]
     return all_of(verdicts)
+
+
+def _is_a_neighbours(deployment: Obj, view: View) -> bool:
+    """`flow-internal-frontend` is also the name of the frontend of a cluster `flow-internal`."""
+    owner = controller_of(deployment)
+    return owner is not None and (owner["kind"], owner["name"]) != (view.intent.kind.name, view.intent.name)
 
 
 def _has_its_mounts(role: str, mounted: set[str], view: View) -> bool:

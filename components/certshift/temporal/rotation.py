@@ -80,7 +80,8 @@ def members(view: View) -> list[Member]:
     for certificate in view.world.cluster.list(CERTIFICATE, view.namespace):
         client = hierarchy.client(name_of(certificate).removeprefix(prefix))
         written = dig(certificate, "spec", "secretName"), dig(certificate, "spec", "issuerRef", "name")
-        if written == (client.secret, client.issuer) and client.certificate not in names:
+        is_clients = name_of(certificate) == client.certificate and written == (client.secret, client.issuer)
+        if is_clients and client.certificate not in names:
             known.append(client)
     return known
 
@@ -147,7 +148,7 @@ def _stray(member: Member, root: Material, record: CaRecord, view: View) -> Mate
 
 def _renew(member: Member, record: CaRecord, view: View) -> Pending | None:
     certificate = view.certificate(member.certificate)
-    if certificate is None or not _is_current(certificate["spec"], member):
+    if certificate is None or "spec" not in certificate or not _is_current(certificate["spec"], member):
         what = f"Certificate {view.namespace}/{member.certificate}"
         return Wait("OperatorPending", f"the operator has not written {what} yet")
     issued = issued_leaf(certificate, view.intent.entry, view.world)
