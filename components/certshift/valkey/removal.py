@@ -1,5 +1,6 @@
 """An entry that leaves the stack. TLS stays on, and a database goes only if this stack made it and may delete it."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from certshift.certs.kinds import CERTIFICATE
@@ -108,8 +109,9 @@ def _let_go(seen: ValkeyView, live: Obj) -> Step | None:
         cause = f"{seen} is in the middle of a CA rotation, so nothing would renew its certificate"
         return Hold("RotationUnfinished", cause, "put the entry back, and finish the rotation or go back")
     # A node on a copy still needs the Certificate, for whoever takes over.
-    on_copy = any(name.startswith(f"{seen.intent.prefix}-") for name in seen.in_use)
-    if step := delete_unused(seen, [name_of(each) for each in certificates] if on_copy else ()):
+    names = [name_of(each) for each in certificates]
+    needed = any(name in names or _names_a_copy(name, seen) for name in seen.in_use)
+    if step := delete_unused(seen, names if needed else ()):
         return step
     # Without the stack's label, a rotation of the CA stops at these instead of reissuing them unseen.
     unlabel = {"metadata": _NO_STACK, "spec": {"secretTemplate": _NO_STACK}}
@@ -119,6 +121,11 @@ def _let_go(seen: ValkeyView, live: Obj) -> Step | None:
         writes = [annotate(seen.intent.kind, live, {TlsRecord.annotation: None})]
     message = f"Letting go of {', '.join(describe(write.obj) for write in writes)}"
     return Act("Releasing", message, writes) if writes else None
+
+
+def _names_a_copy(name: str, seen: ValkeyView) -> bool:
+    """A slot and a digest follow the prefix, with which a user's Secret or a neighbour's may begin too."""
+    return bool(re.fullmatch(rf"{re.escape(seen.intent.prefix)}-[a-z]+-[0-9a-f]{{10}}", name))
 
 
 def made(seen: ValkeyView, kind: Kind) -> list[Obj]:
