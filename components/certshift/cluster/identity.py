@@ -21,7 +21,6 @@ from certshift.cluster.model import ClusterIntent
 from certshift.kube.kinds import CONFIG_MAP, SECRET, Kind
 from certshift.kube.objects import (
     Obj,
-    contains,
     controller_of,
     describe,
     dig,
@@ -147,10 +146,11 @@ def _obstacle(cluster: Cluster) -> Hold | None:
             return hold
     # Until a new secretName has its Certificate, it is the former ones that say what is running.
     for found in filter(None, certificates if all(certificates) else (*certificates, *cluster.formers)):
-        if not (contains(found["spec"]["issuerRef"], intent.issuer.as_reference()) or cluster.disruption.given):
+        if not (intent.issuer.is_named_by(found) or cluster.disruption.given):
+            former = dig(found, "spec", "issuerRef", "name") or "an unknown issuer"
             return cluster.disruption.hold(
                 Reason.DISRUPTION_NOT_ALLOWED,
-                f"{describe(found)} is from {found['spec']['issuerRef']['name']}, and under {intent.issuer} servers "
+                f"{describe(found)} is from {former}, and under {intent.issuer} servers "
                 "and clients would refuse each other until all had reloaded",
                 f"set {cluster.disruption.setting}; or keep the issuer, and raise its generation for a new root",
             )
@@ -229,7 +229,7 @@ def _issue(cluster: Cluster) -> Pending | None:
     if writes := [write for live, wanted in pairs for write in ensure(CERTIFICATE, live, wanted)]:
         act = Act("WritingCertificate", f"Writing {' and '.join(describe(write.obj) for write in writes)}", writes)
         return (cluster.authority.signer_fault if cluster.authority else None) or act
-    formers = [each for each in cluster.formers if contains(each["spec"]["issuerRef"], intent.issuer.as_reference())]
+    formers = [each for each in cluster.formers if intent.issuer.is_named_by(each)]
     for live in (*(live for live, _ in pairs), *formers):
         assert live is not None
         if step := follow_signer(live, cluster.authority, intent.entry, world):

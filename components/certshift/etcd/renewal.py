@@ -12,7 +12,7 @@ from certshift.etcd.model import endpoint_address
 from certshift.etcd.traits import Traits, differences, unproven
 from certshift.etcd.view import EtcdView
 from certshift.kube.kinds import SECRET, Kind
-from certshift.kube.objects import Obj, contains, describe, dig, encode_data, is_deleting, secret_value
+from certshift.kube.objects import Obj, describe, dig, encode_data, is_deleting, secret_value
 from certshift.kube.writes import Create, Patch, Write, ensure, manifest
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.pki.issuers import issuer_not_ready, signers_of
@@ -109,8 +109,8 @@ def _try_first(ref: IssuerRef, live: Obj | None, spec: Obj, now: EtcdView) -> Pe
     """cert-manager writes the Secret unasked, so a certificate of another kind is first issued under another name."""
     found, world, new = now.found, now.world, Traits.asked_by(spec)
     namespace, name = found.intent.spec.namespace, found.intent.trial
-    was = live["spec"] if live else {}
-    comparable = Traits.are_stated_in(was) and contains(was["issuerRef"], ref.as_reference())
+    was = dig(live, "spec") or {}
+    comparable = live and ref.is_named_by(live) and Traits.are_stated_in(was)
     signer = next(iter(signers_of(ref, namespace, world)), None)
     differs = new.changes_from(Traits.asked_by(was)) if comparable else differences(found, new, signer)
     hold = unproven(found, new, str(ref), differs)

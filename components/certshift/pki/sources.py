@@ -55,6 +55,10 @@ class IssuerRef(Model):
         kind, group = ref.get("kind") or "Issuer", ref.get("group") or GROUP
         return IssuerRef.model_construct(kind=kind, name=ref["name"], group=group)
 
+    def is_named_by(self, certificate: Obj) -> bool:
+        """Also by a reference that leaves its kind or its group to cert-manager."""
+        return "spec" in certificate and IssuerRef.of(certificate).as_reference() == self.as_reference()
+
     def as_reference(self) -> Obj:
         return {"group": self.group, "kind": self.kind, "name": self.name}
 

@@ -6,7 +6,7 @@ from certshift.certs.clients import Face
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import stored_certificates
 from certshift.kube.kinds import SECRET
-from certshift.kube.objects import Obj, contains, dig, labels_of, owner_reference
+from certshift.kube.objects import Obj, dig, labels_of, owner_reference
 from certshift.kube.writes import ensure
 from certshift.pki.authority import Authority, follow_signer, read_authority
 from certshift.pki.certificates import issued_leaf, reissue
@@ -125,10 +125,10 @@ def _certificate_name(seen: ValkeyView, slot: str, authority: Authority | None) 
 
     def is_current(name: str) -> bool:
         chain = stored_certificates(seen.secret(name), "tls.crt")
-        reference = dig(seen.certificate(name), "spec", "issuerRef")
+        live = seen.certificate(name)
         same_root = leads_to(chain, roots) if roots and chain else True
         # Without a Certificate only the root can show that the Secret is this issuer's.
-        return same_root and (contains(reference, issuer.as_reference()) if reference else bool(roots and chain))
+        return same_root and (issuer.is_named_by(live) if live and "spec" in live else bool(roots and chain))
 
     names = [*seen.intent.certificate_names(slot)]
     names.sort(key=lambda name: (name not in seen.names.values(), name not in seen.in_use))

@@ -20,10 +20,7 @@ ISSUER = {
 }
 
 
-@pytest.mark.parametrize(
-    "left_out", [{"privateKey": None}, {"privateKey": {"algorithm": None}}, {"usages": None}, {"commonName": None}]
-)
-def test_what_it_leaves_to_cert_manager_is_judged_by_the_certificate_in_use(tmp_path, left_out):
+def step_without(left_out, tmp_path):
     entry = {"namespace": "clusters", "certificate": {"certManager": {"issuer": "ca"}}, "probe": {"statusOnly": True}}
     config = {"etcd": {"edge": entry}, "issuers": {"ca": {"existing": {"name": "ca"}}}}
     intent = next(each for each in resolve_stack(config, tmp_path).intents if each.section == "etcd")
@@ -32,4 +29,17 @@ def test_what_it_leaves_to_cert_manager_is_judged_by_the_certificate_in_use(tmp_
     theirs = merged(intent.certificate_manifest(owned_labels(world.stack)), {"spec": left_out})
     objects = [obj for name, obj in cluster.objects.items() if name != "etcd"]
     (decision,) = converge(replace(world, cluster=Snapshot([*objects, theirs, ISSUER])))
-    assert (decision.step.reason, "its signer" in decision.step.cause) == ("CertificateUnproven", True)
+    return decision.step
+
+
+@pytest.mark.parametrize(
+    "left_out",
+    [{"privateKey": None}, {"privateKey": {"algorithm": None}}, {"usages": None}, {"commonName": None}, None],
+)
+def test_what_it_leaves_to_cert_manager_is_judged_by_the_certificate_in_use(tmp_path, left_out):
+    step = step_without(left_out, tmp_path)
+    assert (step.reason, "its signer" in step.cause) == ("CertificateUnproven", True)
+
+
+def test_an_issuer_without_its_group_is_the_same_issuer(tmp_path):
+    assert step_without({"issuerRef": {"group": None}}, tmp_path).reason == "Issuing"
