@@ -65,7 +65,7 @@ def plain(obj: Obj) -> Obj:
             metadata[part] = kept
     head = {"apiVersion": bare["apiVersion"], "kind": bare["kind"], "metadata": metadata}
     body = {key: value for key, value in bare.items() if key not in (*head, "status")}
-    if obj["kind"] == "Certificate":
+    if obj["kind"] == "Certificate" and "spec" in body:
         template = {key: value for key, value in (body["spec"].get("secretTemplate") or {}).items() if value}
         body["spec"] = body["spec"] | {"secretTemplate": template}
         if not template:

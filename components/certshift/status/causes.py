@@ -20,8 +20,8 @@ Step = tuple[str, str, str]
 """A reason, a cause and a fix."""
 
 
-def _secret_name(certificate: Obj) -> str:
-    return str(certificate["spec"]["secretName"])
+def _secret_name(certificate: Obj) -> str | None:
+    return (certificate.get("spec") or {}).get("secretName")
 
 
 def _certificate_name(request: Obj) -> str | None:

@@ -69,7 +69,7 @@ def _present_face(seen: ValkeyView) -> Face | None:
         return Face.of(chain[0])
     name = seen.names.get("server")
     certificate = seen.certificate(name) if name and seen.world.cluster.can_list(CERTIFICATE, seen.namespace) else None
-    return Face.asked_by(certificate["spec"]) if certificate else None
+    return Face.asked_by(certificate["spec"]) if certificate and "spec" in certificate else None
 
 
 def roll_hold(seen: ValkeyView, slots: Slots) -> Hold | Wait | None:
