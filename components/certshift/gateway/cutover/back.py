@@ -70,8 +70,11 @@ def replace_lost_set(cutover: Cutover) -> Step | None:
 @stage("note how the host answers")
 def save_baseline(cutover: Cutover) -> Step | None:
     move = cutover.move
-    if cutover.goal is not Goal.GATEWAY or not move.settled or not gates.set_is_serving(move):
+    if cutover.goal is not Goal.GATEWAY or not move.settled:
         return None
+    if not gates.set_is_serving(move):
+        # Another of the app's hosts may just have left the set. Its stale status must not pass for a broken listener.
+        return None if move.record.baseline else gates.set_unseen(move)
     baseline = gates.routes_unseen(move) or evidence.take_baseline(
         move, move.live_target, "before return", strict=False
     )
