@@ -7,7 +7,7 @@ from tests.support.commit_journeys import converge
 from tests.support.fake_git import FakeGit
 from tests.support.journeys import specs
 from tests.support.layouts import Layout
-from tests.support.moves import HOST, SHARED_HOST, layout_of, on_wildcard, reply
+from tests.support.moves import HOST, SET, SHARED_HOST, layout_of, on_wildcard, reply
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
 from tests.support.traffic import Traffic
@@ -170,3 +170,26 @@ def test_routes_leave_the_plain_listener_only_once_the_restored_one_serves():
     stack.apps["shop"]["tls"] = "enabled"
     all_in(stack.up(), "onListenerSet")
     assert not any(early)
+
+
+@pytest.mark.parametrize("had_tls", [True, False])
+@pytest.mark.parametrize("route", ["service", "team"])
+def test_a_new_app_does_not_leave_the_guard_of_its_plain_listener_behind(route, had_tls):
+    stack = new_app(route)
+    if had_tls:
+        stack.up()
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    stack.cluster.store(manifests.deny_all("gateway", "deny-http", "Gateway", "shared", "http"))
+    enable_tls(stack)
+    assert (outcomes(stack.up()), stack.writes) == ({"shop": "PolicyNotPortable"}, [])
+    assert answers(stack.cluster.model())[1] == 403
+
+
+def test_going_back_notes_the_answers_also_while_the_set_s_status_is_stale():
+    stack = layout_of("shop").stack(lag=1)
+    stack.up()
+    stack.cluster.settle()
+    stack.cluster.objects[SET]["metadata"]["generation"] += 1
+    stack.attach("gateway")
+    assert stack.preview()["shop"].step.reason == "Pending"

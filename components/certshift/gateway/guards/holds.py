@@ -6,7 +6,8 @@ from certshift.gateway.controllers.base import Controller, Way
 from certshift.gateway.guards.guard import Guard, guards_of, originals
 from certshift.gateway.guards.paths import route_would_be_bypassed
 from certshift.gateway.observe.move import Move
-from certshift.gateway.observe.topology import Listener
+from certshift.gateway.observe.topology import Listener, Route
+from certshift.gateway.spec.kinds import HTTP_ROUTE
 from certshift.gateway.spec.manifests import APP_LABEL
 from certshift.kube.kinds import Kind
 from certshift.kube.objects import Obj, describe, labels_of
@@ -18,6 +19,7 @@ def would_lapse(move: Move, controller: Controller) -> Hold | None:
     guards = [each for each in guards_of(move, controller) if not each.is_on_routes]
     return (
         unreadable_kind(move)
+        or next(_left_on_http(move, controller), None)
         or next(_not_inherited(move), None)
         or next(filter(None, (_missing(each) or _waiting(each) or _not_portable(each) for each in guards)), None)
         or route_would_be_bypassed(move, controller)
@@ -116,6 +118,16 @@ def _unreadable(move: Move) -> list[Kind]:
 def _is_vouched_for(move: Move, kind: Kind) -> bool:
     names = {kind.name, f"{kind.name}.{kind.group}", kind.resource}
     return not names.isdisjoint(move.view.intent.spec.ignore_policy_kinds or ())
+
+
+def _left_on_http(move: Move, controller: Controller) -> Iterator[Hold]:
+    """An app with a `service` that began without TLS has no record of that. Its route shows it."""
+    own = None if move.source else move.app.made(HTTP_ROUTE, move.intent.host_name)
+    for route in [Route(own)] if own else ():
+        for listener in (each for ref in route.parents for each in move.topology.reached_by(route, ref)):
+            is_left = listener.protocol == "HTTP" and listener.parent != move.app.set_parent
+            if is_left and (hold := would_lapse_between(move, controller, listener, move.target, opening_only=True)):
+                yield hold
 
 
 def _not_inherited(move: Move) -> Iterator[Hold]:
