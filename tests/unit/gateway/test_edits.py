@@ -4,9 +4,10 @@ import pytest
 
 from certshift_lab import manifests
 from tests.support.commit_journeys import converge
+from tests.support.edit_journeys import edit_journey
 from tests.support.fake_git import FakeGit
 from tests.support.journeys import specs
-from tests.support.layouts import Layout
+from tests.support.layouts import WILDCARD, Layout
 from tests.support.moves import HOST, SET, SHARED_HOST, layout_of, on_wildcard, reply
 from tests.support.runs import Killed
 from tests.support.scene import all_in, outcomes
@@ -193,3 +194,24 @@ def test_going_back_notes_the_answers_also_while_the_set_s_status_is_stale():
     stack.cluster.objects[SET]["metadata"]["generation"] += 1
     stack.attach("gateway")
     assert stack.preview()["shop"].step.reason == "Pending"
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_sequence_of_edits_takes_a_host_down_or_past_its_guard(seed):
+    edit_journey(seed)
+
+
+@pytest.mark.parametrize("writes", range(1, 8))
+def test_hosts_that_a_kill_left_on_two_certificates_meet_on_the_one_that_names_both(writes):
+    layout = layout_of("shop")
+    layout.shared_listener(WILDCARD)
+    layout.keep_http2()
+    further = layout.app("www", "shop", on="https").hostname
+    del layout.config["apps"]["www"]
+    stack = layout.stack()
+    stack.up()
+    stack.apps["shop"]["extraHostnames"] = [further]
+    with pytest.raises(Killed):
+        stack.up(die_after=writes)
+    stack.apps["shop"]["certificate"]["certManager"]["duration"] = "1000h"
+    all_in(stack.up(), "onListenerSet")
