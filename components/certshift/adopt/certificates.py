@@ -9,7 +9,7 @@ from typing import Any
 from cryptography import x509
 
 from certshift.adopt.hosts import Host
-from certshift.certs.kinds import CERTIFICATE, GROUP
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_NAME
 from certshift.certs.material import Material, chain_fault, material_in, signed_by
 from certshift.gateway.observe.certificates import chosen_for
 from certshift.gateway.observe.topology import Listener
@@ -48,7 +48,7 @@ class Certificates:
         certificate = self._certificate_of(*place)
         if certificate is None:
             secret = self._world.cluster.get(TLS_SECRET, *place)
-            if secret and f"{GROUP}/certificate-name" in annotations_of(secret):
+            if secret and CERTIFICATE_NAME in annotations_of(secret):
                 why = f"cert-manager issued {describe(secret)}, but no Certificate renews it any more."
                 return Source(provided, notes=[why])
             return Source(provided)

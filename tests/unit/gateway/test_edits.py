@@ -98,6 +98,15 @@ def new_app(route):
     return layout.stack(lag=1)
 
 
+def without_tls(route, had_tls):
+    stack = new_app(route)
+    if had_tls:
+        stack.up()
+    stack.apps["shop"]["tls"] = "disabled"
+    all_in(stack.up(), "disabled")
+    return stack
+
+
 def answers(model):
     """With TLS, and without."""
     return model.request(443, NEW_HOST, NEW_HOST).status, model.request(80, None, NEW_HOST).status
@@ -116,11 +125,7 @@ def enable_tls(stack):
 @pytest.mark.parametrize("had_tls", [True, False])
 @pytest.mark.parametrize("route", ["service", "team"])
 def test_a_new_app_keeps_its_plain_listener_until_its_set_serves(route, had_tls):
-    stack = new_app(route)
-    if had_tls:
-        stack.up()
-    stack.apps["shop"]["tls"] = "disabled"
-    all_in(stack.up(), "disabled")
+    stack = without_tls(route, had_tls)
     seen = enable_tls(stack)
     all_in(stack.up(), "onListenerSet")
     stack.cluster.settle()
@@ -176,11 +181,7 @@ def test_routes_leave_the_plain_listener_only_once_the_restored_one_serves():
 @pytest.mark.parametrize("had_tls", [True, False])
 @pytest.mark.parametrize("route", ["service", "team"])
 def test_a_new_app_does_not_leave_the_guard_of_its_plain_listener_behind(route, had_tls):
-    stack = new_app(route)
-    if had_tls:
-        stack.up()
-    stack.apps["shop"]["tls"] = "disabled"
-    all_in(stack.up(), "disabled")
+    stack = without_tls(route, had_tls)
     stack.cluster.store(manifests.deny_all("gateway", "deny-http", "Gateway", "shared", "http"))
     enable_tls(stack)
     assert (outcomes(stack.up()), stack.writes) == ({"shop": "PolicyNotPortable"}, [])

@@ -85,17 +85,20 @@ def set_is_serving(move: Move) -> bool:
     return programmed is not None and programmed.true
 
 
-def set_unseen(move: Move) -> Wait | Hold | None:
+def _set_verdict(move: Move) -> Condition | None:
+    """None until the controller has judged the set as it now reads."""
     assert move.app.set is not None
     accepted = condition(move.app.set, "Accepted")
-    return _unread(move) if accepted is None or accepted.status == "Unknown" else None
+    return None if accepted is None or accepted.status == "Unknown" else accepted
+
+
+def set_unseen(move: Move) -> Wait | Hold | None:
+    return None if _set_verdict(move) else _unread(move)
 
 
 def set_not_ready(move: Move, *, refused: bool) -> Wait | Hold | None:
     """Before the switch: the set is refused as planned, or loses only to the app's own old listener."""
-    assert move.app.set is not None
-    accepted = condition(move.app.set, "Accepted")
-    if accepted is None or accepted.status == "Unknown":
+    if (accepted := _set_verdict(move)) is None:
         return _unread(move)
     if refused:
         return (
@@ -109,9 +112,7 @@ def set_not_ready(move: Move, *, refused: bool) -> Wait | Hold | None:
 
 
 def set_not_serving(move: Move) -> Wait | Hold | None:
-    assert move.app.set is not None
-    accepted = condition(move.app.set, "Accepted")
-    if accepted is None or accepted.status == "Unknown":
+    if (accepted := _set_verdict(move)) is None:
         return _unread(move)
     if accepted.reason == "NotAllowed":
         cause = f"{move.view.parent} does not admit {move.app.set_parent}: {accepted}"

@@ -14,7 +14,6 @@ from certshift.gateway.guards.guard import guards_of
 from certshift.gateway.observe import parents
 from certshift.gateway.observe.certificates import Slot
 from certshift.gateway.observe.move import Move, Phase
-from certshift.gateway.observe.topology import Route
 from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import ASIDE
 from certshift.gateway.spec.kinds import HTTP_ROUTE, REFERENCE_GRANT
@@ -208,11 +207,6 @@ def _own_certificates(move: Move, names: Iterable[str]) -> Iterator[Change]:
             yield Change("delete", describe(made))
 
 
-def _saved_routes(move: Move) -> list[Route]:
-    """Those that `tls: disabled` has taken to the HTTP listener, or is about to."""
-    return [route for route in move.topology.routes if move.plaintext and route.key in move.plaintext.parents]
-
-
 def _without_tls(move: Move) -> Iterator[Change]:
     if plaintext.needs_record(move):
         yield Change("update", str(move.view.parent), "keeps the way back")
@@ -227,7 +221,7 @@ def _with_tls_again(cutover: Cutover) -> Iterator[Change]:
     """The host first gets back what it had, and goes on from there like any other."""
     move, onward = cutover.move, cutover.goal is Goal.LISTENER_SET
     gateway, parent = str(move.view.parent), "the ListenerSet" if onward else "its HTTPS listener"
-    yield from (Change("update", str(route), f"its parent becomes {parent}") for route in _saved_routes(move))
+    yield from (Change("update", str(route), f"its parent becomes {parent}") for route in plaintext.saved_routes(move))
     yield Change("update", gateway, "forgets `tls: disabled`")
     if plaintext.needs_listener(move):
         yield from _old_listener(move)

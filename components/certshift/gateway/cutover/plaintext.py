@@ -70,6 +70,11 @@ def needs_record(move: Move) -> bool:
     return move.plaintext is None and bool(move.source or move.app.set or move.routes)
 
 
+def saved_routes(move: Move) -> list[Route]:
+    """Those that `tls: disabled` has taken to the HTTP listener, or is about to."""
+    return [route for route in move.topology.routes if move.plaintext and route.key in move.plaintext.parents]
+
+
 def needs_listener(move: Move) -> bool:
     return move.source_listener is not None and not (move.old or move.app.set or move.shared)
 
@@ -91,7 +96,7 @@ def enable(cutover: Cutover) -> Step:
         return route.parents if route.names(secure) else [*route.parents, secure.ref()]
 
     # The routes come first, so that the listener never accepts a connection without their guards.
-    moved = [route for route in move.topology.routes if route.key in saved.parents]
+    moved = saved_routes(move)
     attach = routes.restore(move, on_both, "its HTTPS listener too", moved)
     if move.origin and needs_listener(move):
         hold = preconditions.place_gone(move) or cutover.schedule.no_room.get(move)

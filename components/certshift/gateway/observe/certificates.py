@@ -148,7 +148,7 @@ def _issued(app: AppView, name: str, own: Serving, lead: Serving, model: Served 
     replaces = model if own is lead else _first(own, algorithm) if main else next(alike, None)
     if free is None:
         place = _common_secret(app, name, model if lead.on_set else None)
-        if own.on_set and replaces and covers(replaces.names, own.hostname) and not _names(app, place, own.hostname):
+        if own.on_set and replaces and covers(replaces.names, own.hostname) and not certifies(app, place, own.hostname):
             place = replaces.place
         return Slot(place, algorithm, replaces, blocked=True)
     return Slot((app.namespace, free), algorithm, replaces, certificate, inherited, model)
@@ -157,10 +157,10 @@ def _issued(app: AppView, name: str, own: Serving, lead: Serving, model: Served 
 def _common_secret(app: AppView, name: str, preferred: Served | None) -> Place:
     """All hosts change to it, which frees the other name. After a kill, only one of the two may name them all."""
     places = [*([preferred.place] if preferred else []), (app.namespace, name), (app.namespace, name + ASIDE)]
-    return max(places, key=lambda place: sum(_names(app, place, host) for host in app.intent.hostnames))
+    return max(places, key=lambda place: sum(certifies(app, place, host) for host in app.intent.hostnames))
 
 
-def _names(app: AppView, place: Place, hostname: str) -> bool:
+def certifies(app: AppView, place: Place, hostname: str) -> bool:
     return covers(Served.at(place, app.view.world.cluster).names, hostname)
 
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from certshift.certs.kinds import CERTIFICATE, GROUP
+from certshift.certs.kinds import CERTIFICATE, CERTIFICATE_NAME
 from certshift.certs.material import material_in
 from certshift.gateway.observe.move import Move
 from certshift.kube.kinds import TLS_SECRET
@@ -94,7 +94,7 @@ def _left_of(move: Move, saved: Obj) -> list[Obj]:
         return []  # Going back could not make it again.
     if secret:
         material = material_in(secret)
-        issued_for = annotations_of(secret).get(f"{GROUP}/certificate-name")
+        issued_for = annotations_of(secret).get(CERTIFICATE_NAME)
         if issued_for != name_of(saved) or material is None or set(material.names) != set(names):
             return []
     return [each for each in (certificate, secret) if each]

@@ -6,10 +6,10 @@ from dataclasses import replace
 from certshift.acme.limits import Order
 from certshift.acme.solvers import is_acme
 from certshift.certs.kinds import CERTIFICATE
-from certshift.certs.material import Material, chain_fault, covers
+from certshift.certs.material import Material, chain_fault
 from certshift.errors import UnreadableError
 from certshift.gateway.checks import renewal, trust
-from certshift.gateway.observe.certificates import Served, Slot, is_in_use
+from certshift.gateway.observe.certificates import Slot, certifies, is_in_use
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.topology import within
 from certshift.gateway.spec import manifests
@@ -41,8 +41,7 @@ def secret_precondition(move: Move) -> Wait | Hold | None:
 def _provided_fault(move: Move, slot: Slot) -> Wait | Hold | None:
     if slot.blocked:
         # A host that joins its app now must not get a certificate that lacks its name.
-        is_named = covers(Served.at(slot.place, move.cluster).names, move.hostname)
-        return None if is_named or move.app.set else still_blocked(move)
+        return None if certifies(move.app, slot.place, move.hostname) or move.app.set else still_blocked(move)
     return _unusable(move, slot) or _would_lapse(move, slot) or renewal.would_fail(move, slot, issues=False)
 
 
