@@ -134,6 +134,7 @@ class Loop:
                 if hold := _not_kept(write, stored):
                     self._refuse(decision.entry, act, hold)
                     return None
+                self.memory.written[describe(write.obj)] = self._clock.now()
                 noted = noted if noted and isinstance(write, Delete) else stored
         except (UnavailableError, RefusedError) as error:
             failures = self.memory.failures.setdefault(decision.entry, [])

@@ -68,6 +68,7 @@ class Reason(StrEnum):
     WAVE_STOPPED = "WaveStopped"
     ROUTE_BUSY = "RouteBusy"
     TURN_COMING = "TurnComing"
+    SET_IN_LINE = "SetInLine"
     NAMESPACE_BUSY = "NamespaceBusy"
     DRAIN_BUSY = "DrainBusy"
     DRAINING = "Draining"

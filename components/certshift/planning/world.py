@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Any, Protocol, TypeVar
 
 from certshift.kube.kinds import Kind
-from certshift.kube.objects import Obj
+from certshift.kube.objects import Obj, describe
 from certshift.planning.intent import Intent, Settings, ambiguous_deletes
 from certshift.planning.steps import Decision, Entry, Hold, Probe, Report, Step
 
@@ -49,6 +49,8 @@ class Memory:
     """Why the entry's last writes got no usable answer."""
     changed: dict[Entry, str] = field(default_factory=dict)
     """The entries for which a step has landed, each with the reason of its last."""
+    written: dict[str, datetime] = field(default_factory=dict)
+    """When each object's last write landed, by `describe`."""
     decisions: dict[Entry, Decision] = field(default_factory=dict)
     since: dict[Entry, datetime] = field(default_factory=dict)
     started: datetime = _NEVER
@@ -112,6 +114,10 @@ class World:
         """The same for whichever reason this step has."""
         last = self.last_decision(entry)
         return (self.now - self.memory.since[entry]).total_seconds() if last and last.step.reason == step.reason else 0
+
+    def wrote_within(self, obj: Obj, seconds: float) -> bool:
+        landed = self.memory.written.get(describe(obj))
+        return landed is not None and (self.now - landed).total_seconds() < seconds
 
     def deletion_hold(self, entry: Entry, what: str) -> Hold | None:
         """The hold for deleting something that has no way back, unless `allowDelete` lists the entry."""

@@ -2,6 +2,7 @@
 
 import copy
 from contextlib import suppress
+from datetime import timedelta
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ import yaml
 
 from certshift.engine.run import CannotRemoveError
 from certshift.kube.client import RefusedError
+from certshift.kube.objects import describe
 from certshift.kube.writes import Create
 from certshift.planning import World
 from certshift.status.gather import assess
@@ -545,6 +547,19 @@ def test_the_ports_socket_never_changes(kept_alive, staying, held):
     assert outcomes(stack.up()) == {name: "PortWouldChange" if name == held else "onListenerSet" for name in stack.apps}
     stack.destroy()
     assert seen == seen[:1] * len(seen)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_oldest_set_has_the_ports_settings_in_whichever_order_the_writes_land(seed):
+    layout = Layout()
+    for name in ("x", "y", "a"):
+        layout.app(name)
+    layout.objects += [client_policy(f"tls-{name}", **KEEPALIVE) for name in "xy"]
+    stack, made = layout.stack(lag=seed % 3, random=Random(seed)), {}
+    stack.admission = lambda write: made.setdefault(describe(write.obj), stack.cluster.now)
+    assert outcomes(stack.up()) == dict.fromkeys("xya", "onListenerSet")
+    # On a real cluster, a set of the same second would come first by its name.
+    assert made["ListenerSet a/a.lab.test"] - made["ListenerSet x/x.lab.test"] >= timedelta(seconds=1)
 
 
 def test_a_listener_does_not_return_ahead_of_a_set_with_other_socket_settings():

@@ -93,6 +93,9 @@ class Controller(Protocol):
     def deletion_would_spread(self, move: Move) -> Wait | Hold | None:
         """What other hosts would lose when this one's listener goes, with no other in its place."""
 
+    def set_must_wait(self, move: Move) -> Wait | None:
+        """Whether another app's ListenerSet must be older than this one's."""
+
     def return_must_wait(self, move: Move) -> Wait | None:
         """Whether another app's listener must be back on the Gateway before this one's."""
 

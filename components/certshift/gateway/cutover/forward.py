@@ -158,29 +158,29 @@ def attach_routes(cutover: Cutover) -> Step | None:
     return step or gates.routes_not_accepted(move, move.source_listener)
 
 
-def _write_with_baseline(move: Move) -> Step | None:
-    baseline = _baseline(move)
-    return (
-        write_set(move, SetRecord(origin=move.origin, baseline=baseline)) if isinstance(baseline, tuple) else baseline
-    )
+def _write_with_baseline(cutover: Cutover) -> Step | None:
+    move, baseline = cutover.move, _baseline(cutover.move)
+    if not isinstance(baseline, tuple):
+        return baseline
+    return cutover.controller.set_must_wait(move) or write_set(move, SetRecord(origin=move.origin, baseline=baseline))
 
 
 @stage("make the ListenerSet")
 def make_set(cutover: Cutover) -> Step | None:
     move = cutover.move
-    step = _write_with_baseline(move) or gates.set_not_ready(move, refused=False)
+    step = _write_with_baseline(cutover) or gates.set_not_ready(move, refused=False)
     return step or gates.routes_not_accepted(move, move.target)
 
 
 @stage("make the ListenerSet")
 def make_waiting_set(cutover: Cutover) -> Step | None:
     """The old listener keeps the host to itself, so the set accepts no route for it before the switch."""
-    return _write_with_baseline(cutover.move) or gates.set_not_ready(cutover.move, refused=False)
+    return _write_with_baseline(cutover) or gates.set_not_ready(cutover.move, refused=False)
 
 
 @stage("make the ListenerSet", lambda _: "The Gateway refuses the ListenerSet until the switch.")
 def make_refused_set(cutover: Cutover) -> Step | None:
-    return _write_with_baseline(cutover.move) or gates.set_not_ready(cutover.move, refused=True)
+    return _write_with_baseline(cutover) or gates.set_not_ready(cutover.move, refused=True)
 
 
 @stage("update the ListenerSet", lambda _: "Both listeners claim the host now, so the switch comes at once.")

@@ -92,6 +92,9 @@ class EnvoyGateway:
         holds = (self._ports.deletion_would_change(each) or self._patches.would_shift(each) for each in going if each)
         return next(filter(None, holds), None)
 
+    def set_must_wait(self, move: Move) -> Wait | None:
+        return self._ports.set_must_wait(move)
+
     def return_must_wait(self, move: Move) -> Wait | None:
         return self._ports.return_must_wait(move)
 

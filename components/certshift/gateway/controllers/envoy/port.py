@@ -9,11 +9,15 @@ from certshift.gateway.observe.topology import Listener
 from certshift.gateway.spec.intents import AppIntent
 from certshift.kube.objects import Obj, describe, dig
 from certshift.planning import Hold, Reason, Wait
+from certshift.planning.reasons import ASIDE
 
 SOCKET_SETTINGS = (
     *("tcpKeepalive", "connection.bufferLimit", "connection.maxAcceptPerSocketEvent"),
     *("timeout.tcp.connectionInspectionTimeout", "tls.fingerprints"),
 )
+_AGE_STEP_SECONDS = 1
+"""A creationTimestamp has whole seconds, and sets of one age go by name."""
+_PATIENCE_SECONDS = 10
 
 
 class Ports:
@@ -33,6 +37,24 @@ class Ports:
         if not last.is_(move.old) or any(each.hostname not in leaving for each in earlier):
             return None
         return self._hold(last, unlike)
+
+    def set_must_wait(self, move: Move) -> Wait | None:
+        """The oldest set is the port's first once the Gateway's listeners have left, so it needs their settings."""
+        view, world = self._view, self._view.world
+        if move.old is None or move.app.set or self._first_unlike(move.port) is None:
+            return None
+        order = view.on_port(move.port)
+        settings = self._settings(order[0])
+        if self._settings(move.old) == settings or move.waited(Reason.SET_IN_LINE) > _PATIENCE_SECONDS:
+            return None
+        alike = {each.hostname for each in order if each.parent == view.parent and self._settings(each) == settings}
+        ahead = (world.last_decision(app.entry) for app in world.wanted(AppIntent) if app.spec.hostname in alike)
+        if sets := view.topology.sets[view.parent]:
+            waits = all(world.wrote_within(each, _AGE_STEP_SECONDS) for each in sets)
+        else:
+            waits = any(each and each.pending and each.step.reason not in ASIDE for each in ahead)
+        words = f"a ListenerSet with the socket settings of port {move.port} is made first"
+        return Wait(Reason.SET_IN_LINE, words) if waits else None
 
     def return_would_change(self, move: Move) -> Hold | None:
         """Unless another app goes back too, whose listener can come first."""
