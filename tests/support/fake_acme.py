@@ -71,7 +71,7 @@ class FakeAcmeCluster(FakeCluster):
         (_, namespace, name), spec = key_of(certificate), certificate["spec"]
         notes = {f"cert-manager.io/issuer-{part}": value for part, value in spec["issuerRef"].items()}
         notes["cert-manager.io/certificate-name"] = name
-        secret = self.objects.get(("Secret", namespace, spec["secretName"]))
+        secret = self._secret_seen(certificate)
         algorithm = spec.get("privateKey", {}).get("algorithm", "RSA")
         if (
             secret is None

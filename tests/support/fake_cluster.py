@@ -59,7 +59,7 @@ class FakeCluster:
         self.mutate = lambda obj: obj
         """Lets a test give back another object, as a mutating webhook would."""
         self._numbers, self._ticks, self._events, self._seen = count(1), 0, [], {}
-        self._unreported = []
+        self._unreported, self._secrets_made, self._overtaken = [], {}, {}
         issuer = manifest(*CLUSTER_ISSUER, None, ISSUER, spec={"ca": {"secretName": ISSUER}})
         crds = [policy_crd(plural, version) for plural in ("securitypolicies", "clienttrafficpolicies")]
         ours = manifest(*GATEWAY_CLASS, None, CLASS_NAME, spec=_CLASS)
@@ -79,6 +79,8 @@ class FakeCluster:
         metadata["generation"] += bool(old) and old.get("spec") != obj.get("spec")
         obj["metadata"] |= metadata | {"resourceVersion": str(number)}
         self.objects[key_of(obj)] = obj
+        if old is None and self._ticks:
+            self._race(obj)
         self._announce(key_of(obj), obj)
 
     def patch(self, key, changes):
@@ -148,6 +150,18 @@ class FakeCluster:
             self._events.append((max([self._ticks + 1 + self.random.randint(0, self.lag), *earlier]), key, obj))
             self.on_write()
 
+    def _race(self, obj):
+        """cert-manager watches each kind apart, so it can see a Certificate before a Secret that was made just now."""
+        kind, namespace, name = key_of(obj)
+        if kind == "Secret":
+            self._secrets_made[namespace, name] = self.now
+        elif kind == "Certificate" and (made := self._secrets_made.get((namespace, obj["spec"].get("secretName")))):
+            self._overtaken[key_of(obj)] = self.now - made < timedelta(seconds=0.5)
+
+    def _secret_seen(self, certificate):
+        secret = self.objects.get(("Secret", certificate["metadata"]["namespace"], certificate["spec"]["secretName"]))
+        return None if self._overtaken.pop(key_of(certificate), False) else secret
+
     def _cert_manager(self):
         for key, obj in list(self.objects.items()):
             if key[0] in ("ClusterIssuer", "Issuer"):
@@ -161,7 +175,7 @@ class FakeCluster:
         (_, namespace, name), spec = key_of(certificate), certificate["spec"]
         notes = {f"cert-manager.io/issuer-{part}": spec["issuerRef"].get(part, "Issuer") for part in ("name", "kind")}
         notes["cert-manager.io/certificate-name"] = name
-        secret = self.objects.get(("Secret", namespace, spec["secretName"]))
+        secret = self._secret_seen(certificate)
         if (
             secret is None
             or not notes.items() <= secret["metadata"].get("annotations", {}).items()

@@ -9,7 +9,7 @@ import certshift
 _ROOT = Path(certshift.__file__).parent
 _SHARED = (
     *("pki/certificates", "pki/issuers", "pki/authority", "certs/material", "acme/limits", "ingress/controller"),
-    *("planning/records", "planning/steps", "planning/world", "engine/loop"),
+    *("pki/adoption", "planning/records", "planning/steps", "planning/world", "engine/loop"),
 )
 
 

@@ -1,5 +1,6 @@
-"""Whether a new Certificate would adopt a copy of an old Secret as it is, and the copy."""
+"""Whether a new Certificate would adopt a copy of an old Secret as it is, the copy, and when it can be adopted."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from cryptography import x509
@@ -7,11 +8,13 @@ from cryptography import x509
 from certshift.certs.kinds import CERTIFICATE_NAME, GROUP, WATCHED
 from certshift.certs.material import Material, common_names, key_type
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of, dig
+from certshift.kube.objects import Obj, annotations_of, describe, dig
 from certshift.kube.writes import manifest
 from certshift.pki.sources import PrivateKey
+from certshift.planning import Wait, World
 from certshift.values import parse_duration
 
+_HEAD_START_SECONDS = 1
 _OTHER_NAMES = {
     "ipAddresses": x509.IPAddress,
     "uris": x509.UniformResourceIdentifier,
@@ -37,6 +40,15 @@ def seed_for(certificate: Obj, secret: Obj, labels: dict[str, str]) -> Obj:
     issued_by = {f"{GROUP}/issuer-{key}": value for key, value in spec["issuerRef"].items()}
     copy["metadata"]["annotations"] = issued_by | {CERTIFICATE_NAME: metadata["name"]}
     return copy
+
+
+def not_yet_seen(secrets: Iterable[Obj | None], world: World) -> Wait | None:
+    """cert-manager watches Secrets apart from Certificates, and issues anew for a Certificate that it sees first.
+
+    No status shows that it has seen a Secret which no Certificate names, so only time can.
+    """
+    fresh = next((each for each in secrets if each and world.wrote_within(each, _HEAD_START_SECONDS)), None)
+    return Wait("SecretUnseen", f"a moment, for cert-manager to see {describe(fresh)}") if fresh else None
 
 
 def why_not_adopted(old: Material, old_spec: Obj | None, spec: Obj, now: datetime) -> str:

@@ -34,6 +34,7 @@ def decide(view: View) -> Decision:
         or _unwell_before_switch(view)
         or seeding.seed(view)
         or seeding.remove_staging(view)
+        or seeding.await_cert_manager(view)
         or view.intent.target.write(view.tls, Reason.SWITCHING, switching, view.world)
         or _tend_clients(view)
         or (rotation.reissue_and_restart(view) if view.wanted.features else None)

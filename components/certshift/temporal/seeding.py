@@ -11,6 +11,7 @@ from certshift.certs.material import chain_fault, common_names, key_type, read_m
 from certshift.kube.kinds import SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig, name_of
 from certshift.kube.writes import Create, Delete, ensure, manifest
+from certshift.pki.adoption import not_yet_seen
 from certshift.pki.certificates import issued_leaf, reissue
 from certshift.planning import Act, Hold, Pending, Reason, Wait
 from certshift.planning.records import delete_first, is_ours, made_for, name_taken, owned_labels
@@ -41,6 +42,11 @@ def seed(view: View) -> Pending | None:
             lacking.append(member)
     steps = [_advance(member, member.parent not in lacking, view) for member in lacking]
     return together(steps) or _label_kept(new, view) or (_note_generation(view) if view.wanted.root in new else None)
+
+
+def await_cert_manager(view: View) -> Wait | None:
+    """The operator makes its Certificates as soon as the cluster asks for mTLS."""
+    return not_yet_seen((view.secret(member.secret) for member in unseeded(view)), view.world)
 
 
 def unfit(secret: Obj | None, member: Member, view: View, *, staged: bool = False) -> str | None:

@@ -7,9 +7,11 @@ from random import Random
 import pytest
 
 from certshift.kube.objects import controller_of
+from certshift.kube.writes import Create
 from certshift.probes.https import HttpsProbe
 from tests.support.commit_journeys import converge
 from tests.support.fake_acme import FakeShimCluster, acme_issuer, stack_of
+from tests.support.fake_cluster import FakeCluster
 from tests.support.fake_git import FakeGit
 from tests.support.layouts import Layout
 from tests.support.runs import Killed
@@ -59,6 +61,25 @@ def test_hosts_leave_with_one_order_and_return_with_one_more(moving, spent):
     assert stack.preview()["public"].warnings == ["This run will place 1 ACME order (1 under lab.test)."] * spent
     all_in(stack.up(), "onGateway")
     assert (names_at_rest(stack), orders(stack)) == (set(NAMES), 2 * spent)
+
+
+@pytest.mark.parametrize("cluster", [FakeCluster, FakeShimCluster])
+def test_cert_manager_sees_each_copy_before_its_certificate_so_nothing_is_issued_either_way(cluster):
+    layout = Layout()
+    layout.app("shop")
+    layout.config["gateways"]["public"]["rollbackWindow"] = "0s"
+    if cluster is FakeShimCluster:
+        layout.add(acme_issuer({"dns01": {}}))
+        layout.objects.remove(layout.find("Certificate", "shop-cert"))
+    stack = stack_of(layout, cluster=cluster) if cluster is FakeShimCluster else layout.stack()
+    all_in(stack.up(), "onListenerSet")
+    stack.cluster.settle()
+    if (old := ("Secret", "gateway", "shop-tls")) in stack.cluster.objects:
+        stack.cluster.delete(old)  # As when its Certificate owns it.
+    stack.destroy()
+    stack.cluster.settle()
+    made = [write.kind.name for write in stack.writes if isinstance(write, Create)]
+    assert (made[:2], stack.cluster.issuances) == (["Secret", "Certificate"], [])
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -32,7 +32,7 @@ def assert_at_rest(stack):
     assert (stack.writes, stack.reports) == ([], reports)
 
 
-@pytest.mark.parametrize("timeout", ["15s", "10m"])
+@pytest.mark.parametrize("timeout", ["24s", "10m"])
 @pytest.mark.parametrize("wave_size", [None, 1])
 def test_a_certificate_that_never_comes_blocks_no_other_app(timeout, wave_size):
     layout = layout_of("first", "slow", "shop", "blog")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from certshift.certs.material import fingerprint, read_certificates
 from certshift.errors import CertshiftError
 from certshift.kube.objects import annotations_of, dig, encode_data, name_of
+from certshift.kube.writes import Delete
 from certshift.stack.load import build_stack
 from certshift_lab.manifests import CERTIFICATE, DEPLOYMENT, SECRET, manifest
 from certshift_lab.stand_ins.temporal import TEMPORAL_CLIENT, cluster_spec
@@ -95,6 +96,18 @@ def test_exactly_the_secrets_in_use_are_seeded_and_the_operator_keeps_them(clust
     assert len(secrets(fake)) == len(fake.cert_manager.issued) == 5 + len(clients)
     assert all(name.startswith("certshift.") for name in fake.cert_manager.issued)
     assert fake.operator.pods.failed_mounts == set()
+
+
+def test_cert_manager_has_a_second_to_see_the_secrets_before_the_operator_names_them():
+    fake, written = plaintext(), {}
+    fake.begin()
+    while "TemporalCluster" not in written:
+        fake.kube.now -= timedelta(seconds=1.9)  # Rounds as quick as real ones.
+        before = len(fake.acts)
+        assert fake.step().pending
+        written |= {write.kind.name: fake.kube.now for _, write in fake.acts[before:] if not isinstance(write, Delete)}
+        fake.cert_manager.reconcile()
+    assert written["TemporalCluster"] - written["Secret"] >= timedelta(seconds=1)
 
 
 def test_the_naive_order_makes_pods_wait():

@@ -18,7 +18,7 @@ from certshift.gateway.spec import manifests
 from certshift.gateway.spec.intents import ASIDE
 from certshift.gateway.spec.kinds import HTTP_ROUTE, REFERENCE_GRANT
 from certshift.gateway.steps import cleanup, kept, policies, secrets, shim, witness
-from certshift.gateway.steps.old_certificate import revive
+from certshift.gateway.steps.old_certificate import revive, to_be_remade
 from certshift.ingress.kinds import MADE
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import annotations_of, describe, name_of, namespace_of
@@ -176,7 +176,8 @@ def _back(move: Move) -> Iterator[Change]:
 def _old_listener(move: Move) -> Iterator[Change]:
     if not (move.origin and move.source_listener):
         return
-    revived = _written(revive(move))
+    remade = (Change("create", describe(each)) for each in to_be_remade(move))
+    revived = {each.object: each for each in (*_written(revive(move)), *remade)}.values()
     yield from (replace(each, detail="lets the old listener serve") for each in revived)
     if not move.shared:
         for old in filter(shim.is_shims, move.origin.certificates):

@@ -7,15 +7,16 @@ from certshift.acme.limits import Order
 from certshift.certs.kinds import CERTIFICATE
 from certshift.certs.material import Material
 from certshift.gateway.checks.renewal import acme_issuer_of
-from certshift.gateway.checks.trust import is_trusted, servable
+from certshift.gateway.checks.trust import is_trusted, issued_by, servable
 from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.move import Move
 from certshift.gateway.steps import shim
 from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of
 from certshift.kube.writes import Create, Write, ensure
-from certshift.pki.adoption import secret_copy
+from certshift.pki.adoption import not_yet_seen, secret_copy
 from certshift.pki.certificates import certificate_not_ready
+from certshift.pki.sources import IssuerRef
 from certshift.planning import Act, Hold, Reason, Wait
 
 _FOLLOW_UP_SECONDS = 30
@@ -24,6 +25,12 @@ _FOLLOW_UP_SECONDS = 30
 def revive(move: Move) -> Act | Wait | Hold | None:
     """The steps after which the old listener may refer to its Secret again."""
     return next(filter(None, (_revive(move, old) for old in _old_secrets(move))), None)
+
+
+def to_be_remade(move: Move) -> list[Obj]:
+    """The old Certificates that `revive` makes again."""
+    gone = (old for old in _old_secrets(move) if not old.certificate)
+    return [old.saved for old in gone if old.saved and (old.follows_listeners or not shim.is_shims(old.saved))]
 
 
 def orders_going_back(move: Move) -> Iterator[Order]:
@@ -83,14 +90,17 @@ def _revive(move: Move, old: _Old) -> Act | Wait | Hold | None:
         if step := shim.put_in(move, old.certificate) or _revived(old.copy):
             return step
         return certificate_not_ready(old.certificate, move.entry, move.world) or pending if old.fault else None
+    served = Served.at(old.place, move.cluster)
+    if step := _revived(old.copy) or (None if old.certificate else not_yet_seen([served.secret], move.world)):
+        return step
     if old.follows_listeners and old.saved:
-        names = [move.hostname] if old.fault else Served.at(old.place, move.cluster).names
-        return shim.remake(move, old.saved, names, old.copy)
+        adopts = served.secret and not old.fault and issued_by(served.secret, IssuerRef.of(old.saved))
+        return shim.remake(move, old.saved, served.names if adopts else [move.hostname])
     # The Gateway shim makes its own Certificate again, once the listener is back.
     saved = None if shim.is_shims(old.saved) else old.saved
     writes = [Create(CERTIFICATE, saved)] if saved and not old.certificate else []
-    if old.copy or not old.fault:
-        return _revived([*old.copy, *writes])
+    if not old.fault:
+        return _revived(writes)
     if saved and (writes or move.waited(Reason.CERTIFICATE_PENDING) < _FOLLOW_UP_SECONDS):
         return _revived(writes) or pending
     return Hold("OldSecretUnusable", f"The old listener could not serve: {old.fault}", "renew that Secret")

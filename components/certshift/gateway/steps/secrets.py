@@ -20,7 +20,7 @@ from certshift.gateway.steps.shim import is_shims, names_of
 from certshift.kube.kinds import SECRET, TLS_SECRET
 from certshift.kube.objects import Obj, describe, dig, name_of, namespace_of, owners_of
 from certshift.kube.writes import Create, Delete, Patch, Write, ensure
-from certshift.pki.adoption import seed_for, why_not_adopted
+from certshift.pki.adoption import not_yet_seen, seed_for, why_not_adopted
 from certshift.pki.certificates import certificate_not_ready
 from certshift.pki.inheritance import CertificateRecord, reshaping_fields, write_certificate
 from certshift.pki.issuers import find_issuer, issuer_kind, issuer_not_ready, signers_of
@@ -118,8 +118,11 @@ def _issue(move: Move, slot: Slot) -> Act | Wait | Hold | None:
         writes = write_certificate(None, wanted, slot.inherited)
         if model is None:
             return Act("CertificateRequested", f"asked {move.intent.issuer} for a certificate", writes)
-        seed = [] if secret else [Create(TLS_SECRET, seed_for(wanted, model, move.app.shared_labels))]
-        return Act("CertificateKept", "copied the old certificate for a Certificate to adopt", [*seed, *writes])
+        if secret is None:
+            seed = Create(TLS_SECRET, seed_for(wanted, model, move.app.shared_labels))
+            return Act("SecretSeeded", "copied the old certificate", [seed], announced=False)
+        kept = Act("CertificateKept", "made a Certificate to adopt the copy of the old certificate", writes)
+        return not_yet_seen([secret], move.world) or kept
     assert certificate is not None
     if writes := write_certificate(certificate, wanted, slot.inherited):
         return Act("CertificateUpdated", f"updated {describe(certificate)}", writes)

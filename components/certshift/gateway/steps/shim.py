@@ -76,13 +76,13 @@ def _is_marked(move: Move, certificate: Obj) -> bool:
     return _key(move) in annotations_of(certificate)
 
 
-def remake(move: Move, saved: Obj, names: Sequence[str], first: Sequence[Write]) -> Act | None:
+def remake(move: Move, saved: Obj, names: Sequence[str]) -> Act | None:
     """The shim deleted it with its last listener. With the `names` in its Secret, it adopts that."""
     notes = annotations_of(saved) | {_key(move): move.hostname}
     owner = owner_reference(move.view.gateway) | {"controller": False}
     metadata = saved["metadata"] | {"annotations": notes, "ownerReferences": [owner]}
     spec = saved["spec"] | {"dnsNames": list(names)}
-    return _paused(move, [*first, Create(CERTIFICATE, saved | {"metadata": metadata, "spec": spec})])
+    return _paused(move, [Create(CERTIFICATE, saved | {"metadata": metadata, "spec": spec})])
 
 
 def put_in(move: Move, certificate: Obj) -> Act | Wait | None:
