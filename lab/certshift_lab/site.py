@@ -130,6 +130,11 @@ class Site:
         self.kube.apply(manifests.certificate(namespace or self.namespace, name, secret, *hostnames))
         self._wait_until_issued(namespace or self.namespace, name)
 
+    def is_issued(self, namespace: str, name: str) -> bool:
+        """A busy cert-manager can miss the Secret that it has just written, and be Ready while it issues again."""
+        certificate = self.kube.get(*manifests.CERTIFICATE, namespace, name)
+        return is_true(certificate, "Ready") and not is_true(certificate, "Issuing")
+
     def add_listener(self, *listeners: Object) -> None:
         appends = [{"op": "add", "path": "/spec/listeners/-", "value": listener} for listener in listeners]
         self.kube.patch(*GATEWAY, self.namespace, self.name, appends)
@@ -176,7 +181,7 @@ class Site:
             self._wait_until_issued(self.namespace, app.certificate)
 
     def _wait_until_issued(self, namespace: str, name: str) -> None:
-        until(lambda: is_true(self.kube.get(*manifests.CERTIFICATE, namespace, name), "Ready"), f"Certificate {name}")
+        until(lambda: self.is_issued(namespace, name), f"Certificate {name}")
 
     def _wait_for_answer(self, hostname: str, status: int, port: int) -> None:
         body = self._bodies.get(hostname) if status == 200 else None

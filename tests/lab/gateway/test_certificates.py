@@ -8,6 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from certshift.certs.material import stored_certificate
 from certshift.kube.objects import condition
 from certshift_lab import manifests
 from certshift_lab.kube import is_true
@@ -103,6 +104,13 @@ def add_shimmed(site, name, secret=None):
         manifests.http_route(app.namespace, app.route, app.hostname, app.service, site.parent_ref(app.listener))
     )
     site.wait_until_served(app)
+    place = site.namespace, secret or app.secret
+
+    def serves_the_last_issued():
+        stored = stored_certificate(site.kube.get(*SECRET, *place))
+        return site.is_issued(*place) and site.request(app.hostname).serial == stored.serial_number
+
+    until(serves_the_last_issued, "the shim's certificate")
     return app
 
 
