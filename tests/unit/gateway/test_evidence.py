@@ -32,6 +32,18 @@ def test_a_kept_certificate_is_confirmed_by_a_route_that_does_not_stay():
     assert [type(write).__name__ for write in made] == ["Create", "Delete"]
 
 
+@pytest.mark.parametrize("behind", [False, True])
+def test_the_proxy_that_serves_the_witness_need_not_wait_for_its_status_and_one_that_does_not_must(behind):
+    stack = layout_of("shop").stack()
+    stack.cluster.amend_status = lambda key, status: None if "witness" in key[2] else status
+    if behind:
+        stack.cluster.answer = copy.copy(stack.cluster).answer
+    report = stack.up()["shop"]
+    assert (report["reason"], CONFIRMED in report["message"]) == (
+        ("RoutePending", False) if behind else ("OnListenerSet", True)
+    )
+
+
 @pytest.mark.parametrize("cause", ["guarded", "refused"])
 def test_listeners_that_cannot_be_told_apart_are_not_called_confirmed(cause):
     layout = layout_of("shop")

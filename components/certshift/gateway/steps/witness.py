@@ -17,9 +17,11 @@ from certshift.kube.objects import Obj, describe, owner_reference
 from certshift.kube.writes import Delete, Write, ensure, manifest
 from certshift.planning import Act, Entry, Hold, Reason, Wait
 from certshift.planning.records import is_ours, owned_labels
+from certshift.probes.https import HttpsProbe
 from certshift.values import short_hash
 
 _CROWD = 5
+_EARLY_TRIES = 5
 _PATIENCE_SECONDS = 10
 
 
@@ -78,11 +80,20 @@ def _vouched(move: Move, lead: Move | None) -> bool | Wait:
         return False
     token = _token(lead, lead.live_target)
     probes = evidence.where_it_answered(move, _path(token))
-    answers = [move.world.results(replace(each, hostname=lead.probe_hostname))[-1:] for each in probes]
-    if answers and all(each and f"//{token}.invalid" in each[0].location for each in answers):
+    if probes and all(_saw(move, replace(each, hostname=lead.probe_hostname), token) for each in probes):
         return True
     patient = not lead.settled and move.waited(Reason.WITNESS_SHARED) < _PATIENCE_SECONDS
     return patient and Wait(Reason.WITNESS_SHARED, f"for the proxy to be seen to serve {lead.hostname}")
+
+
+def _saw(move: Move, probe: HttpsProbe, token: str) -> bool:
+    answers = (*move.world.results(probe)[-1:], *move.world.results(_early(probe))[-1:])
+    return any(f"//{token}.invalid" in each.location for each in answers)
+
+
+def _early(probe: HttpsProbe) -> HttpsProbe:
+    """The controller writes one status at a time, so the proxy often has the route first. Only a success counts."""
+    return replace(probe, occasion="early")
 
 
 def _path(token: str) -> str:
@@ -117,16 +128,17 @@ def told_apart(move: Move, listener: Listener, lead: Move | None = None) -> bool
         return not _look_alike(move)
     if live is None or not _can_have_one(move, listener):
         return _vouched(move, lead)
-    accepted = route_condition(Route(live), listener)
-    if accepted is None:
-        return not_judged(describe(live))
+    token, again, unsure = _token(move, listener), [], False
+    unseen = [each for each in evidence.where_it_answered(move, _path(token)) if not _saw(move, each, token)]
+    if not unseen:
+        return True
+    if (accepted := route_condition(Route(live), listener)) is None:
+        early = [each for each in map(_early, unseen) if len(move.world.results(each)) < _EARLY_TRIES]
+        return replace(not_judged(describe(live)), probes=early)
     if not accepted.true:
         return False
-    token, again, unsure = _token(move, listener), [], False
-    for probe in evidence.where_it_answered(move, _path(token)):
+    for probe in unseen:
         answers = move.world.results(probe)
-        if answers and f"//{token}.invalid" in answers[-1].location:
-            continue
         guarded = bool(answers) and answers[-1].status in evidence.GUARDED
         if guarded and len(answers) >= (evidence.TRIES if _has_guards(move, listener) else evidence.TRIES_FOR_PROXY):
             unsure = True
