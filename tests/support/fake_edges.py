@@ -64,7 +64,7 @@ class FakeEdges:
     def planning(self):
         return nullcontext()
 
-    def rest(self, idle):
+    def rest(self, idle, at_most=None):
         self._rest()
 
 

@@ -48,8 +48,8 @@ class Clock(Protocol):
     def planning(self) -> AbstractContextManager[object]:
         """Around a round's planning, whose cost sets the length of the rest after it."""
 
-    def rest(self, *, idle: bool) -> None:
-        """Until another round is worth its cost. `idle` means that no step has landed."""
+    def rest(self, *, idle: bool, at_most: float = ...) -> None:
+        """Until another round is worth its cost. `idle` means that no step has landed. `at_most` is in seconds."""
 
 
 class Edges(Protocol):

@@ -1,5 +1,6 @@
 """The loop's edges on a real cluster: threads, sleep and the API server."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -133,8 +134,8 @@ class _Clock:
         yield
         self._work = time.thread_time() - before
 
-    def rest(self, *, idle: bool) -> None:
-        longest = min(self._work * _REST_PER_WORK, _LONGEST_REST_SECONDS)
+    def rest(self, *, idle: bool, at_most: float = math.inf) -> None:
+        longest = min(self._work * _REST_PER_WORK, _LONGEST_REST_SECONDS, at_most)
         if idle:
             self._changed.wait(max(_TICK_SECONDS, longest))
         # A round for each change of a burst would take a small machine from the controllers that are making it.

@@ -1,5 +1,6 @@
 """Observe, decide, act, until every entry is done or held."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -68,7 +69,8 @@ class Loop:
         if any(decision.pending for decision in decisions):
             self._cluster.follow()
             self._prober.start(_probes(decisions))
-            self._clock.rest(idle=not self._act(decisions, progress, cancelled))
+            landed = self._act(decisions, progress, cancelled)
+            self._clock.rest(idle=not landed, at_most=_timers_end(decisions))
         return decisions
 
     def _decide(self, *, wait: bool = False) -> list[Decision]:
@@ -181,6 +183,11 @@ def _in_line(decisions: Sequence[Decision]) -> bool:
 def _probes(decisions: Sequence[Decision]) -> list[Probe[Any]]:
     waits = (decision.step for decision in decisions if isinstance(decision.step, Wait))
     return list(dict.fromkeys(probe for wait in waits for probe in wait.probes))
+
+
+def _timers_end(decisions: Sequence[Decision]) -> float:
+    timers = (each.step.seconds_left for each in decisions if isinstance(each.step, Wait))
+    return max(filter(None, timers), default=math.inf)
 
 
 def _timed_out(decision: Decision, fault: str) -> Hold:

@@ -64,7 +64,7 @@ class Progress:
         with self._lock:
             if entry.section in self._crowded:
                 # The first wait shows that the run has begun. Later ones are short, or are told once they are long.
-                if topic not in self._said and (isinstance(step, Act) or not self._said):
+                if topic not in self._said and ((isinstance(step, Act) and step.announced) or not self._said):
                     self._said.add(topic)
                     more = f" (and {self._alike[topic] - 1} more)" if self._alike[topic] > 1 else ""
                     self.say(f"{entry}{more}: {prefix}{step.message}")

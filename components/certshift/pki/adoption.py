@@ -11,7 +11,7 @@ from certshift.kube.kinds import TLS_SECRET
 from certshift.kube.objects import Obj, annotations_of, describe, dig
 from certshift.kube.writes import manifest
 from certshift.pki.sources import PrivateKey
-from certshift.planning import Wait, World
+from certshift.planning import Reason, Wait, World
 from certshift.values import parse_duration
 
 _HEAD_START_SECONDS = 1
@@ -47,8 +47,10 @@ def not_yet_seen(secrets: Iterable[Obj | None], world: World) -> Wait | None:
 
     No status shows that it has seen a Secret which no Certificate names, so only time can.
     """
-    fresh = next((each for each in secrets if each and world.wrote_within(each, _HEAD_START_SECONDS)), None)
-    return Wait("SecretUnseen", f"a moment, for cert-manager to see {describe(fresh)}") if fresh else None
+    newest = min(filter(None, secrets), key=world.since_written, default=None)
+    if newest is None or (left := _HEAD_START_SECONDS - world.since_written(newest)) <= 0:
+        return None
+    return Wait(Reason.SECRET_UNSEEN, f"a moment, for cert-manager to see {describe(newest)}", seconds_left=left)
 
 
 def why_not_adopted(old: Material, old_spec: Obj | None, spec: Obj, now: datetime) -> str:

@@ -18,6 +18,7 @@ class Reason(StrEnum):
     ISSUING_CERTIFICATE = "IssuingCertificate"
     CERTIFICATE_PENDING = "CertificatePending"
     CERTIFICATE_FAILED = "CertificateFailed"
+    SECRET_UNSEEN = "SecretUnseen"
     NAMES_GATHERING = "NamesGathering"
     RATE_LIMITED = "RateLimited"
     REISSUING = "Reissuing"

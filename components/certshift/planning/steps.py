@@ -44,7 +44,7 @@ class Act:
     optional: bool = False
     """If it is refused, the entry goes on without it."""
     announced: bool = True
-    """By an Event. certshift's own bookkeeping gets none."""
+    """By an Event, and in the progress of a crowd. certshift's own bookkeeping is not."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Wait:
     reason: str
     message: str
     probes: Sequence[Probe[Any]] = ()
+    seconds_left: float | None = field(default=None, compare=False, kw_only=True)
+    """Of a wait that only time ends, since no change on the cluster wakes the loop for that."""
 
 
 class Guarded(NamedTuple):
@@ -139,7 +141,8 @@ def together(steps: Iterable[Pending | None]) -> Pending | None:
         changes = [change for commit in commits for change in commit.changes]
         return replace(commits[0], message=" ".join(commit.message for commit in commits), changes=changes)
     more = f", and {len(acts) - 1} more" if len(acts) > 1 else ""
-    return Act(acts[0].reason, acts[0].message + more, [write for act in acts for write in act.writes])
+    writes = [write for act in acts for write in act.writes]
+    return Act(acts[0].reason, acts[0].message + more, writes, announced=any(act.announced for act in acts))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """All that a planner may know: the intents, the cluster's objects, this run's evidence and the time."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -115,9 +116,10 @@ class World:
         last = self.last_decision(entry)
         return (self.now - self.memory.since[entry]).total_seconds() if last and last.step.reason == step.reason else 0
 
-    def wrote_within(self, obj: Obj, seconds: float) -> bool:
+    def since_written(self, obj: Obj) -> float:
+        """The seconds since this run last wrote the object. Infinite if it has not."""
         landed = self.memory.written.get(describe(obj))
-        return landed is not None and (self.now - landed).total_seconds() < seconds
+        return (self.now - landed).total_seconds() if landed else math.inf
 
     def deletion_hold(self, entry: Entry, what: str) -> Hold | None:
         """The hold for deleting something that has no way back, unless `allowDelete` lists the entry."""

@@ -43,6 +43,16 @@ def test_a_certificate_that_never_comes_blocks_no_other_app(timeout, wave_size):
     assert outcomes(stack.up()) == moved | {"slow": "CertificatePending"}
 
 
+def test_an_app_whose_copy_is_never_adopted_leaves_its_namespace_unadmitted_and_its_route_untouched():
+    stack = layout_of("slow").stack()
+    before = stack.cluster.objects[stack.cluster.gateway]["spec"]
+    never_issue(stack, "slow")
+    assert outcomes(stack.up()) == {"slow": "CertificatePending"}
+    kinds = [write.kind.name for write in stack.writes]
+    assert kinds[:4] == ["Secret", "ConfigMap", "Gateway", "Certificate"] and "HTTPRoute" not in kinds
+    assert stack.cluster.objects[stack.cluster.gateway]["spec"] == before
+
+
 def test_nor_one_that_would_have_been_admitted_in_the_same_write():
     layout = Layout()
     for name in ("slow", "shop"):

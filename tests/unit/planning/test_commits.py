@@ -98,3 +98,8 @@ def test_independent_commits_join_once_nothing_else_is_left():
     first, second = (by_commit(Act("Edit", "", [edit(route(marks))])) for marks in (FLUX, HELM))
     assert together([first, second]).changes == [*first.changes, *second.changes]
     assert together([first, Wait("Soon", "")]) == Wait("Soon", "")
+
+
+def test_joined_steps_are_announced_only_if_one_of_them_is():
+    quiet, loud = (Act("Edit", "", [edit(route())], announced=each) for each in (False, True))
+    assert [together(steps).announced for steps in ([quiet], [quiet, quiet], [quiet, loud])] == [False, False, True]

@@ -106,7 +106,17 @@ def _certificate_words(cutover: Cutover) -> str:
 
 @stage("get the certificate", _certificate_words)
 def get_certificate(cutover: Cutover) -> Step | None:
-    return secrets.prepare_secret(cutover.move, cutover.schedule.over_limit.get(cutover.move))
+    step = secrets.prepare_secret(cutover.move, cutover.schedule.over_limit.get(cutover.move))
+    return (_meanwhile(cutover) if step and step.reason == Reason.SECRET_UNSEEN else None) or step
+
+
+def _meanwhile(cutover: Cutover) -> Step | None:
+    """The later steps that need no certificate and change nothing that serves."""
+    move = cutover.move
+    if move.old is None or move.app.set or move.by_commit:
+        return None
+    admitting = admit.step(cutover)
+    return kept.keep_record(move, cutover.controller) or (admitting if isinstance(admitting, GatewayEdit) else None)
 
 
 def _policy_words(cutover: Cutover) -> str:

@@ -50,7 +50,7 @@ class Ports:
         alike = {each.hostname for each in order if each.parent == view.parent and self._settings(each) == settings}
         ahead = (world.last_decision(app.entry) for app in world.wanted(AppIntent) if app.spec.hostname in alike)
         if sets := view.topology.sets[view.parent]:
-            waits = all(world.wrote_within(each, _AGE_STEP_SECONDS) for each in sets)
+            waits = all(world.since_written(each) < _AGE_STEP_SECONDS for each in sets)
         else:
             waits = any(each and each.pending and each.step.reason not in ASIDE for each in ahead)
         words = f"a ListenerSet with the socket settings of port {move.port} is made first"
