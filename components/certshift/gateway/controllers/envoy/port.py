@@ -49,7 +49,8 @@ class Ports:
             return None
         alike = {each.hostname for each in order if each.parent == view.parent and self._settings(each) == settings}
         ahead = (world.last_decision(app.entry) for app in world.wanted(AppIntent) if app.spec.hostname in alike)
-        if sets := view.topology.sets[view.parent]:
+        sets = view.topology.sets[view.parent]
+        if sets := [each for each in sets if any(one["port"] == move.port for one in each["spec"]["listeners"])]:
             waits = all(world.since_written(each) < _AGE_STEP_SECONDS for each in sets)
         else:
             waits = any(each and each.pending and each.step.reason not in ASIDE for each in ahead)
