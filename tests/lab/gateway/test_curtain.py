@@ -119,3 +119,4 @@ def test_a_route_that_a_listener_with_no_secret_kept_off_the_set_comes_back_guar
     scene.gateway["drainTime"] = "1s"
     all_in(scene.up(), state)
     site.wait_until_served(app, status=403)
+    assert bool(site.kube.get(*manifests.CERTIFICATE, site.namespace, app.certificate)) == (attach == "gateway")

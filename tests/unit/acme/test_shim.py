@@ -9,7 +9,9 @@ import pytest
 from certshift.kube.objects import controller_of
 from certshift.kube.writes import Create
 from certshift.probes.https import HttpsProbe
+from certshift_lab import manifests
 from tests.support.commit_journeys import converge
+from tests.support.envoy_model import key_of
 from tests.support.fake_acme import FakeShimCluster, acme_issuer, stack_of
 from tests.support.fake_cluster import FakeCluster
 from tests.support.fake_git import FakeGit
@@ -80,6 +82,35 @@ def test_cert_manager_sees_each_copy_before_its_certificate_so_nothing_is_issued
     stack.cluster.settle()
     made = [write.kind.name for write in stack.writes if isinstance(write, Create)]
     assert (made[:2], stack.cluster.issuances) == (["Secret", "Certificate"], [])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_hosts_that_return_to_one_collected_secret_do_not_write_over_each_others_copy(seed):
+    stack = sharing(*NAMES, seed=seed)
+    all_in(stack.up(), "onListenerSet")
+    assert names_at_rest(stack) == set()
+    stack.cluster.delete(("Secret", *SHARED[1:]))
+    stack.attach("gateway")
+    all_in(stack.up(), "onGateway")
+    assert [type(write) for write in stack.writes if key_of(write.obj) == ("Secret", *SHARED[1:])] == [Create]
+    assert names_at_rest(stack) == set(NAMES)
+
+
+def test_a_wildcard_that_stands_in_for_a_collected_secret_is_not_asked_for():
+    layout = Layout()
+    layout.add(acme_issuer({"dns01": {}}))
+    layout.app("shop")
+    layout.objects.remove(layout.find("Certificate", "shop-cert"))
+    layout.add(manifests.certificate("shop", "wild", "wild", "*.lab.test", privateKey={"algorithm": "ECDSA"}))
+    layout.config["apps"]["shop"]["certificate"] = {"secretName": "wild"}
+    stack = stack_of(layout, cluster=FakeShimCluster)
+    all_in(stack.up(), "onListenerSet")
+    stack.cluster.settle()
+    stack.cluster.delete(("Secret", "gateway", "shop-tls"))
+    stack.attach("gateway")
+    all_in(stack.up(), "onGateway")
+    asked = {tuple(write.obj["spec"]["dnsNames"]) for write in stack.writes if write.kind.name == "Certificate"}
+    assert asked == {("shop.lab.test",)}
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -68,7 +68,7 @@ def names_taken(move: Move) -> Hold | None:
     for found in (move.cluster.get(kind, move.namespace, name) for kind, name in names.items()):
         if found and not move.app.owns(found):
             return _in_the_way(move, found)
-    # The Certificate comes first, so it decides between two apps that start at once.
+    # The Certificate comes before the set, so it decides between two apps that start at once.
     certificate = move.cluster.get(CERTIFICATE, move.namespace, move.intent.issued_name) if move.intent.issuer else None
     if certificate and labels_of(certificate).get(APP_LABEL) not in (None, move.app.shared_labels[APP_LABEL]):
         return Hold(Reason.NAME_TAKEN, f"{describe(certificate)} is for this host on another Gateway", _ELSEWHERE)

@@ -13,7 +13,7 @@ from certshift.gateway.observe import parents
 from certshift.gateway.observe.move import Move
 from certshift.gateway.observe.rewrites import NO_REWRITES, Rewrites
 from certshift.gateway.steps import edits, listener_set, policy_edits, routes, setbacks, witness
-from certshift.gateway.steps.old_certificate import revive
+from certshift.gateway.steps.old_certificate import revive, to_be_remade
 from certshift.planning import Hold, Reason, Step, Wait
 
 # The controller learns of a deleted set at once. If it stays silent it is down, and will start from the end state.
@@ -122,9 +122,11 @@ def mend_routes(cutover: Cutover) -> Step | None:
 
 @stage("make the old certificate fit to serve")
 def mend_secret(cutover: Cutover) -> Step | None:
-    """For a listener that somebody put back after its Secret was retired."""
+    """For a listener that somebody put back after its Secret was retired. The set has the only record of it."""
     move = cutover.move
-    return revive(move) if move.record.moved_at and gates.source_lacks_secret(move) else None
+    if not (move.record.moved_at and move.old):
+        return None
+    return revive(move) if gates.source_lacks_secret(move) or to_be_remade(move) else None
 
 
 @stage("compare the answers")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from certshift.certs.kinds import CERTIFICATE
+from certshift.certs.kinds import CERTIFICATE, WATCHED
 from certshift.gateway.observe.certificates import Served, chosen_for
 from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec.records import KEPT_NAME, Origin
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of
+from certshift.kube.objects import Obj, annotations_of, labels_of
 from certshift.pki.inheritance import with_password
 
 
@@ -81,8 +81,9 @@ class OwnListener(_OnGateway):
     def _certificate_of(self, served: Served) -> Obj | None:
         if live := self.view.survey.certificate_of(*served.place):
             return _to_save(live)
-        # Somebody may have put the listener back after its Secret was retired.
-        return self.saved.certificates_by_secret.get(served.place) if self.saved and served.secret is None else None
+        # Somebody may have put the listener back after its Secret was retired. A copy may stand in for that by now.
+        is_own = served.secret is None or WATCHED.items() <= labels_of(served.secret).items()
+        return self.saved.certificates_by_secret.get(served.place) if self.saved and is_own else None
 
 
 def _to_save(certificate: Obj) -> Obj:

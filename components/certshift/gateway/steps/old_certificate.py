@@ -1,5 +1,6 @@
 """The certificate that the old listener used: made fit to serve again, for going back."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -58,6 +59,8 @@ class _Old(NamedTuple):
     """Why it could not serve the host."""
     copy: list[Write]
     """Mends that with the set's certificate, where no other host counts on the Secret."""
+    has_others_copy: bool
+    """Another host that returns to it has just done so."""
     follows_listeners: bool
     """The Gateway shim has the host in its Certificate only while the listener is there."""
 
@@ -78,10 +81,11 @@ def _old_secrets(move: Move) -> Iterator[_Old]:
         users = [each for each in on_secret if each.parent != move.app.set_parent and not each.is_(move.old)]
         others = users or origin.shared or set(shim.kept_names(certificate)) - {move.hostname}
         owner, copy = certificate or saved, list[Write]()
-        if fault and current and isinstance(serving, Material) and not others:
+        taken = bool(fault and secret and move.world.since_written(secret) < math.inf)
+        if fault and current and isinstance(serving, Material) and not (others or taken):
             copy = ensure(TLS_SECRET, secret, secret_copy(current, *place, {}, name_of(owner) if owner else ""))
         follows = move.old is None and move.hostname in shim.names_of(saved) and shim.follows_listeners(move, owner)
-        yield _Old(place, saved, certificate, fault, copy, follows)
+        yield _Old(place, saved, certificate, fault, copy, taken, follows)
 
 
 def _revive(move: Move, old: _Old) -> Act | Wait | Hold | None:
@@ -94,8 +98,7 @@ def _revive(move: Move, old: _Old) -> Act | Wait | Hold | None:
     if step := _revived(old.copy) or (None if old.certificate else not_yet_seen([served.secret], move.world)):
         return step
     if old.follows_listeners and old.saved:
-        adopts = served.secret and not old.fault and issued_by(served.secret, IssuerRef.of(old.saved))
-        return shim.remake(move, old.saved, served.names if adopts else [move.hostname])
+        return shim.remake(move, old.saved, _names_to_ask_for(move, old, served))
     # The Gateway shim makes its own Certificate again, once the listener is back.
     saved = None if shim.is_shims(old.saved) else old.saved
     writes = [Create(CERTIFICATE, saved)] if saved and not old.certificate else []
@@ -104,6 +107,15 @@ def _revive(move: Move, old: _Old) -> Act | Wait | Hold | None:
     if saved and (writes or move.waited(Reason.CERTIFICATE_PENDING) < _FOLLOW_UP_SECONDS):
         return _revived(writes) or pending
     return Hold("OldSecretUnusable", f"The old listener could not serve: {old.fault}", "renew that Secret")
+
+
+def _names_to_ask_for(move: Move, old: _Old, served: Served) -> Sequence[str]:
+    """Those in the Secret if it is adopted with them. Otherwise it takes an order, for the hosts that return."""
+    assert old.saved is not None
+    if not old.fault and move.hostname in served.names and issued_by(served.secret, IssuerRef.of(old.saved)):
+        return served.names
+    returning = {move.hostname, *(served.names if old.has_others_copy else ())}
+    return [name for name in shim.names_of(old.saved) if name in returning]
 
 
 def _stand_in(move: Move, place: tuple[str, str], saved: Obj | None) -> Obj | None:

@@ -144,7 +144,8 @@ def _stale(move: Move, slot: Slot, model: Obj | None) -> list[Write]:
     # The Certificate goes first, or cert-manager would issue the Secret again.
     writes: list[Write] = [Delete(CERTIFICATE, certificate)] if certificate else []
     is_seed = not certificate and model and dig(secret, "data", "tls.crt") == model["data"]["tls.crt"]
-    return writes + ([Delete(TLS_SECRET, secret)] if secret and not (is_seed and not owners_of(secret)) else [])
+    doomed = secret and any(owner["kind"] == CERTIFICATE.name for owner in owners_of(secret))
+    return writes + ([Delete(TLS_SECRET, secret)] if secret and (doomed or not is_seed) else [])
 
 
 def in_words(move: Move, slot: Slot) -> str:
