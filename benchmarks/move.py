@@ -17,7 +17,8 @@ from certshift_lab.site import LabApp, Site
 from certshift_lab.waiting import until
 
 NAMES = [f"app-{number}" for number in range(60)]
-MOVES, RESTS = 3, 5
+MOVES, RESTS = 7, 5
+"""On shared cores one move's time varies by a third, so that a median of three can hide a miss."""
 PLAIN_PROGRAM = """
 import json
 from pathlib import Path
