@@ -1,9 +1,12 @@
 """A few of the scenarios that `make soak` plays, and what they have found."""
 
+from random import Random
+
 import pytest
 
 from certshift_lab.manifests import deny_all
 from tests.support.envoy_model import NEW, OLD
+from tests.support.layouts import WILDCARD, Layout
 from tests.support.messy.clusters import controller
 from tests.support.messy.on_fake import play_by_commit, play_on_fake
 from tests.support.messy.sabotage import first_complaint
@@ -22,7 +25,7 @@ def test_no_answer_changes_and_no_report_is_untrue(play, seeds):
     assert not tally[HELD_ON_THE_SET]
 
 
-@pytest.mark.parametrize("seed", [45, 49, 136, 152, 160, 188, 278, 340, 356, 491, 531, 613])
+@pytest.mark.parametrize("seed", [45, 49, 136, 152, 160, 188, 278, 340, 356, 491, 531, 540, 613])
 def test_scenarios_that_once_did_harm(seed):
     assert play_on_fake(seed)["hosts"]
 
@@ -73,4 +76,22 @@ def test_going_back_to_a_shared_certificate_is_held_until_the_loss_of_http2_is_a
     assert (set(outcomes(stack.up()).values()), stack.writes) == ({"Http2WouldBeLost"}, [])
     for entry in stack.apps.values():
         entry["allowHttp1"] = True
+    all_in(stack.up(), "onGateway")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_listener_returns_in_the_round_in_which_another_host_rewrites_its_route(seed):
+    layout = Layout()
+    layout.shared_listener(WILDCARD)
+    layout.shared_listener(name="fallback")
+    layout.keep_http2()
+    blog, shop = layout.app("blog", on="https", routed=False), layout.app("shop", routed=False)
+    layout.route("blog", "blog", [blog.hostname, f"www-{blog.hostname}"], [layout.ref("https")])
+    layout.route("shop", "shop", [shop.hostname], [layout.ref()])
+    refs = [layout.ref(shop.listener), layout.ref("https")]
+    layout.route("shop", "shop-both", [shop.hostname, blog.hostname], refs, path="/both-shop")
+    stack = layout.stack(lag=seed % 2, random=Random(seed))
+    Traffic(layout, stack.cluster)
+    all_in(stack.up(), "onListenerSet")
+    stack.attach("gateway")
     all_in(stack.up(), "onGateway")

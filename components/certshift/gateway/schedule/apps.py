@@ -22,8 +22,9 @@ from certshift.gateway.schedule.orders import Orders
 from certshift.gateway.schedule.turns import goal_of, make_schedule
 from certshift.gateway.steps import cleanup, curtain, setbacks, shim
 from certshift.gateway.steps.committed import as_git_allows
+from certshift.gateway.steps.edits import GatewayEdit
 from certshift.gateway.steps.listener_set import undo_secret_change
-from certshift.gateway.steps.routes import Attach, Claims
+from certshift.gateway.steps.routes import SAME_ROUTE, Attach, Claims
 from certshift.planning import Commit, Decision, Done, Hold, Reason, Step, Wait
 from certshift.planning.reasons import ASIDE, HARM
 
@@ -66,7 +67,18 @@ def plan_apps(
             claimed |= Claims(forms=attach.claims.forms) if whole else attach.claims
             plan = replace(plan, whole=whole)
         plans.append(replace(plan, decision=replace(decision, outline=partial(outline, cutover))))
-    return plans
+    steps = (plan.decision.step for plan in plans)
+    rewritten = {key for step in steps if isinstance(step, Attach) for key in step.claims.routes}
+    return [_behind_rewrites(plan, rewritten) for plan in plans]
+
+
+def _behind_rewrites(plan: Plan, rewritten: set[str]) -> Plan:
+    """Another host's rewrite keeps only the parents that a route has now, so no listener may take over in its round."""
+    edit = plan.decision.step
+    switches = isinstance(edit, GatewayEdit) and (edit.remove or edit.restore) and not (edit.urgent or edit.by_commit)
+    if not switches or rewritten.isdisjoint(route.key for route in plan.move.routes):
+        return plan
+    return replace(plan, decision=replace(plan.decision, step=SAME_ROUTE), approaching=False)
 
 
 def _behind_curtain(cutover: Cutover, plan: Plan) -> Plan:

@@ -24,6 +24,8 @@ from certshift.kube.objects import Obj, annotations_of, describe, dig, labels_of
 from certshift.kube.writes import Patch
 from certshift.planning import Act, Reason, Wait
 
+SAME_ROUTE = Wait(Reason.ROUTE_BUSY, "another app with the same route moves first")
+
 
 @dataclass(frozen=True)
 class Claims:
@@ -154,7 +156,7 @@ def _taken_by_another(move: Move, routes: Sequence[Route]) -> Wait | None:
 def _wait_for_turn(move: Move, claim: Claims, claimed: Claims) -> Wait | None:
     """Apps that share a route, or that need different host matches, go one after the other."""
     if claim.routes & claimed.routes:
-        return Wait(Reason.ROUTE_BUSY, "another app with the same route moves first")
+        return SAME_ROUTE
     if claim.forms:
         others = {each.record.mask for each in move.topology.rewritten if each.record and not move.rewrote(each)}
         # A curtain has its route's form before the route does.
