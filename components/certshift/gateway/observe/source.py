@@ -10,7 +10,7 @@ from certshift.gateway.observe.gateway import GatewayView
 from certshift.gateway.observe.topology import Listener, Route, most_specific
 from certshift.gateway.spec.records import KEPT_NAME, Origin
 from certshift.kube.kinds import TLS_SECRET
-from certshift.kube.objects import Obj, annotations_of, labels_of
+from certshift.kube.objects import Obj, annotations_of, contains, labels_of
 from certshift.pki.inheritance import with_password
 
 
@@ -82,7 +82,7 @@ class OwnListener(_OnGateway):
         if live := self.view.survey.certificate_of(*served.place):
             return _to_save(live)
         # Somebody may have put the listener back after its Secret was retired. A copy may stand in for that by now.
-        is_own = served.secret is None or WATCHED.items() <= labels_of(served.secret).items()
+        is_own = served.secret is None or contains(labels_of(served.secret), WATCHED)
         return self.saved.certificates_by_secret.get(served.place) if self.saved and is_own else None
 
 

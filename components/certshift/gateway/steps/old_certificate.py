@@ -30,8 +30,7 @@ def revive(move: Move) -> Act | Wait | Hold | None:
 
 def to_be_remade(move: Move) -> list[Obj]:
     """The old Certificates that `revive` makes again."""
-    gone = (old for old in _old_secrets(move) if not old.certificate)
-    return [old.saved for old in gone if old.saved and (old.follows_listeners or not shim.is_shims(old.saved))]
+    return [old.to_remake for old in _old_secrets(move) if old.to_remake]
 
 
 def orders_going_back(move: Move) -> Iterator[Order]:
@@ -63,6 +62,12 @@ class _Old(NamedTuple):
     """Another host that returns to it has just done so."""
     follows_listeners: bool
     """The Gateway shim has the host in its Certificate only while the listener is there."""
+
+    @property
+    def to_remake(self) -> Obj | None:
+        """Unless it follows the listeners, the Gateway shim makes its own again once the listener is back."""
+        left_to_shim = shim.is_shims(self.saved) and not self.follows_listeners
+        return None if self.certificate or left_to_shim else self.saved
 
 
 def _old_secrets(move: Move) -> Iterator[_Old]:
@@ -99,13 +104,12 @@ def _revive(move: Move, old: _Old) -> Act | Wait | Hold | None:
         return step
     if old.follows_listeners and old.saved:
         return shim.remake(move, old.saved, _names_to_ask_for(move, old, served))
-    # The Gateway shim makes its own Certificate again, once the listener is back.
-    saved = None if shim.is_shims(old.saved) else old.saved
-    writes = [Create(CERTIFICATE, saved)] if saved and not old.certificate else []
+    if old.to_remake:
+        return _revived([Create(CERTIFICATE, old.to_remake)])
     if not old.fault:
-        return _revived(writes)
-    if saved and (writes or move.waited(Reason.CERTIFICATE_PENDING) < _FOLLOW_UP_SECONDS):
-        return _revived(writes) or pending
+        return None
+    if old.saved and not shim.is_shims(old.saved) and move.waited(Reason.CERTIFICATE_PENDING) < _FOLLOW_UP_SECONDS:
+        return pending
     return Hold("OldSecretUnusable", f"The old listener could not serve: {old.fault}", "renew that Secret")
 
 

@@ -47,12 +47,12 @@ class Ports:
         settings = self._settings(order[0])
         if self._settings(move.old) == settings or move.waited(Reason.SET_IN_LINE) > _PATIENCE_SECONDS:
             return None
-        alike = {each.hostname for each in order if each.parent == view.parent and self._settings(each) == settings}
-        ahead = (world.last_decision(app.entry) for app in world.wanted(AppIntent) if app.spec.hostname in alike)
         sets = view.topology.sets[view.parent]
         if sets := [each for each in sets if any(one["port"] == move.port for one in each["spec"]["listeners"])]:
             waits = all(world.since_written(each) < _AGE_STEP_SECONDS for each in sets)
         else:
+            alike = {each.hostname for each in order if each.parent == view.parent and self._settings(each) == settings}
+            ahead = (world.last_decision(app.entry) for app in world.wanted(AppIntent) if app.spec.hostname in alike)
             waits = any(each and each.pending and each.step.reason not in ASIDE for each in ahead)
         words = f"a ListenerSet with the socket settings of port {move.port} is made first"
         return Wait(Reason.SET_IN_LINE, words) if waits else None
